@@ -1,0 +1,1 @@
+"""EvoAlloc: evolve programs, and spend evaluation only where it pays."""

@@ -1,0 +1,1 @@
+"""The method: search, allocation, evaluation, models and the built-in problems."""

@@ -1,0 +1,1 @@
+"""Deciding how much evaluation each candidate gets."""

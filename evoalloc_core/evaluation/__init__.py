@@ -1,0 +1,1 @@
+"""Running a problem's evaluator, and what its answers mean."""

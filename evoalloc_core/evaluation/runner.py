@@ -1,0 +1,55 @@
+"""The seam between the search and whatever executes evaluators."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+Split = Literal["search", "holdout"]
+Status = Literal["ok", "invalid", "error", "timeout"]
+
+
+@dataclass(frozen=True)
+class Contract:
+    """What an evaluator offers. Instances are JSON values, read once and kept for the whole run."""
+
+    kind: Literal["single", "instances"]
+    instances: tuple[Any, ...] = (None,)
+    holdout: tuple[Any, ...] = ()
+
+
+@dataclass(frozen=True)
+class Call:
+    """One call of the evaluator."""
+
+    split: Split
+    index: int
+    repeat: int
+    instance: Any = None
+
+
+@dataclass(frozen=True)
+class Result:
+    """What one call gave. There is a finite score exactly when the status is `ok`."""
+
+    status: Status
+    score: float | None = None
+    seconds: float = 0.0
+    metrics: Mapping[str, Any] = field(default_factory=dict)
+    feedback: str = ""
+
+
+class Runner(Protocol):
+    """Executes one problem's evaluator. Safe to call from many threads; it bounds its own concurrency."""
+
+    def describe(self) -> Contract:
+        """Load the evaluator and say what it offers. Raises `BadInput` if it is unusable."""
+
+    def run(self, code: str, calls: Sequence[Call], deliver: Callable[[Call, Result], None]) -> None:
+        """Evaluate `code` on the calls in order, delivering each result as it arrives.
+
+        Stops after the first result that is not `ok`. Whatever the program does is a result; only our own
+        trouble, such as a full disk, is an exception. If `deliver` raises, the work ends there.
+        """
+
+    def close(self) -> None:
+        """End every process. Calls of `run` in flight, and later ones, raise `Interrupted`."""

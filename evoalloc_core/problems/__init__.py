@@ -1,0 +1,1 @@
+"""Problem folders: reading a user's, and the built-in ones."""

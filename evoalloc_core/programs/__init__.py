@@ -1,0 +1,1 @@
+"""Program text: what may change, and how edits apply."""

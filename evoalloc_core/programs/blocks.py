@@ -1,0 +1,54 @@
+"""Evolve blocks: the lines of a program that may change."""
+
+import re
+
+START = "EVOLVE-BLOCK-START"
+END = "EVOLVE-BLOCK-END"
+
+
+class UnbalancedMarkers(ValueError):
+    """The markers do not come in START, END pairs."""
+
+
+def split_lines(code: str) -> list[str]:
+    """Lines with their ends. Unlike `str.splitlines`, a form feed or U+2028 does not end one."""
+    return re.findall(r"[^\n]*\n|[^\n]+", code)
+
+
+def editable(code: str) -> list[range]:
+    """The zero-based line numbers inside each block, markers excluded; every line if there is no marker."""
+    lines = split_lines(code)
+    blocks: list[range] = []
+    opened: int | None = None
+    for number, line in enumerate(lines):
+        if START in line:
+            if opened is not None:
+                raise UnbalancedMarkers(f"line {number + 1} has {START} inside another block")
+            opened = number
+        elif END in line:
+            if opened is None:
+                raise UnbalancedMarkers(f"line {number + 1} has {END} with no {START} before it")
+            blocks.append(range(opened + 1, number))
+            opened = None
+    if opened is not None:
+        raise UnbalancedMarkers(f"line {opened + 1} has {START} with no {END} after it")
+    return blocks or [range(len(lines))]
+
+
+def bodies(code: str) -> list[str]:
+    """The text inside each block."""
+    lines = split_lines(code)
+    return ["".join(lines[block.start : block.stop]) for block in editable(code)]
+
+
+def frozen(code: str) -> list[str]:
+    """The text before, between and after the blocks, markers included."""
+    lines = split_lines(code)
+    edges = [0, *(edge for block in editable(code) for edge in (block.start, block.stop)), len(lines)]
+    return ["".join(lines[start:stop]) for start, stop in zip(edges[::2], edges[1::2], strict=True)]
+
+
+def splice(code: str, new_bodies: list[str]) -> str:
+    """`code` with the text inside its blocks replaced."""
+    ended = [body if not body or body.endswith("\n") else body + "\n" for body in new_bodies]
+    return "".join(fixed + body for fixed, body in zip(frozen(code), [*ended, ""], strict=True))

@@ -1,0 +1,1 @@
+"""The evolutionary search, one generation at a time."""

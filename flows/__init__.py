@@ -1,0 +1,1 @@
+"""The Prefect flows: a run, and a generation of it."""

@@ -1,0 +1,1 @@
+"""Parquet tables, the commit protocol and the DuckDB views over them."""

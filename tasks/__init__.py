@@ -1,0 +1,1 @@
+"""The five Prefect tasks of a generation."""
