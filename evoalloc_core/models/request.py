@@ -1,0 +1,35 @@
+"""The seam between whoever needs a model's answer and whoever gets it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    key: str
+    """Says what this is, uniquely within its generation. A reply found under it is not paid for again."""
+    role: str
+    model: str
+    system: str
+    """The stable part, first so that providers can cache it."""
+    user: str
+    shorter: tuple[str, ...] = ()
+    """Ever shorter stand-ins for `user`, for a model whose context overflows."""
+    schema: type[BaseModel] | None = None
+    """Asked for where the provider can enforce one, under the model's `title`. The caller validates."""
+    candidate_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Reply:
+    model: str
+    """Who answered. A reply found in the journal may come from another model than was asked now."""
+    text: str
+    trouble: str | None = None
+    """Why the text is of no use: `empty`, `truncated`, `overflow` or `refused`."""
+
+
+Ask = Callable[[Request], Reply]
+"""Raises `LimitReached` if a new request may not start, and `EvoAllocError` if the provider cannot serve."""

@@ -1,0 +1,51 @@
+"""What a mutator is given, and what it gives back."""
+
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from evoalloc_core.models.request import Ask
+
+Operator = Literal["diff", "rewrite", "crossover"]
+
+
+@dataclass(frozen=True)
+class Program:
+    """A program that has been evaluated."""
+
+    candidate_id: str
+    code: str
+    score: float | None
+    """None if it failed."""
+    metrics: Mapping[str, Any] = field(default_factory=dict)
+    feedback: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assignment:
+    """One slot of a generation."""
+
+    candidate_id: str
+    parent: Program
+    inspirations: tuple[Program, ...] = ()
+    """Other good programs. For a crossover, the first is the second parent."""
+    operator: Operator = "diff"
+    model: str | None = None
+    rng: random.Random
+
+
+@dataclass(frozen=True, kw_only=True)
+class Proposal:
+    code: str | None
+    """The whole new program, or None if there is no usable edit."""
+    operator: str
+    description: str = ""
+    model: str | None = None
+    fault: str = ""
+    """Why there is no code."""
+
+
+class Mutator(Protocol):
+    def propose(self, assignment: Assignment, ask: Ask) -> Proposal:
+        """Propose one program. Called from many threads; draws only from `assignment.rng`."""
