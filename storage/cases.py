@@ -1,0 +1,83 @@
+"""The `CaseSource` that consolidation uses: DuckDB over a run's episodes."""
+
+import glob
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+from evoalloc_core.allocation.cases import SIMILARITY_WINDOW
+from evoalloc_core.records import Case
+from storage.chunks import chunk_path
+from storage.codec import decode, encodable, encode
+from storage.duck import open_database, read_parquet
+from storage.manifest import Extent
+
+_NEWEST = "generation DESC, slot DESC"
+
+
+class Engine:
+    """One database for all of a run's queries, opened by the first."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._database: duckdb.DuckDBPyConnection | None = None
+
+    def cursor(self) -> duckdb.DuckDBPyConnection:
+        with self._lock:
+            if self._database is None:
+                self._database = open_database().execute("SET threads = 1")  # the cores are the evaluators'
+            return self._database.cursor()
+
+    def close(self) -> None:
+        with self._lock:
+            if self._database is not None:
+                self._database.close()
+                self._database = None
+
+
+@dataclass(frozen=True)
+class StoredCases:
+    """The cases within an extent, and some that wait for their commit. Later commits do not change it."""
+
+    engine: Engine
+    folder: Path
+    extent: Extent
+    pending: tuple[Case, ...]
+
+    def recent(self, limit: int, *, known: bool = False) -> list[Case]:
+        where = "outcome IS NOT NULL" if known else "true"
+        return self._query(f"FROM cases WHERE {where} ORDER BY {_NEWEST} LIMIT $limit", limit=limit)[::-1]
+
+    def similar(self, keywords: Sequence[str], limit: int) -> list[Case]:
+        return self._query(
+            f"""
+            FROM (FROM cases WHERE outcome IS NOT NULL ORDER BY {_NEWEST} LIMIT {SIMILARITY_WINDOW})
+            WHERE list_has_any(keywords, $words::VARCHAR[])
+            ORDER BY len(list_intersect(keywords, $words)) / list_unique(keywords || $words) DESC, {_NEWEST}
+            LIMIT $limit
+            """,
+            words=[encodable(word) for word in keywords],
+            limit=limit,
+        )
+
+    def find(self, candidate_ids: Sequence[str]) -> list[Case]:
+        return self._query(
+            "FROM cases WHERE candidate_id IN $ids::VARCHAR[] ORDER BY generation, slot",
+            ids=[encodable(candidate_id) for candidate_id in candidate_ids],
+        )
+
+    def _query(self, select: str, **parameters: object) -> list[Case]:
+        paths = [glob.escape(str(chunk_path(self.folder, n))) for n in range(self.extent.chunk + 1)]
+        parts = ["FROM pending"]
+        if closed := paths[:-1]:
+            parts.append(f"FROM {read_parquet(closed)}")
+        if self.extent.rows:
+            parts.append(f"FROM {read_parquet(paths[-1:])} WHERE file_row_number < {self.extent.rows}")
+        cases = f"FROM ({' UNION ALL BY NAME '.join(parts)}) WHERE cause IS DISTINCT FROM 'seed'"
+        with self.engine.cursor() as cursor:
+            cursor.register("pending", encode(Case, self.pending, self.folder.name))
+            found = cursor.execute(f"WITH cases AS ({cases}) {select}", parameters).to_arrow_table()
+        return decode(Case, found)

@@ -1,0 +1,96 @@
+"""One run's part of a table, as numbered Parquet chunks of which only the last still changes."""
+
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from evoalloc_core.errors import EvoAllocError
+from storage import files
+from storage.codec import to_parquet
+from storage.manifest import Extent
+
+CHUNK_BYTES = 1 << 20
+"""A chunk is closed by the commit that takes it past this size in memory. It bounds a commit's cost."""
+
+KEYED_CHUNK_ROWS = 256
+
+
+def chunk_path(folder: Path, number: int) -> Path:
+    return folder / f"{number:06}.parquet"
+
+
+class Log:
+    """Rows in order of arrival. Those past the committed extent last until the next `write`."""
+
+    def __init__(self, folder: Path, scratch: Path, schema: pa.Schema, extent: Extent) -> None:
+        self.extent = extent
+        self._folder, self._scratch, self._empty = folder, scratch, schema.empty_table()
+        path = chunk_path(folder, extent.chunk)
+        found = _read(path, extent.rows) if extent.rows or path.exists() else None
+        self._open = self._empty if found is None else found.slice(0, extent.rows)
+        # Even a table without rows needs a file, because a glob that matches nothing is an error.
+        self._stale = extent.chunk == 0 if found is None else len(found) > extent.rows
+
+    def write(self, rows: pa.Table | None) -> None:
+        """Put `rows` after the extent, and move it past them."""
+        if rows is None and not self._stale:
+            return
+        if rows is not None:
+            self._open = pa.concat_tables([self._open, rows], promote_options="default").combine_chunks()
+        number = self.extent.chunk
+        files.write_atomic(chunk_path(self._folder, number), to_parquet(self._open), scratch=self._scratch)
+        if self._open.nbytes >= CHUNK_BYTES:
+            number, self._open = number + 1, self._empty
+        self.extent, self._stale = Extent(number, len(self._open)), False
+
+    def read(self) -> list[pa.Table]:
+        """The rows within the extent, chunk by chunk."""
+        return [*(_read(chunk_path(self._folder, n)) for n in range(self.extent.chunk)), self._open]
+
+
+class KeyedLog(Log):
+    """A private log of versions, shown as a table of each key's latest.
+
+    Replacing a row in place would destroy the committed version before the commit that supersedes it.
+    """
+
+    def __init__(
+        self, folder: Path, scratch: Path, schema: pa.Schema, extent: Extent, *, shown: Path, key: str
+    ) -> None:
+        super().__init__(folder, scratch, schema, extent)
+        self._shown, self._key = shown, key
+        self._pages: dict[Path, pa.Table] = {}
+
+    def write(self, rows: pa.Table | None) -> None:
+        super().write(rows)
+        if rows is None and self._pages:
+            return
+        (latest,) = self.read()
+        # A key keeps its place, so no row ever moves between chunks. Spare chunks are emptied, not removed.
+        needed = max(1, -(-len(latest) // KEYED_CHUNK_ROWS), len(list(self._shown.glob("*.parquet"))))
+        for number in range(needed):
+            path, page = (
+                chunk_path(self._shown, number),
+                latest.slice(number * KEYED_CHUNK_ROWS, KEYED_CHUNK_ROWS),
+            )
+            if path not in self._pages or not page.equals(self._pages[path]):
+                files.write_atomic(path, to_parquet(page), scratch=self._scratch)
+                self._pages[path] = page
+
+    def read(self) -> list[pa.Table]:
+        versions = pa.concat_tables(super().read(), promote_options="default")
+        latest = {key: position for position, key in enumerate(versions[self._key].to_pylist())}
+        return [versions.take(pa.array(list(latest.values()), pa.int64()))]
+
+
+def _read(path: Path, at_least: int = 0) -> pa.Table:
+    advice = "Restore it from a backup, or delete the run."
+    try:
+        with pq.ParquetFile(path) as file:
+            table = file.read(use_threads=False)
+    except (OSError, pa.ArrowInvalid) as error:
+        raise EvoAllocError(f"{path} is missing or damaged. {advice}") from error
+    if len(table) < at_least:
+        raise EvoAllocError(f"{path} has lost committed rows. {advice}")
+    return table

@@ -1,0 +1,31 @@
+"""DuckDB as we use it: in memory, offline, and told about files in plain SQL."""
+
+from collections.abc import Iterable
+
+import duckdb
+
+
+def open_database() -> duckdb.DuckDBPyConnection:
+    return duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "temp_directory": "",  # the default is in the working folder
+            "enable_external_file_cache": False,  # a chunk can be replaced within one tick of its mtime
+        }
+    )
+
+
+def literal(text: str) -> str:
+    """A string as SQL, for where parameters are not allowed."""
+    return "'" + text.replace("'", "''") + "'"
+
+
+def literals(texts: Iterable[str]) -> str:
+    return f"[{', '.join(map(literal, texts))}]"
+
+
+def read_parquet(patterns: Iterable[str]) -> str:
+    """SQL that reads the files. A folder named `a=b` on the way to them is no column."""
+    return f"read_parquet({literals(patterns)}, union_by_name = true, hive_partitioning = false)"

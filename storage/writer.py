@@ -1,0 +1,138 @@
+"""The commit protocol: chunks first, then the run's row, then the manifest that makes them count."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self, TypeVar
+
+from evoalloc_core.allocation.cases import CaseSource
+from evoalloc_core.errors import Interrupted
+from evoalloc_core.journal import Journal
+from evoalloc_core.records import Case, Row, Run, Strategy
+from storage import files
+from storage.cases import Engine, StoredCases
+from storage.chunks import KeyedLog, Log, chunk_path
+from storage.codec import arrow_schema, decode, encode, to_parquet
+from storage.journal import Journals
+from storage.lock import RunLock
+from storage.manifest import Extent, Manifest
+from storage.schema import TABLE_OF
+
+R = TypeVar("R", bound=Row)
+
+
+@dataclass(frozen=True)
+class _Committed:
+    manifest: Manifest
+    logs: dict[type, Log]
+
+
+class RunWriter:
+    """The one writer of a run, from `Store.create` or `Store.open`. Safe to use from many threads."""
+
+    def __init__(self, folder: Path, tables: Path, lock: RunLock) -> None:
+        self.run_id, self.folder = folder.name, folder
+        self._tables, self._lock, self._scratch = tables, lock, folder / "scratch"
+        self._journals = Journals(folder / "journals")
+        self._engine = Engine()
+        self._mutex = threading.RLock()
+        self._closed = False
+        self._cache: _Committed | None = None
+        files.remove(self._scratch)
+        self._committed()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Give up the run. A thread that still tries to write gets `Interrupted`."""
+        with self._mutex:
+            self._closed = True
+            self._journals.close()
+            self._engine.close()
+            self._lock.release()
+
+    @property
+    def state(self) -> str | None:
+        """The text given to the last commit."""
+        with self._mutex:
+            return (self._cache.manifest if self._cache else Manifest.load(self.folder)).state
+
+    def journal(self, name: str) -> Journal:
+        with self._mutex:
+            return self._journals.get(name, self._committed().manifest.commits)
+
+    def journal_names(self) -> list[str]:
+        """The journals that hold results and are not settled."""
+        with self._mutex:
+            self._committed()
+            return self._journals.names()
+
+    def commit(self, rows: Iterable[Row], run: Run, state: str, *, settles: Sequence[str] = ()) -> None:
+        """Add the rows, replace the run's row and state, and drop the journals: all of it, or none."""
+        rows = list(rows)
+        with self._mutex:
+            last = self._show(rows, run)
+            extents = {TABLE_OF[record]: log.extent for record, log in last.logs.items()}
+            manifest = Manifest(last.manifest.commits + 1, state, extents, self._journals.files_of(settles))
+            manifest.save(self.folder, self._scratch)
+            self._journals.drop(manifest.settled)
+            self._cache = _Committed(manifest, last.logs)
+
+    def leave(self, rows: Iterable[Row], run: Run) -> None:
+        """Show an unfinished generation's rows and the run's status, until the next commit replaces them."""
+        rows = list(rows)
+        with self._mutex:
+            self._show(rows, run)
+
+    def read(self, record: type[R]) -> list[R]:
+        """The committed rows of a table, in order."""
+        with self._mutex:
+            chunks = self._committed().logs[record].read()
+        return [row for chunk in chunks for row in decode(record, chunk)]
+
+    def cases(self, pending: Sequence[Case] = ()) -> CaseSource:
+        """The cases committed by now and the pending ones, read with DuckDB."""
+        with self._mutex:
+            extent = self._committed().logs[Case].extent
+        return StoredCases(self._engine, self._table_folder(Case), extent, tuple(pending))
+
+    def _show(self, rows: Sequence[Row], run: Run) -> _Committed:
+        last = self._committed()
+        grouped: dict[type, list[Row]] = defaultdict(list)
+        for row in rows:
+            grouped[type(row)].append(row)
+        tables = {record: encode(record, group, self.run_id) for record, group in grouped.items()}
+        summary = to_parquet(encode(Run, [run], self.run_id))
+        # The logs now run ahead of the manifest. Unless a commit ends well, only the disk knows what counts.
+        self._cache = None
+        for record, log in last.logs.items():
+            log.write(tables.get(record))
+        files.write_atomic(chunk_path(self._table_folder(Run), 0), summary, scratch=self._scratch)
+        return last
+
+    def _committed(self) -> _Committed:
+        if self._closed:
+            raise Interrupted
+        if self._cache is None:
+            manifest = Manifest.load(self.folder)
+            self._journals.drop(manifest.settled)
+            logs = {record: self._log(record, manifest) for record in TABLE_OF if record is not Run}
+            self._cache = _Committed(manifest, logs)
+        return self._cache
+
+    def _log(self, record: type, manifest: Manifest) -> Log:
+        folder, schema = self._table_folder(record), arrow_schema(record)
+        extent = manifest.extents.get(TABLE_OF[record], Extent())
+        if record is Strategy:
+            versions = self.folder / "strategy_versions"
+            return KeyedLog(versions, self._scratch, schema, extent, shown=folder, key="strategy_id")
+        return Log(folder, self._scratch, schema, extent)
+
+    def _table_folder(self, record: type) -> Path:
+        return self._tables / TABLE_OF[record] / self.run_id
