@@ -79,5 +79,5 @@ class StoredCases:
         cases = f"FROM ({' UNION ALL BY NAME '.join(parts)}) WHERE cause IS DISTINCT FROM 'seed'"
         with self.engine.cursor() as cursor:
             cursor.register("pending", encode(Case, self.pending, self.folder.name))
-            found = cursor.execute(f"WITH cases AS ({cases}) {select}", parameters).to_arrow_table()
+            found = cursor.sql(f"WITH cases AS ({cases}) {select}", params=parameters).to_arrow_table()
         return decode(Case, found)
