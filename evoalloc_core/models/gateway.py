@@ -1,0 +1,190 @@
+"""The one way to a model: each request is limited, retried, journalled and charged here."""
+
+import contextlib
+import functools
+import random
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
+from typing import Any
+
+from evoalloc_core.errors import BadInput, EvoAllocError, Interrupted
+from evoalloc_core.journal import Journal
+from evoalloc_core.meter import Meter
+from evoalloc_core.models.calls import Tries, recorded_calls
+from evoalloc_core.models.endpoint import Answer, Endpoint
+from evoalloc_core.models.failures import TRANSIENT, Failure
+from evoalloc_core.models.request import Ask, Reply, Request
+from evoalloc_core.models.roster import Roster
+from evoalloc_core.prompts import clip
+from evoalloc_core.records import LlmCall
+from evoalloc_core.settings.models import ModelSettings, ProviderSettings
+
+__all__ = ["Gateway", "recorded_calls"]
+
+_ANSWERED = frozenset({"ok", "empty", "truncated", "refused"})
+_POLL = 0.05
+_GRACE = 1.0
+"""Seconds that a reply, already being paid for, may still take once the run is shutting down."""
+_FIRST_CONTACT_RETRIES = 2
+"""An address where nothing has ever answered is more likely wrong than down."""
+_LONGEST_BACKOFF = 40
+_CAUSES = {
+    "unauthorized": ("refused the key", "Check the key, and the model's api_key_env"),
+    "not_found": ("was not found", "Check the model's name and api_base"),
+    "quota": ("has run out of quota", "Add credit"),
+    "bad_request": ("rejected the request", "Check the model's name and parameters"),
+    "rate_limit": ("is still rate-limited", "Wait, or lower provider.concurrency"),
+    "timeout": ("keeps timing out", "Raise provider.timeout"),
+    "unreachable": ("cannot be reached", "Check the address, and that the server is up"),
+    "server_error": ("keeps failing", "Wait until the provider is back"),
+}
+
+
+class Gateway:
+    """Shared by all threads of a run."""
+
+    def __init__(
+        self,
+        models: Sequence[ModelSettings],
+        provider: ProviderSettings,
+        meter: Meter,
+        *,
+        api_base: str | None = None,
+    ) -> None:
+        self._roster = Roster(models, api_base)
+        self._provider = provider
+        self._meter = meter
+        self._slots = threading.Semaphore(provider.concurrency)
+
+    def preflight(self, names: Iterable[str]) -> None:
+        """Raise `BadInput` for whatever can be known to be wrong without making a request."""
+        for name in names:
+            if self._roster.endpoint(name).cost(0, 0) is None and self._meter.max_cost is not None:
+                raise BadInput(
+                    f"--max-cost needs a price for model {name}. List it under `models` with input_price "
+                    "and output_price, in US dollars per million tokens, or use --max-tokens."
+                )
+
+    def bind(self, journal: Journal, generation: int) -> Ask:
+        """Ask on behalf of one generation."""
+        return functools.partial(self._ask, journal, generation)
+
+    def _ask(self, journal: Journal, generation: int, request: Request) -> Reply:
+        tries = Tries(journal, request.key)
+        prompts = (request.user, *request.shorter)
+        setbacks = 0
+        while not (tries.calls and tries.calls[-1].status in _ANSWERED):
+            overflows = sum(call.status == "overflow" and call.model == request.model for call in tries.calls)
+            if overflows >= len(prompts):
+                return Reply(request.model, "", "overflow")
+            endpoint = self._roster.endpoint(request.model)
+            with self._slot():
+                self._meter.check()
+                options = endpoint.options(request.schema)
+                result, call = self._try(endpoint, request, prompts[overflows], options, generation)
+                # Before the slot is free, so that whoever gets it next sees what was spent.
+                self._meter.add(call.input_tokens + call.output_tokens, call.cost)
+                tries.add(call)
+            if isinstance(result, Answer) or result.status in ("overflow", "refused"):
+                continue
+            if not endpoint.give_way(result, options):
+                self._back_off(endpoint, result, call, setbacks)
+                setbacks += 1
+        last = tries.calls[-1]
+        return Reply(last.model, last.reply, None if last.status == "ok" else last.status)
+
+    @contextlib.contextmanager
+    def _slot(self) -> Iterator[None]:
+        while not self._slots.acquire(timeout=_POLL):
+            self._meter.check()
+        try:
+            yield
+        finally:
+            self._slots.release()
+
+    def _try(
+        self, endpoint: Endpoint, request: Request, user: str, options: Mapping[str, Any], generation: int
+    ) -> tuple[Answer | Failure, LlmCall]:
+        """Make one request, and the row that tells of it."""
+        system, user = _storable(endpoint, request.system), _storable(endpoint, user)
+        began = time.monotonic()
+        result = self._in_time(lambda: endpoint.send(system, user, options, self._provider.timeout))
+        if isinstance(result, Answer):
+            answer = result
+        else:
+            complaint = clip(endpoint.redact(result.message, shortest=4), 600)
+            answer = Answer(result.status, complaint, 0, 0, endpoint.cost(0, 0))
+        return result, LlmCall(
+            generation=generation,
+            candidate_id=request.candidate_id,
+            role=request.role,
+            model=request.model,
+            status=answer.status,
+            input_tokens=answer.input_tokens,
+            output_tokens=answer.output_tokens,
+            cost=answer.cost,
+            seconds=time.monotonic() - began,
+            prompt=f"{system}\n\n{user}",
+            reply=_storable(endpoint, answer.text),
+        )
+
+    def _in_time(self, send: Callable[[], Answer | Failure]) -> Answer | Failure:
+        """Send from a thread that can be left behind: a socket's timeout sees no trickle, and no Ctrl-C."""
+        outcome: Future[Answer | Failure] = Future()
+
+        def work() -> None:
+            try:
+                outcome.set_result(send())
+            except Exception as error:  # noqa: BLE001 - raised again in the asking thread
+                outcome.set_exception(error)
+
+        threading.Thread(target=work, name="model request", daemon=True).start()
+        deadline = time.monotonic() + self._provider.timeout
+        while not wait([outcome], _POLL).done:
+            if self._meter.halted.is_set() and not wait([outcome], _GRACE).done:
+                return Failure("abandoned", "The run stopped before the reply came.")
+            if time.monotonic() > deadline and not outcome.done():
+                return Failure("timeout", f"No reply within {self._provider.timeout:g} s.")
+        return outcome.result()
+
+    def _back_off(self, endpoint: Endpoint, failure: Failure, call: LlmCall, setbacks: int) -> None:
+        """Wait until another try is in order, or raise if none is."""
+        if failure.status == "abandoned":
+            raise Interrupted
+        retries = self._provider.retries
+        if failure.status == "unreachable" and not endpoint.has_answered:
+            retries = min(retries, _FIRST_CONTACT_RETRIES)
+        asked = failure.retry_after or 0.0
+        if failure.status not in TRANSIENT or setbacks >= retries or asked > self._provider.max_wait:
+            raise EvoAllocError(_explain(endpoint.settings, failure, call.reply))
+        # The jitter keeps threads that failed together from returning together. It moves no result.
+        delay = (
+            self._provider.backoff
+            * min(2**setbacks, _LONGEST_BACKOFF)
+            * random.SystemRandom().uniform(0.75, 1.25)
+        )
+        delay = max(delay, asked)
+        if self._meter.max_time is not None:
+            delay = min(delay, self._meter.max_time - self._meter.seconds + _POLL)
+        if self._meter.halted.wait(delay):
+            raise Interrupted
+
+
+def _storable(endpoint: Endpoint, text: str) -> str:
+    """Valid UTF-8, with no key in it. A short key is a placeholder, and may be a word of the program."""
+    return endpoint.redact(text, shortest=16).encode(errors="replace").decode()
+
+
+def _explain(model: ModelSettings, failure: Failure, complaint: str) -> str:
+    cause, remedy = _CAUSES[failure.status]
+    if failure.status == "unauthorized" and model.api_base and not model.api_key_env:
+        cause, remedy = (
+            "wants a key",
+            "None is sent to an api_base unless the model's api_key_env names one: set it",
+        )
+    where = f" at {model.api_base}" if model.api_base else ""
+    pause = f" It asks for a pause of {failure.retry_after:.0f} s." if failure.retry_after else ""
+    said = " ".join(complaint.split())
+    return f"Model {model.name}{where} {cause} ({said}).{pause} {remedy}, then resume the run."

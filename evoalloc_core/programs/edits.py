@@ -1,0 +1,37 @@
+"""The one parser of edits: forgiving about a reply's form, strict about its meaning."""
+
+from dataclasses import dataclass
+
+from evoalloc_core.programs import blocks, replies
+from evoalloc_core.programs.hunks import apply_hunks
+from evoalloc_core.programs.lines import UnusableReply, lines_of, text_of
+from evoalloc_core.programs.rewrites import apply_rewrite
+
+__all__ = ["Edit", "UnusableReply", "apply_reply"]
+
+_BOM = "\ufeff"
+
+
+@dataclass(frozen=True)
+class Edit:
+    code: str
+    """The whole new program. Its frozen text is the old one's, byte for byte."""
+    description: str
+
+
+def apply_reply(code: str, reply: str) -> Edit:
+    """Apply the hunks or the rewrite in `reply`, whichever was asked for, or raise `UnusableReply`."""
+    parts = replies.read(reply)
+    plain = text_of(lines_of(code.removeprefix(_BOM).replace("\r\n", "\n")))
+    bodies = apply_hunks(plain, parts.hunks) if parts.hunks else apply_rewrite(plain, parts)
+    before = blocks.bodies(plain)
+    if bodies == before:
+        raise UnusableReply("the edit changes nothing")
+    newline = "\r\n" if "\r\n" in code else "\n"
+    kept = [
+        original if body == old else body.replace("\n", newline)
+        for body, old, original in zip(bodies, before, blocks.bodies(code), strict=True)
+    ]
+    # With no fence and no label, the first line of prose is a line of the program.
+    described = parts.hunks or parts.snippets or parts.unlabelled != parts.prose
+    return Edit(blocks.splice(code, kept), parts.description if described else "")
