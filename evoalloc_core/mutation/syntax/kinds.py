@@ -1,0 +1,192 @@
+"""A guess at what each expression holds, so that arithmetic is done on numbers and indices stay whole.
+
+A wrong guess costs one failed candidate, so the rules are few and go by name within a function.
+"""
+
+import ast
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+
+
+class Kind(IntEnum):
+    """Ordered so that an expression is of the greatest kind among its operands."""
+
+    INTEGER = 0
+    REAL = 1
+    UNKNOWN = 2
+    OTHER = 3
+
+    @property
+    def numeric(self) -> bool:
+        """Whether arithmetic is known to work on it."""
+        return self <= Kind.REAL
+
+
+ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow)
+SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+SELECTORS = frozenset({"abs", "max", "min"})
+TO_INTEGER = frozenset({"ceil", "floor", "int", "len", "round"})
+TO_REAL = frozenset(
+    {
+        "atan",
+        "atan2",
+        "cos",
+        "exp",
+        "float",
+        "hypot",
+        "log",
+        "log1p",
+        "log2",
+        "pow",
+        "sin",
+        "sqrt",
+        "tan",
+        "tanh",
+    }
+)
+_OF_COLLECTIONS = frozenset({"enumerate", "len", "list", "reversed", "set", "sorted", "sum", "tuple", "zip"})
+_TYPES = {"int": Kind.INTEGER, "float": Kind.REAL}
+
+
+def callee(node: ast.AST) -> str:
+    """`sqrt` for both `sqrt(x)` and `math.sqrt(x)`; empty for what is not such a call."""
+    match node:
+        case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):
+            return name
+    return ""
+
+
+def kind_of(node: ast.expr, names: Mapping[str, Kind]) -> Kind:
+    """What `node` evaluates to, given the kinds of the names in scope."""
+    match node:
+        case ast.Constant(value=value):
+            return _TYPES.get(type(value).__name__, Kind.OTHER)
+        case ast.Name(id=name):
+            return names.get(name, Kind.UNKNOWN)
+        case ast.UnaryOp(op=ast.USub() | ast.UAdd()):
+            return min(kind_of(node.operand, names), Kind.REAL)
+        case ast.BinOp() if isinstance(node.op, ARITHMETIC):
+            return _kind_of_arithmetic(node.op, kind_of(node.left, names), kind_of(node.right, names))
+        case ast.IfExp():
+            return max(kind_of(node.body, names), kind_of(node.orelse, names))
+        case ast.Call():
+            return _kind_of_call(node, names)
+        case ast.Subscript(slice=ast.Slice()):
+            return Kind.OTHER
+        case ast.Subscript() | ast.Attribute():
+            return Kind.UNKNOWN
+    return Kind.OTHER
+
+
+def _kind_of_arithmetic(op: ast.operator, left: Kind, right: Kind) -> Kind:
+    kind = max(left, right)
+    if kind is Kind.OTHER:
+        return kind
+    if isinstance(op, ast.Add) and not min(left, right).numeric:
+        return Kind.UNKNOWN  # perhaps two lists
+    return Kind.REAL if isinstance(op, ast.Div) else min(kind, Kind.REAL)
+
+
+def _kind_of_call(node: ast.Call, names: Mapping[str, Kind]) -> Kind:
+    name = callee(node)
+    if name in TO_INTEGER:
+        return Kind.INTEGER
+    if name in TO_REAL or name in ("abs", "sum"):
+        return Kind.REAL
+    if name in SELECTORS and len(node.args) > 1:
+        kinds = [kind_of(argument, names) for argument in node.args]
+        return min(max(kinds), Kind.REAL) if min(kinds).numeric else max(kinds)
+    return Kind.OTHER if name in _OF_COLLECTIONS or name in ("dict", "range", "str") else Kind.UNKNOWN
+
+
+def annotated(annotation: ast.expr) -> Kind:
+    """The kind that a type annotation promises."""
+    return _TYPES.get(annotation.id, Kind.OTHER) if isinstance(annotation, ast.Name) else Kind.OTHER
+
+
+def counts(node: ast.AST) -> list[ast.expr]:
+    """The children of `node` that Python insists are integers."""
+    match node:
+        case ast.Subscript():
+            return [node.slice]
+        case ast.Call() if callee(node) in ("range", "randint", "randrange"):
+            return node.args
+        case ast.Call() if callee(node) == "round":
+            return node.args[1:]
+        case ast.BinOp(op=ast.Mult()) if Kind.OTHER in (kind_of(node.left, {}), kind_of(node.right, {})):
+            return [node.left, node.right]
+        case ast.BinOp() if not isinstance(node.op, (*ARITHMETIC, ast.MatMult)):
+            return [node.left, node.right]
+    return []
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What the code of one scope does with its names."""
+
+    assigned: frozenset[str]
+    collections: frozenset[str]
+    """Indexed, iterated over, called or asked for an attribute: not numbers."""
+    whole: frozenset[str]
+    """Reaching an index or a count, directly or through other names."""
+
+    @classmethod
+    def of(cls, scope: ast.AST) -> "Usage":
+        """Reads a module, class or function. Inner functions count as users of its names."""
+        nodes = list(ast.walk(scope))
+        whole = {name for node in nodes for count in counts(node) for name in _terms(count)}
+        flows = [flow for node in nodes for flow in _flows(node)]
+        while reached := {term for target, term in flows if target in whole} - whole:
+            whole |= reached
+        collections = (n.id for node in nodes for n in _collections(node) if isinstance(n, ast.Name))
+        return cls(frozenset(_assigned(scope)), frozenset(collections), frozenset(whole))
+
+
+def _terms(node: ast.AST) -> Iterator[str]:
+    """The names that must be whole for `node` to be."""
+    if isinstance(node, ast.Name):
+        yield node.id
+    elif callee(node) not in TO_INTEGER:
+        for child in ast.iter_child_nodes(node):
+            yield from _terms(child)
+
+
+def _flows(node: ast.AST) -> list[tuple[str, str]]:
+    if isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign) and node.value:
+        return [(target, term) for target in targets(node) for term in _terms(node.value)]
+    return []
+
+
+def targets(node: ast.Assign | ast.AugAssign | ast.AnnAssign) -> list[str]:
+    """The plain names that a statement assigns."""
+    written = node.targets if isinstance(node, ast.Assign) else [node.target]
+    return [name for target in written for name in stored(target)]
+
+
+def stored(target: ast.expr) -> list[str]:
+    """The names that an assignment to `target` binds."""
+    return [n.id for n in ast.walk(target) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
+
+
+def _collections(node: ast.AST) -> list[ast.expr]:
+    match node:
+        case ast.Subscript() | ast.Attribute() | ast.Starred():
+            return [node.value]
+        case ast.For() | ast.comprehension():
+            return [node.iter]
+        case ast.Assign(targets=[ast.Tuple()]):
+            return [node.value]
+        case ast.Call():
+            name = callee(node)
+            takes_many = name in _OF_COLLECTIONS or (name in ("max", "min") and len(node.args) == 1)
+            return [node.func, *node.args] if takes_many else [node.func]
+    return []
+
+
+def _assigned(scope: ast.AST) -> Iterator[str]:
+    for child in ast.iter_child_nodes(scope):
+        if isinstance(child, ast.Name) and not isinstance(child.ctx, ast.Load):
+            yield child.id
+        elif not isinstance(child, SCOPES):
+            yield from _assigned(child)

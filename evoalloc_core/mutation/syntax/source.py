@@ -1,0 +1,77 @@
+"""A program's text, addressed as the parser addresses it: in UTF-8 bytes."""
+
+import ast
+import codecs
+import threading
+import warnings
+from itertools import accumulate
+from typing import NamedTuple
+
+from evoalloc_core.programs import blocks
+
+_FILENAME = "<evoalloc-mutant>"
+_PARSING = threading.Lock()
+
+
+class Span(NamedTuple):
+    """A range of bytes."""
+
+    start: int
+    stop: int
+
+
+def parse(code: str) -> ast.Module | None:
+    """The syntax tree, or None if there is none. Prints no warning."""
+    # `catch_warnings` would swap every thread's filters; this one matches our file name alone.
+    with _PARSING:
+        warnings.filterwarnings("ignore", module=_FILENAME)
+        try:
+            return ast.parse(code.removeprefix("\ufeff"), _FILENAME)
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return None
+
+
+class Source:
+    """Finds nodes and evolve blocks in the text, and replaces one span of it."""
+
+    def __init__(self, code: str) -> None:
+        self._data = code.encode()
+        # The parser ends a line at a lone carriage return too, so it and the blocks count lines differently.
+        self._line_starts = [0, *accumulate(map(len, self._data.splitlines(keepends=True)))]
+        if self._data.startswith(codecs.BOM_UTF8):
+            self._line_starts[0] = len(codecs.BOM_UTF8)
+        edges = [0, *accumulate(len(line.encode()) for line in blocks.split_lines(code))]
+        self._blocks = [Span(edges[block.start], edges[block.stop]) for block in blocks.editable(code)]
+
+    def span(self, node: ast.expr | ast.stmt) -> Span:
+        """Where a node is, without any parentheses around it."""
+        assert node.end_lineno is not None and node.end_col_offset is not None
+        return Span(
+            self._line_starts[node.lineno - 1] + node.col_offset,
+            self._line_starts[node.end_lineno - 1] + node.end_col_offset,
+        )
+
+    def with_parentheses(self, span: Span) -> Span:
+        """`span`, widened over the parentheses that hug it."""
+        start, stop = span
+        while self._data[start - 1 : start] == b"(" and self._data[stop : stop + 1] == b")":
+            start, stop = start - 1, stop + 1
+        return Span(start, stop)
+
+    def block_of(self, span: Span) -> int | None:
+        """The number of the evolve block that holds all of `span`."""
+        holding = (
+            n for n, (start, stop) in enumerate(self._blocks) if start <= span.start < span.stop <= stop
+        )
+        return next(holding, None)
+
+    def text(self, span: Span) -> str:
+        """What is written there."""
+        return self._data[span.start : span.stop].decode()
+
+    def replace(self, span: Span, text: str) -> str:
+        """The program with `text` in place of `span`."""
+        before, after = self._data[: span.start], self._data[span.stop :]
+        # `return-x` must not become `returnx`.
+        left, right = (" " if neighbour.isalnum() else "" for neighbour in (before[-1:], after[:1]))
+        return f"{before.decode()}{left}{text}{right}{after.decode()}"
