@@ -1,0 +1,102 @@
+"""Commands that look at runs, or remove one."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from evoalloc.commands.common import JsonOption, RunArgument, StoreOption, print_json
+from evoalloc.text import number, one_line, plain
+from evoalloc_core.errors import EvoAllocError
+
+
+def runs(store: StoreOption = None, as_json: JsonOption = False) -> None:
+    """List the runs in the store, newest first."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    from evoalloc.summary import STATUS_STYLES
+    from storage.query import select
+    from storage.store import Store
+
+    located = Store.locate(store)
+    found = select(located, "SELECT * EXCLUDE (config) FROM runs ORDER BY started_at DESC, run_id").records()
+    if as_json:
+        print_json({"runs": found})
+        return
+    if not found:
+        print(plain(f"No runs in {located.root}. Start one with `evoalloc run scheduling`."))
+        return
+    table = Table(box=None, pad_edge=False)
+    table.add_column("run", no_wrap=True, min_width=max(len(run["run_id"]) for run in found))
+    for heading in ("problem", "allocator"):
+        table.add_column(heading, overflow="fold")
+    table.add_column("status", no_wrap=True)
+    for heading in ("best", "work"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    for run in found:
+        table.add_row(
+            Text(run["run_id"]),
+            Text(one_line(run["problem"].rstrip("/").rpartition("/")[2], 40)),
+            Text(plain(run["allocator"])),
+            Text(run["status"], STATUS_STYLES.get(run["status"], "")),
+            number(run["best_score"]),
+            f"{run['work']:,.1f}",
+        )
+    Console().print(table, crop=False)
+
+
+def show(run_id: RunArgument, store: StoreOption = None, as_json: JsonOption = False) -> None:
+    """Sum up a run: its gain, what it spent, and what exploration found."""
+    from rich.console import Console
+
+    from evoalloc.summary import print_summary, summarise
+    from storage.store import Store
+
+    summary = summarise(Store.locate(store), run_id)
+    if as_json:
+        print_json(summary.to_json())
+    else:
+        print_summary(summary, Console())
+
+
+def best(run_id: RunArgument, store: StoreOption = None, as_json: JsonOption = False) -> None:
+    """Print a run's best program."""
+    from storage.query import select
+    from storage.store import Store
+
+    found = select(
+        Store.locate(store),
+        "SELECT c.run_id, candidate_id, generation, best_score AS score, code "
+        "FROM runs r JOIN candidates c ON candidate_id = best_id",
+        run_id=run_id,
+    ).records()
+    if not found:
+        raise EvoAllocError(f"No program of {run_id} has a score yet. `evoalloc show {run_id}` says more.")
+    if as_json:
+        print_json(found[0])
+    elif sys.stdout.isatty():
+        print(plain(found[0]["code"]).removesuffix("\n"))
+    else:  # a file or a pipe gets the program byte for byte, whatever the locale
+        sys.stdout.buffer.write(found[0]["code"].encode())
+        sys.stdout.buffer.flush()
+
+
+def delete(
+    run_id: RunArgument,
+    store: StoreOption = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Remove a run and everything that it recorded."""
+    from storage.store import Store
+
+    located = Store.locate(store)
+    if not yes and sys.stdin.isatty() and located.exists(run_id) and not located.is_running(run_id):
+        typer.confirm(f"Delete {run_id} for good?", abort=True, err=True)
+    located.delete(run_id)
+    if as_json:
+        print_json({"deleted": run_id})
+    else:
+        print(f"Deleted {run_id}.")

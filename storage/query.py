@@ -1,0 +1,106 @@
+"""SQL over a store. Nothing here writes, and nothing here imports more than DuckDB."""
+
+import glob
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import duckdb
+
+from evoalloc_core.errors import BadInput, EvoAllocError
+from storage import guard
+from storage.duck import literals, open_database, read_parquet
+from storage.schema import TABLES, table_columns
+from storage.store import Store
+from storage.views import VIEWS
+
+NAMES = (*TABLES, *VIEWS)
+
+_CATALOGUE = re.compile(r"\b(show|describe|information_schema|sqlite_\w+|duckdb_\w+|pg_\w+)\b", re.I)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a query gave."""
+
+    columns: list[str]
+    rows: list[tuple[Any, ...]]
+
+    def records(self) -> list[dict[str, Any]]:
+        return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
+
+
+def connect(
+    store: Store, *, run_id: str | None = None, names: Collection[str] = NAMES
+) -> duckdb.DuckDBPyConnection:
+    """An in-memory database with the store's tables and views, or only `names`, or only one run's rows.
+
+    Rows are read afresh by each query. Which runs have died is settled now.
+    """
+    if run_id is not None:
+        store.require(run_id)
+    run_ids = store.run_ids() if run_id is None else [run_id]
+    views = {name: view for name, view in VIEWS.items() if name in names}
+    tables = {*names, *(table for view in views.values() for table in view.tables)} & TABLES.keys()
+    hidden = store.uncommitted_ids() if run_id is None else []
+    database = open_database()
+    for table in tables:
+        rows = _stored(store, table, run_id, hidden) if run_ids else _empty(table)
+        if table == "runs":
+            dead = literals(name for name in run_ids if not store.is_running(name))
+            status = f"if(status = 'running' AND run_id IN {dead}::VARCHAR[], 'interrupted', status)"
+            rows = f"SELECT * REPLACE ({status} AS status) FROM ({rows})"
+        try:
+            database.execute(f"CREATE VIEW {table} AS {rows}")
+        except duckdb.Error as error:
+            raise EvoAllocError(f"Cannot read the table {table}: {_first_line(error)}") from error
+    for name, view in views.items():
+        database.execute(f"CREATE VIEW {name} AS {view.sql}")
+    return database
+
+
+def select(store: Store, sql: str, *, run_id: str | None = None) -> Answer:
+    """Answer one query that reads the store's tables, and can neither change nor reach anything else."""
+    # Defining a view opens its files, so a query gets only those that it could mean.
+    mentioned = set(re.findall(r"\w+", sql.lower())).intersection(NAMES)
+    names = mentioned if mentioned and not _CATALOGUE.search(sql) else NAMES
+    with connect(store, run_id=run_id, names=names) as database:
+        guard.confine(database, store.tables)
+        try:
+            guard.check(database, sql)
+            return _fetch(database.sql(sql))
+        except duckdb.PermissionException as error:
+            raise BadInput(f"A query can read only the store's tables. {_first_line(error)}") from error
+        except duckdb.CatalogException as error:
+            raise BadInput(f"{_first_line(error)}\nTables and views: {', '.join(NAMES)}.") from error
+        except (duckdb.Error, OverflowError) as error:
+            raise BadInput(str(error)) from error
+
+
+def _fetch(relation: duckdb.DuckDBPyRelation) -> Answer:
+    columns: list[str] = []
+    for name in relation.columns:
+        while name in columns:
+            name += "_"
+        columns.append(name)
+    # Python needs pytz to take a time with a zone from DuckDB; the database's zone is UTC.
+    plain = [str(kind).replace("TIMESTAMP WITH TIME ZONE", "TIMESTAMP") for kind in relation.types]
+    if plain != [str(kind) for kind in relation.types]:
+        relation = relation.project(", ".join(f"#{n}::{kind}" for n, kind in enumerate(plain, 1)))
+    return Answer(columns, relation.fetchall())
+
+
+def _stored(store: Store, table: str, run_id: str | None, hidden: list[str]) -> str:
+    pattern = f"{glob.escape(str(store.tables))}/{table}/{run_id or '*'}/*.parquet"
+    where = f" WHERE run_id NOT IN {literals(hidden)}" if hidden else ""
+    return f"FROM {read_parquet([pattern])}{where}"
+
+
+def _empty(table: str) -> str:
+    columns = (f'NULL::{column.sql_type} AS "{column.name}"' for column in table_columns(TABLES[table]))
+    return f"SELECT {', '.join(columns)} LIMIT 0"
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]

@@ -1,0 +1,95 @@
+"""Ready answers to the common questions, as SQL over the tables."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class View:
+    """A view, with its documentation."""
+
+    about: str
+    tables: tuple[str, ...]
+    sql: str
+
+
+_CHARGED = "cause NOT IN ('seed', 'holdout')"
+_SIGN = "if(r.direction = 'minimize', -1, 1)"
+
+VIEWS = {
+    "cases": View(
+        "A proposal that passed the screen, with its path and outcome: every column of `episodes`, its "
+        "`code`, and its path as text in `route`.",
+        ("episodes", "candidates"),
+        """
+        SELECT e.*, array_to_string(e.path, ' > ') AS route, c.code
+        FROM episodes e LEFT JOIN candidates c USING (run_id, candidate_id)
+        WHERE e.cause IS DISTINCT FROM 'seed'
+        """,
+    ),
+    "progress": View(
+        "A generation, with the best score so far and the running totals. `gain` is over the seed and is "
+        "positive when better, in either direction. `cost` is null once a price is unknown.",
+        ("runs", "generations", "candidates", "evaluations", "llm_calls"),
+        f"""
+        WITH proposed AS (
+            SELECT run_id, generation, count(*) AS n FROM candidates WHERE generation > 0 GROUP BY ALL
+        ), evaluated AS (
+            SELECT run_id, generation, sum(work) AS work, count(*) FILTER (fidelity = 'full') AS n
+            FROM evaluations WHERE {_CHARGED} GROUP BY ALL
+        ), asked AS (
+            SELECT run_id, generation, sum(input_tokens + output_tokens) AS tokens, sum(cost) AS cost,
+                count(*) - count(cost) AS unpriced
+            FROM llm_calls GROUP BY ALL
+        )
+        SELECT run_id, generation,
+            last_value(g.best_score IGNORE NULLS) OVER so_far AS best_score,
+            last_value({_SIGN} * g.best_score - {_SIGN} * r.seed_score IGNORE NULLS) OVER so_far AS gain,
+            coalesce(sum(p.n) OVER so_far, 0)::BIGINT AS candidates,
+            coalesce(sum(e.n) OVER so_far, 0)::BIGINT AS full_evals,
+            coalesce(sum(e.work) OVER so_far, 0) AS work,
+            coalesce(sum(a.tokens) OVER so_far, 0)::BIGINT AS tokens,
+            if(sum(a.unpriced) OVER so_far > 0, NULL, coalesce(sum(a.cost) OVER so_far, 0)) AS cost,
+            sum(g.seconds) OVER so_far AS seconds
+        FROM generations g JOIN runs r USING (run_id)
+        LEFT JOIN proposed p USING (run_id, generation)
+        LEFT JOIN evaluated e USING (run_id, generation)
+        LEFT JOIN asked a USING (run_id, generation)
+        WINDOW so_far AS (PARTITION BY run_id ORDER BY generation)
+        """,
+    ),
+    "lineage": View(
+        "A candidate beside its parent. `gain` is over the parent and is positive when better; "
+        "`leads_to_best` marks the best program and its ancestors.",
+        ("runs", "candidates", "episodes"),
+        f"""
+        WITH RECURSIVE family AS MATERIALIZED (
+            SELECT run_id, candidate_id, parent_id FROM episodes
+        ), best_line(run_id, candidate_id) AS (
+            SELECT run_id, best_id FROM runs
+            UNION
+            SELECT run_id, parent_id FROM best_line JOIN family USING (run_id, candidate_id)
+        )
+        SELECT run_id, candidate_id, c.generation, c.parent_id, c.operator, c.description, c.screen,
+            e.outcome, e.score, e.parent_score, {_SIGN} * e.score - {_SIGN} * e.parent_score AS gain,
+            b.candidate_id IS NOT NULL AS leads_to_best
+        FROM candidates c JOIN runs r USING (run_id)
+        LEFT JOIN episodes e USING (run_id, candidate_id)
+        LEFT JOIN best_line b USING (run_id, candidate_id)
+        """,
+    ),
+    "spend": View(
+        "One thing that a run spent on. `kind` is `evaluation`, with a cause as `purpose`, or `model`, "
+        "with a role. Seeds and the holdout are left out, as from every total.",
+        ("evaluations", "llm_calls"),
+        f"""
+        SELECT run_id, 'evaluation' AS kind, cause AS purpose, fidelity, NULL::VARCHAR AS model,
+            count(*) AS calls, sum(work) AS work, 0::BIGINT AS tokens, 0::DOUBLE AS cost,
+            sum(seconds) AS seconds
+        FROM evaluations WHERE {_CHARGED} GROUP BY run_id, cause, fidelity
+        UNION ALL
+        SELECT run_id, 'model', role, NULL, model, count(*), 0, sum(input_tokens + output_tokens)::BIGINT,
+            if(count(cost) = count(*), sum(cost), NULL), sum(seconds)
+        FROM llm_calls GROUP BY run_id, role, model
+        """,
+    ),
+}
