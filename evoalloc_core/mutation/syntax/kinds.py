@@ -114,8 +114,10 @@ def counts(node: ast.AST) -> list[ast.expr]:
             return node.args
         case ast.Call() if callee(node) == "round":
             return node.args[1:]
-        case ast.BinOp(op=ast.Mult()) if Kind.OTHER in (kind_of(node.left, {}), kind_of(node.right, {})):
-            return [node.left, node.right]
+        case ast.BinOp(op=ast.Mult()) if kind_of(node.left, {}) is Kind.OTHER:
+            return [node.right]
+        case ast.BinOp(op=ast.Mult()) if kind_of(node.right, {}) is Kind.OTHER:
+            return [node.left]
         case ast.BinOp() if not isinstance(node.op, (*ARITHMETIC, ast.MatMult)):
             return [node.left, node.right]
     return []

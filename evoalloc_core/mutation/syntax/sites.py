@@ -160,9 +160,7 @@ class _Finder:
         elif isinstance(node, Comprehension):
             self.comprehension(node, scope)
         elif not isinstance(node, ast.JoinedStr) and isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
-            kind = kinds.kind_of(node, scope.names)
-            if kind is Kind.UNKNOWN and _computed_with(node, parent, scope.names):
-                kind = Kind.REAL
+            kind = _kind_in_place(node, parent, scope.names)
             if (block := self.source.block_of(self.source.span(node))) is not None:
                 self.sites.append(Site(node, parent, root or node, block, kind, whole, dict(scope.names)))
             formula = root or (node if kind.numeric else None)
@@ -178,10 +176,17 @@ def _operands(node: ast.expr) -> list[ast.expr]:
     return [child for child in children if isinstance(child, ast.expr)]
 
 
-def _computed_with(node: ast.expr, parent: ast.AST, names: Mapping[str, Kind]) -> bool:
-    if isinstance(parent, ast.BinOp | ast.UnaryOp):
-        return kinds.kind_of(parent, names).numeric
-    return isinstance(parent, ast.Return) and isinstance(node, ast.Subscript | ast.Attribute | ast.BinOp)
+def _kind_in_place(node: ast.expr, parent: ast.AST, names: Mapping[str, Kind]) -> Kind:
+    """The kind of `node`, given also what is done with it."""
+    kind = kinds.kind_of(node, names)
+    match parent:
+        case ast.Compare(ops=[ast.Is() | ast.IsNot() | ast.In() | ast.NotIn()]):
+            return Kind.OTHER
+        case ast.BinOp() | ast.UnaryOp() if kind is Kind.UNKNOWN and kinds.kind_of(parent, names).numeric:
+            return Kind.REAL
+        case ast.Return() if kind is Kind.UNKNOWN and not isinstance(node, ast.Name | ast.Call):
+            return Kind.REAL
+    return kind
 
 
 def _stays_whole(child: ast.expr, node: ast.expr, whole: bool, names: Mapping[str, Kind]) -> bool:

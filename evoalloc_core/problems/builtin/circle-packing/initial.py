@@ -5,15 +5,12 @@ import math
 
 # EVOLVE-BLOCK-START
 def layout() -> list[tuple[float, float, float]]:
-    """The x, y and wished-for radius of each circle: one in the middle, two rings, and the corners."""
-    circles = [(0.5, 0.5, 0.1)]
-    for i in range(7):
-        angle = 0.9 * i + 0.1
-        circles.append((0.5 + 0.18 * math.cos(angle), 0.5 + 0.18 * math.sin(angle), 0.08))
-    for i in range(14):
-        angle = 0.44 * i + 0.2
-        circles.append((0.5 + 0.34 * math.cos(angle), 0.5 + 0.34 * math.sin(angle), 0.08))
-    circles += [(0.06, 0.06, 0.05), (0.94, 0.06, 0.05), (0.06, 0.94, 0.05), (0.94, 0.94, 0.05)]
+    """The x, y and wished-for radius of each circle: five rows, bunched in the middle of the square."""
+    circles = [(0.2 + 0.15 * i, 0.16, 0.1) for i in range(5)]
+    circles += [(0.2 + 0.15 * i, 0.33, 0.1) for i in range(5)]
+    circles += [(0.15 + 0.14 * i, 0.5, 0.1) for i in range(6)]
+    circles += [(0.2 + 0.15 * i, 0.67, 0.1) for i in range(5)]
+    circles += [(0.2 + 0.15 * i, 0.84, 0.1) for i in range(5)]
     return circles
 
 
@@ -23,7 +20,8 @@ def layout() -> list[tuple[float, float, float]]:
 def pack() -> list[list[float]]:
     """The [x, y, radius] of each circle of the layout, with the radii made to fit."""
     circles = layout()
-    centres = [(min(max(x, 0.001), 0.999), min(max(y, 0.001), 0.999)) for x, y, _ in circles]
+    # A centre outside the square wraps around: pushed back to the edge, several could land on one spot.
+    centres = [(max(x % 1, 0.001), max(y % 1, 0.001)) for x, y, _ in circles]
     walls = [min(x, y, 1 - x, 1 - y) for x, y in centres]
     wishes = [min(max(circle[2], 0.001), wall) for circle, wall in zip(circles, walls, strict=True)]
     neighbours = [
