@@ -137,7 +137,7 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "Holdout", _gain(run, run.holdout_seed_score, run.holdout_best_score)
     passed = count(summary.past_screen, "candidate")
     ratio = f", {summary.past_screen / run.work:,.1f} a unit" if run.work and summary.past_screen else ""
-    yield "Work", f"{run.work:,.1f} units for {passed} past the screen{ratio}"
+    yield "Work", f"{number(round(run.work, 2))} units for {passed} past the screen{ratio}"
     yield "", f"{run.candidates:,} proposed, {count(run.full_evals, 'full evaluation')}"
     if summary.paths:
         yield "Paths", ", ".join(f"{n:,} {path}" for path, n in summary.paths.items())

@@ -1,8 +1,10 @@
 """The `CaseSource` that consolidation uses: DuckDB over a run's episodes."""
 
-import glob
+from __future__ import annotations
+
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,18 +23,21 @@ _NEWEST = "generation DESC, slot DESC"
 class Engine:
     """One database for all of a run's queries, opened by the first."""
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
+    def __init__(self, mutex: threading.RLock) -> None:
+        self._mutex = mutex
         self._database: duckdb.DuckDBPyConnection | None = None
 
-    def cursor(self) -> duckdb.DuckDBPyConnection:
-        with self._lock:
+    @contextmanager
+    def cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        """Holds the writer's mutex, so that no chunk is replaced under a query."""
+        with self._mutex:
             if self._database is None:
                 self._database = open_database().execute("SET threads = 1")  # the cores are the evaluators'
-            return self._database.cursor()
+            with self._database.cursor() as cursor:
+                yield cursor
 
     def close(self) -> None:
-        with self._lock:
+        with self._mutex:
             if self._database is not None:
                 self._database.close()
                 self._database = None
@@ -70,7 +75,7 @@ class StoredCases:
         )
 
     def _query(self, select: str, **parameters: object) -> list[Case]:
-        paths = [glob.escape(str(chunk_path(self.folder, n))) for n in range(self.extent.chunk + 1)]
+        paths = [chunk_path(self.folder, n) for n in range(self.extent.chunk + 1)]
         parts = ["FROM pending"]
         if closed := paths[:-1]:
             parts.append(f"FROM {read_parquet(closed)}")

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -41,7 +41,7 @@ def encode(record: type, rows: Sequence[object], run_id: str) -> pa.Table:
 def decode(record: type[R], table: pa.Table) -> list[R]:
     """The records in a table. A field that is newer than the table gets its default."""
     stored = set(table.column_names)
-    columns = [column for column in record_columns(record) if column.name in stored]
+    columns = [column for column in record_columns(cast(type, record)) if column.name in stored]
     names = [column.name for column in columns]
     values = [_restored(column, table[column.name].to_pylist()) for column in columns]
     return [record(**dict(zip(names, row, strict=True))) for row in zip(*values, strict=True)]
@@ -49,7 +49,8 @@ def decode(record: type[R], table: pa.Table) -> list[R]:
 
 def to_parquet(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="zstd", store_schema=False)
+    # The open chunk is encoded at every commit; dictionaries and zstd cost several times the CPU.
+    pq.write_table(table, sink, compression="snappy", use_dictionary=False, store_schema=False)
     return bytes(sink.getvalue())
 
 

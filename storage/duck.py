@@ -1,6 +1,8 @@
 """DuckDB as we use it: in memory, offline, and told about files in plain SQL."""
 
+import glob
 from collections.abc import Iterable
+from pathlib import Path
 
 import duckdb
 
@@ -26,6 +28,7 @@ def literals(texts: Iterable[str]) -> str:
     return f"[{', '.join(map(literal, texts))}]"
 
 
-def read_parquet(patterns: Iterable[str]) -> str:
+def read_parquet(paths: Iterable[Path]) -> str:
     """SQL that reads the files. A folder named `a=b` on the way to them is no column."""
-    return f"read_parquet({literals(patterns)}, union_by_name = true, hive_partitioning = false)"
+    patterns = literals(glob.escape(str(path)) for path in paths)
+    return f"read_parquet({patterns}, union_by_name = true, hive_partitioning = false)"

@@ -1,13 +1,13 @@
 """What keeps `evoalloc sql` read-only and inside the store.
 
 DuckDB's own confinement still lets a statement write inside the allowed folder, and even a SELECT can, by
-calling a table function such as `enable_logging`. So statements and table functions are checked too.
+a COPY in its WITH or a table function such as `enable_logging`. So every part of the query is checked too.
 """
 
 import glob
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +20,13 @@ _READERS = re.compile(
     r"range|generate_series|unnest|repeat|json_each|json_tree|glob|read_parquet|parquet_\w+"
     r"|pragma_table_info|duckdb_(columns|functions|keywords|settings|tables|types|views)"
 )
+_SELECTS = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE"}
 _EXPLAIN = re.compile(r"\A\s*explain\s+(analy[sz]e\s+)?", re.I)
 
 
-def confine(database: duckdb.DuckDBPyConnection, folder: Path) -> None:
-    """Shut a database off from every file outside `folder`, for good."""
-    spellings = {f"{folder}/", f"{glob.escape(str(folder))}/"}
+def confine(database: duckdb.DuckDBPyConnection, folders: Iterable[Path]) -> None:
+    """Shut a database off from every file outside `folders`, for good."""
+    spellings = {f"{path}/" for folder in folders for path in (folder, glob.escape(str(folder)))}
     database.execute(
         f"""
         SET TimeZone = 'UTC';
@@ -49,7 +50,8 @@ def check(database: duckdb.DuckDBPyConnection, sql: str) -> None:
         tree = json.loads(text)
     except RecursionError:
         raise BadInput("The query is nested too deeply. Split it up with WITH.") from None
-    if tree["error"] or statements[0].type != duckdb.StatementType.SELECT:
+    parts = {node.get("type") for node in _nodes(tree) if "cte_map" in node}  # each statement, at any depth
+    if tree["error"] or statements[0].type != duckdb.StatementType.SELECT or not parts <= _SELECTS:
         pivot = " A PIVOT needs its values listed: `ON column IN (...)`." if "pivot" in sql.lower() else ""
         raise BadInput(f"The store is read-only here: give a SELECT, DESCRIBE, SUMMARIZE or SHOW.{pivot}")
     for node in _nodes(tree):

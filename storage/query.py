@@ -1,7 +1,7 @@
-"""SQL over a store. Nothing here writes, and nothing here imports more than DuckDB."""
+"""SQL over a store. Nothing here changes it, or imports more than DuckDB."""
 
-import glob
 import re
+import weakref
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +12,7 @@ from evoalloc_core.errors import BadInput, EvoAllocError
 from storage import guard
 from storage.duck import literals, open_database, read_parquet
 from storage.schema import TABLES, table_columns
+from storage.snapshot import Snapshot
 from storage.store import Store
 from storage.views import VIEWS
 
@@ -31,33 +32,9 @@ class Answer:
         return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
 
 
-def connect(
-    store: Store, *, run_id: str | None = None, names: Collection[str] = NAMES
-) -> duckdb.DuckDBPyConnection:
-    """An in-memory database with the store's tables and views, or only `names`, or only one run's rows.
-
-    Rows are read afresh by each query. Which runs have died is settled now.
-    """
-    if run_id is not None:
-        store.require(run_id)
-    run_ids = store.run_ids() if run_id is None else [run_id]
-    views = {name: view for name, view in VIEWS.items() if name in names}
-    tables = {*names, *(table for view in views.values() for table in view.tables)} & TABLES.keys()
-    hidden = store.uncommitted_ids() if run_id is None else []
-    database = open_database()
-    for table in tables:
-        rows = _stored(store, table, run_id, hidden) if run_ids else _empty(table)
-        if table == "runs":
-            dead = literals(name for name in run_ids if not store.is_running(name))
-            status = f"if(status = 'running' AND run_id IN {dead}::VARCHAR[], 'interrupted', status)"
-            rows = f"SELECT * REPLACE ({status} AS status) FROM ({rows})"
-        try:
-            database.execute(f"CREATE VIEW {table} AS {rows}")
-        except duckdb.Error as error:
-            raise EvoAllocError(f"Cannot read the table {table}: {_first_line(error)}") from error
-    for name, view in views.items():
-        database.execute(f"CREATE VIEW {name} AS {view.sql}")
-    return database
+def connect(store: Store, *, run_id: str | None = None) -> duckdb.DuckDBPyConnection:
+    """An in-memory database with every table and view as of now, for all runs or for one."""
+    return _connect(store, run_id, NAMES)[0]
 
 
 def select(store: Store, sql: str, *, run_id: str | None = None) -> Answer:
@@ -65,8 +42,9 @@ def select(store: Store, sql: str, *, run_id: str | None = None) -> Answer:
     # Defining a view opens its files, so a query gets only those that it could mean.
     mentioned = set(re.findall(r"\w+", sql.lower())).intersection(NAMES)
     names = mentioned if mentioned and not _CATALOGUE.search(sql) else NAMES
-    with connect(store, run_id=run_id, names=names) as database:
-        guard.confine(database, store.tables)
+    database, snapshot = _connect(store, run_id, names)
+    with database:
+        guard.confine(database, snapshot.folders)
         try:
             guard.check(database, sql)
             return _fetch(database.sql(sql))
@@ -76,6 +54,32 @@ def select(store: Store, sql: str, *, run_id: str | None = None) -> Answer:
             raise BadInput(f"{_first_line(error)}\nTables and views: {', '.join(NAMES)}.") from error
         except (duckdb.Error, OverflowError) as error:
             raise BadInput(str(error)) from error
+
+
+def _connect(
+    store: Store, run_id: str | None, names: Collection[str]
+) -> tuple[duckdb.DuckDBPyConnection, Snapshot]:
+    if run_id is not None:
+        store.require(run_id)
+    views = {name: view for name, view in VIEWS.items() if name in names}
+    tables = {*names, *(table for view in views.values() for table in view.tables)} & TABLES.keys()
+    database = open_database()
+    snapshot = Snapshot(store, store.run_ids() if run_id is None else [run_id], tables)
+    weakref.finalize(database, snapshot.discard)
+    for table, paths in snapshot.files.items():
+        rows = f"FROM {read_parquet(paths)}" if paths else _empty(table)
+        if table == "runs":
+            died = f"status = 'running' AND run_id IN {literals(snapshot.idle)}::VARCHAR[]"
+            rows = f"SELECT * REPLACE (if({died}, 'interrupted', status) AS status) FROM ({rows})"
+        try:
+            database.execute(f"CREATE VIEW {table} AS {rows}")
+        except duckdb.Error as error:
+            raise EvoAllocError(
+                f"Cannot read the table {table}. Restore the file, or delete its run. {_first_line(error)}"
+            ) from error
+    for name, view in views.items():
+        database.execute(f"CREATE VIEW {name} AS {view.sql}")
+    return database, snapshot
 
 
 def _fetch(relation: duckdb.DuckDBPyRelation) -> Answer:
@@ -89,12 +93,6 @@ def _fetch(relation: duckdb.DuckDBPyRelation) -> Answer:
     if plain != [str(kind) for kind in relation.types]:
         relation = relation.project(", ".join(f"#{n}::{kind}" for n, kind in enumerate(plain, 1)))
     return Answer(columns, relation.fetchall())
-
-
-def _stored(store: Store, table: str, run_id: str | None, hidden: list[str]) -> str:
-    pattern = f"{glob.escape(str(store.tables))}/{table}/{run_id or '*'}/*.parquet"
-    where = f" WHERE run_id NOT IN {literals(hidden)}" if hidden else ""
-    return f"FROM {read_parquet([pattern])}{where}"
 
 
 def _empty(table: str) -> str:

@@ -27,7 +27,7 @@ class Store:
     """Finds, creates and deletes runs. Nothing is written until a run is created."""
 
     def __init__(self, root: Path) -> None:
-        self.root = Path(os.path.realpath(os.path.expanduser(root)))  # noqa: PTH111  (pathlib's can raise)
+        self.root = _absolute(root)
         self.tables = self.root / "tables"
         self._runs = self.root / "runs"
         self._check_format()
@@ -40,14 +40,12 @@ class Store:
     @property
     def is_default(self) -> bool:
         """Whether a command finds this store without `--store`."""
-        return os.path.realpath(os.path.expanduser(_default_root())) == str(self.root)  # noqa: PTH111
+        return _absolute(_default_root()) == self.root
 
     def run_ids(self) -> list[str]:
-        return [name for name in self._folders() if self.exists(name)]
-
-    def uncommitted_ids(self) -> list[str]:
-        """Folders that hold no run: one is being created or deleted there, or was at a crash."""
-        return [name for name in self._folders() if not self.exists(name)]
+        with self._usable("read"):
+            names = sorted(path.name for path in self._runs.iterdir()) if self._runs.is_dir() else []
+        return [name for name in names if _RUN_ID.fullmatch(name) and self.exists(name)]
 
     def run_folder(self, run_id: str) -> Path:
         if not _RUN_ID.fullmatch(run_id):
@@ -134,11 +132,6 @@ class Store:
             if path.parent.parent == self.tables or path.name not in (WRITER, ALIVE):
                 files.remove(path)
 
-    def _folders(self) -> list[str]:
-        with self._usable("read"):
-            found = self._runs.iterdir() if self._runs.is_dir() else ()
-            return sorted(path.name for path in found if _RUN_ID.fullmatch(path.name))
-
     def _check_format(self) -> None:
         marker = self.root / "format.json"
         with self._usable("use"):
@@ -172,6 +165,11 @@ class Store:
             raise BadInput(
                 f"Cannot {verb} the store {self.root}: {cause}. Fix that, or give `--store` another folder."
             ) from error
+
+
+def _absolute(path: Path) -> Path:
+    # pathlib's versions raise RuntimeError for an unknown user and for a loop of links.
+    return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111
 
 
 def _default_root() -> Path:

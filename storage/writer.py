@@ -36,8 +36,8 @@ class RunWriter:
         self.run_id, self.folder = folder.name, folder
         self._tables, self._lock, self._scratch = tables, lock, folder / "scratch"
         self._journals = Journals(folder / "journals")
-        self._engine = Engine()
         self._mutex = threading.RLock()
+        self._engine = Engine(self._mutex)
         self._closed = False
         self._cache: _Committed | None = None
         files.remove(self._scratch)

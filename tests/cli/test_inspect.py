@@ -1,0 +1,141 @@
+import csv
+import io
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from evoalloc.commands import inspect, sql
+from evoalloc.text import plain
+from evoalloc_core.errors import BadInput, EvoAllocError
+from storage.store import Store
+from tests.storage.sample import BEST_CODE, RUN, fill
+
+app = typer.Typer()
+for command in (inspect.runs, inspect.show, inspect.best, inspect.delete, sql.sql):
+    app.command()(command)
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    monkeypatch.setenv("EVOALLOC_STORE", str(tmp_path / "store"))
+    monkeypatch.setenv("COLUMNS", "80")
+    return fill(Store.locate(None))
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(app, arguments, catch_exceptions=False)
+
+
+def output(*arguments):
+    result = invoke(*arguments)
+    assert result.exit_code == 0
+    return result.stdout
+
+
+def test_runs_lists_the_newest_first(store, tmp_path):
+    fill(store, "killed", replace(RUN, problem="/a/[red]x", started_at="2026-02-01T00:00:00+00:00"))
+    assert output("runs").splitlines()[1].split()[:4] == ["killed", "[red]x", "learned", "interrupted"]
+    assert [run["run_id"] for run in json.loads(output("runs", "--json"))["runs"]] == ["killed", "demo"]
+    assert "No runs" in output("runs", "--store", str(tmp_path / "none"))
+
+
+def test_show_sums_up_a_run_in_80_columns(store):
+    text = output("show", "demo")
+    for expected in (
+        "completed (budget)",
+        "8, 20.0% better than the seed's 10",
+        "12.1, 10.0% worse than the seed's 11",
+        "2.25 units for 3 candidates past the screen",
+        "2 partial then stopped, 1 full",
+        "300 tokens, price unknown",
+        "1 of 2 denied: 1 new best",
+        "Race [/red] the best.",
+        r"Careful \x1b[31m[blink]now",
+        "evoalloc best demo\n",
+    ):
+        assert expected in text
+    assert "resume" not in text
+    assert max(map(len, text.splitlines())) <= 80
+
+
+def test_show_says_how_to_go_on_after_a_failure(tmp_path):
+    store = Store(tmp_path / "my store")
+    with store.create("r") as writer:
+        writer.commit([], replace(RUN, status="failed", stop_reason="error", error="No [key]."), "")
+    text = output("show", "r", "--store", str(store.root))
+    assert "No [key]." in text and f"evoalloc resume r --store '{store.root}'" in text
+    with pytest.raises(EvoAllocError, match="No program of r has a score"):
+        invoke("best", "r", "--store", str(store.root))
+
+
+def test_show_as_json_finds_the_best_file(store):
+    def shown():
+        return json.loads(output("show", "demo", "--json"))
+
+    expected = {
+        "run_id": "demo",
+        "seed_score": 10,
+        "best_path": None,
+        "work": 2.25,
+        "holdout_best_score": 12.1,
+    }
+    assert shown().items() >= expected.items()
+    (folder := store.run_folder("demo") / "best").mkdir()
+    (folder / "a.py").touch()
+    assert shown()["best_path"] == str(folder / "a.py")
+    (folder / "b.py").touch()
+    assert shown()["best_path"] == str(folder)
+
+
+def test_best_prints_exactly_the_code(store):
+    assert invoke("best", "demo").stdout_bytes == BEST_CODE.encode()
+    assert json.loads(output("best", "demo", "--json"))["score"] == 8
+
+
+def test_delete_removes_one_run(store):
+    fill(store, "other")
+    assert output("delete", "demo") == "Deleted demo.\n"
+    assert store.run_ids() == ["other"]
+    with pytest.raises(BadInput, match="no run demo"):
+        invoke("show", "demo")
+
+
+def test_delete_asks_on_a_terminal(store, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.StringIO("n\n"))
+    monkeypatch.setattr(sys.stdin, "isatty", lambda: True)
+    with pytest.raises(typer.Abort):
+        inspect.delete("demo")
+    assert store.exists("demo")
+    inspect.delete("demo", yes=True)
+    assert not store.exists("demo")
+
+
+def test_sql_formats(store):
+    query = "select 'nan'::double a, 1.5 a, started_at, [{'x': 'inf'::double}] l from runs"
+    assert json.loads(output("sql", query, "--format", "json")) == [
+        {"a": None, "a_": 1.5, "started_at": "2026-01-02T03:04:05", "l": [{"x": None}]}
+    ]
+    query = "select code, slot from candidates where candidate_id = 'c2'"
+    written = invoke("sql", query, "--format", "csv").stdout_bytes.decode()
+    assert list(csv.reader(io.StringIO(written, newline=""))) == [["code", "slot"], [BEST_CODE, "0"]]
+    assert r"def f(): return '[bold]é\x1b[2J'     0" in output("sql", query)
+
+
+def test_sql_needs_nothing_heavy(store):
+    script = """
+import sys
+sys.modules.update(dict.fromkeys("pyarrow pydantic numpy pandas pytz prefect litellm".split()))
+from evoalloc.commands.sql import sql
+sql("select *, now(), [now()] from runs")
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "2026-01-02 03:04:05" in done.stdout, done.stderr
+
+
+def test_plain_spells_out_what_could_steer_a_terminal():
+    assert plain("a\x1b]0;t\x07\r\x9b\u202e\ud800\té\r\n") == r"a\x1b]0;t\x07\r\x9b\u202e\ud800" + "\té\n"
