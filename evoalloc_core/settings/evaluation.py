@@ -12,3 +12,5 @@ class EvaluationSettings(Section):
     """The interpreter, or virtual environment, that runs the evaluator. Default: EvoAlloc's own."""
     repeats: Count = 1
     """How many times a full evaluation runs each instance."""
+    objective: str | None = None
+    """The key of the evaluator's result that holds the score. Default: `score`, else `combined_score`."""

@@ -1,0 +1,83 @@
+"""What a child finds already imported, and what it must not find."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib
+import importlib.machinery
+import importlib.util
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+_OUR_ROOT = Path(__file__).resolve().parents[3]
+_OUR_COMMON_NAMES = ("flows", "storage", "tasks")
+_STANDARD_LIBRARY = Path(os.__file__).parent
+_LIBRARIES = ("numpy", "scipy")
+# Importing these does something, or leaves state that children must not share.
+_UNSAFE = frozenset(
+    "__main__ _tkinter antigravity conftest distutils idlelib multiprocessing process readline rlcompleter "  # noqa: SIM905
+    "test tests this tkinter turtle turtledemo".split()
+)
+
+
+def preload(names: Iterable[str]) -> None:
+    """Import those of the modules that are safe to fork, so that later children get them for nothing."""
+    wanted = [name for name in names if name not in sys.modules]
+    for name in wanted:
+        # A module that won't load here is left for the child to import.
+        with contextlib.suppress(Exception):
+            if _is_fork_safe(name):
+                importlib.import_module(name)
+    if wanted:
+        gc.collect()
+    gc.freeze()  # or a child's collector would touch, and so copy, every inherited page
+
+
+def reseed() -> None:
+    """Keep children from drawing the same numbers. `random` sees to that itself, and scipy uses numpy's."""
+    if "numpy.random" in sys.modules:
+        sys.modules["numpy.random"].seed()
+
+
+def prefer(folder: Path) -> None:
+    """Let the modules in the evaluator's folder win over preloaded ones, and over EvoAlloc's."""
+    sys.path.insert(0, str(folder))
+    sys.meta_path.insert(0, _HideOurs)
+    local = {
+        path.stem
+        for path in folder.iterdir()
+        if path.stem in sys.modules and (path.suffix == ".py" or (path / "__init__.py").exists())
+    } - {"__main__", *sys.builtin_module_names}
+    if local:
+        for name in [name for name in sys.modules if name.partition(".")[0] in local]:
+            del sys.modules[name]
+
+
+class _HideOurs:
+    """Order on the path is not enough: our packages would beat a plain folder, or one appended later."""
+
+    @staticmethod
+    def find_spec(name: str, *_: object, **__: object) -> importlib.machinery.ModuleSpec | None:
+        if name not in _OUR_COMMON_NAMES:
+            return None
+        elsewhere = [entry for entry in sys.path if Path(entry).resolve() != _OUR_ROOT]
+        spec = importlib.machinery.PathFinder.find_spec(name, elsewhere)
+        if spec is None and any(Path(entry).resolve() == _OUR_ROOT for entry in sys.path):
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+        return spec
+
+
+def _is_fork_safe(name: str) -> bool:
+    parts = name.split(".")
+    if _UNSAFE.intersection(parts):
+        return False
+    if parts[0] in _LIBRARIES or parts[0] in sys.builtin_module_names:
+        return True
+    spec = importlib.util.find_spec(parts[0])
+    if spec is None or spec.origin is None:
+        return False
+    origin = Path(spec.origin)
+    return _STANDARD_LIBRARY in origin.parents and not {"site-packages", "dist-packages"} & {*origin.parts}

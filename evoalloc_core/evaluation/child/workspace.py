@@ -1,0 +1,114 @@
+"""A disposable copy of the problem folder, put back as it was after each run."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import shutil
+import stat
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+_NOT_COPIED = (".env", ".git", "__pycache__")
+
+
+class Workspace:
+    """Owns the scratch folder. Only what a run changed is copied again."""
+
+    def __init__(self, source: Path, scratch: Path, program: str, evaluator: str) -> None:
+        self._scratch = scratch
+        root = scratch / "problem"
+        self.program = root / program
+        self.evaluator = root / evaluator
+        self._wanted: dict[Path, Path | None] = {scratch / "home": None, scratch / "tmp": None, root: None}
+        self._wanted.update(_contents(source, root, (scratch, source.resolve())))
+        self._wanted.pop(self.program, None)
+        self._intact: dict[Path, tuple[int, ...]] = {}
+        # Made relative to the working directory, a path is the same on every run, and still leads somewhere.
+        folders = [self.evaluator.parent, root, scratch]
+        relative = [(str(folder), os.path.relpath(folder, self.evaluator.parent)) for folder in folders]
+        plain = [(f"{self.evaluator.parent}/", ""), *relative]
+        self._paths = [*plain, *((json.dumps(old)[1:-1], new) for old, new in plain if not old.isascii())]
+
+    def prepare(self, code: str) -> None:
+        """Restore whatever is missing, and write the candidate."""
+        missing = [path for path in self._wanted if path not in self._intact]
+        for path in missing:
+            if (source := self._wanted[path]) is None:
+                path.mkdir()
+            else:
+                shutil.copy2(source, path)
+                path.chmod(path.stat().st_mode | stat.S_IRUSR | stat.S_IWUSR)
+            self._intact[path] = _fingerprint(path)
+        self.program.parent.mkdir(parents=True, exist_ok=True)
+        self.program.write_bytes(code.encode(errors="replace"))
+        if missing:
+            self._await_tick()
+
+    def sweep(self) -> None:
+        """Remove all that is not provably as `prepare` left it."""
+        before, self._intact = self._intact, {}
+        with contextlib.suppress(FileNotFoundError):
+            self._scratch.chmod(0o700)
+        self._scratch.mkdir(mode=0o700, exist_ok=True)
+        folders = [self._scratch]
+        for folder in folders:
+            for path in folder.iterdir():
+                if before.get(path) != _fingerprint(path):
+                    remove(path)
+                    continue
+                self._intact[path] = before[path]
+                if self._wanted[path] is None:
+                    folders.append(path)
+
+    def without_paths(self, text: str) -> str:
+        """The text, plain or JSON, with no mention of where the scratch folder happens to be."""
+        for old, new in self._paths:
+            text = text.replace(old, new)
+        return text
+
+    def _await_tick(self) -> None:
+        """File times are coarse. Once their clock has moved on, any change to a copy alters its ctime."""
+        copied = self.program.stat().st_ctime_ns
+        for _ in range(2000):
+            self.program.touch()
+            if self.program.stat().st_ctime_ns > copied:
+                return
+            time.sleep(0.001)
+
+
+def remove(path: Path) -> None:
+    """Delete a file or tree, whatever its permissions, following no link."""
+    pending = [path]
+    with contextlib.suppress(FileNotFoundError):
+        while pending:
+            path = pending[-1]
+            if not stat.S_ISDIR(path.lstat().st_mode):
+                pending.pop().unlink()
+                continue
+            path.chmod(0o700)
+            if inside := list(path.iterdir()):
+                pending += inside
+            else:
+                pending.pop().rmdir()
+
+
+def _fingerprint(path: Path) -> tuple[int, ...]:
+    info = path.lstat()
+    if stat.S_ISDIR(info.st_mode):
+        return (info.st_mode,)
+    return (info.st_mode, info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns)
+
+
+def _contents(source: Path, copy: Path, above: tuple[Path, ...]) -> Iterator[tuple[Path, Path | None]]:
+    """Each path of the copy with its source, or None for a folder. Links are followed, so none leads out."""
+    for path in sorted(source.iterdir()):
+        if path.name in _NOT_COPIED:
+            continue
+        if path.is_file():
+            yield copy / path.name, path
+        elif path.is_dir() and path.resolve() not in above and not (path / "pyvenv.cfg").exists():
+            yield copy / path.name, None
+            yield from _contents(path, copy / path.name, (*above, path.resolve()))

@@ -1,0 +1,174 @@
+"""The host's handle on one fork server. The server itself is in `child/`."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from evoalloc_core.errors import BadInput, EvoAllocError
+from evoalloc_core.evaluation.child.wire import Wire
+from evoalloc_core.evaluation.child.workspace import remove
+from evoalloc_core.evaluation.interpreter import WAY_OUT, environment, find_interpreter
+from evoalloc_core.problems.problem import Problem
+from evoalloc_core.settings.evaluation import EvaluationSettings
+
+GRACE_SECONDS = 60.0
+"""How long a server may take over its own work before it counts as lost."""
+_EXIT_SECONDS = 5.0
+_MAIN = Path(__file__).parent / "child" / "__main__.py"
+
+
+class ServerLost(EvoAllocError):
+    """The fork server died or stopped answering."""
+
+
+class Answer(BaseModel):
+    """What came of one question to a child. It is validated, since a candidate can write to the channel."""
+
+    seconds: float = Field(ge=0, allow_inf_nan=False)
+    value: Any = None
+    error: str | None = None
+    timed_out: bool = False
+    imported: list[str] = []
+
+
+@dataclass(frozen=True)
+class Remains:
+    """What is known once a child is gone and its files are swept away."""
+
+    output: str
+    free_bytes: int
+
+
+class ForkServer:
+    """Runs one child at a time: `open`, any number of `ask`, then `end`. Only `stop` is thread-safe."""
+
+    def __init__(self, problem: Problem, settings: EvaluationSettings) -> None:
+        self._interpreter = find_interpreter(settings.python, problem.folder)
+        self._setup: dict[str, object] | None = {
+            "folder": str(problem.folder.absolute()),
+            "program": problem.program,
+            "evaluator": problem.evaluator,
+            "memory_mb": settings.memory_mb,
+        }
+        self.child: int | None = None
+        self._imported: list[str] = []
+        self._stopping = threading.Lock()
+        with contextlib.ExitStack() as undo:
+            self._scratch = Path(tempfile.mkdtemp(prefix="evoalloc-")).resolve()
+            undo.callback(remove, self._scratch)
+            self._log = undo.enter_context(tempfile.TemporaryFile())
+            ours, theirs = socket.socketpair()
+            self._wire = undo.enter_context(contextlib.closing(Wire(ours)))
+            with theirs:
+                self._process = self._spawn(theirs.fileno())
+            self._resources = undo.pop_all()
+
+    def open(self, code: str) -> None:
+        """Fork a child in a clean copy of the problem, with `code` as its program."""
+        if self._setup is not None:
+            self._greet()
+        self.child = self._request({"open": code}, None)["pid"]  # copying data takes as long as it takes
+
+    def ask(self, method: str, *arguments: object, timeout: float) -> Answer:
+        """Call a method of the child's `Evaluator`."""
+        started = time.monotonic()
+        reply = self._request({"ask": [method, *arguments], "timeout": timeout}, timeout + GRACE_SECONDS)
+        seconds = time.monotonic() - started
+        if "timeout" in reply:
+            error = f"No result within {timeout:g} s. The deadline is the setting evaluation.timeout."
+            return Answer(seconds=seconds, error=error, timed_out=True)
+        if "died" in reply:
+            return Answer(seconds=seconds, error=f"The process {reply['died']}.")
+        try:
+            # Not pydantic's parser, which refuses lone surrogates.
+            answer = Answer.model_validate(json.loads(reply["answer"]))
+        except (ValueError, RecursionError):
+            return Answer(
+                seconds=seconds, error="The process wrote over the channel that carries its result."
+            )
+        self._imported += answer.imported
+        return answer
+
+    def end(self) -> Remains:
+        """Kill the child and its descendants, and preload what it imported for the next."""
+        imported, self._imported = self._imported, []
+        remains = Remains(**self._request({"preload": imported}, None))
+        self.child = None
+        return remains
+
+    def stop(self) -> None:
+        """Hang up, which makes the server clean up and exit, and do for it whatever it could not."""
+        with self._stopping:
+            with contextlib.suppress(OSError):
+                self._wire.connection.shutdown(socket.SHUT_RDWR)
+            try:
+                self._process.wait(_EXIT_SECONDS)
+            except subprocess.TimeoutExpired:
+                self._process.kill()
+                self._process.wait()
+            child, self.child = self.child, None
+            with contextlib.suppress(OSError):
+                if child and self._process.returncode != 0:
+                    os.killpg(child, signal.SIGKILL)
+            with contextlib.suppress(OSError):
+                self._resources.close()
+
+    def _spawn(self, descriptor: int) -> subprocess.Popen[bytes]:
+        try:
+            return subprocess.Popen(
+                [self._interpreter, _MAIN, str(descriptor)],
+                stdin=subprocess.DEVNULL,
+                stdout=self._log,
+                stderr=self._log,
+                pass_fds=[descriptor],
+                cwd=self._scratch,
+                env=environment(self._interpreter, self._scratch),
+                start_new_session=True,  # Ctrl-C must not look like a candidate's failure
+            )
+        except OSError as error:
+            if error.filename is None:  # the fork failed, not the exec
+                raise
+            raise BadInput(f"{self._interpreter} cannot be run: {error.strerror}. {WAY_OUT}") from error
+
+    def _greet(self) -> None:
+        try:
+            self._wire.connection.settimeout(GRACE_SECONDS)
+            self._wire.receive()
+            self._wire.send(self._setup)
+        except (OSError, ValueError) as error:
+            with self._stopping:
+                log = b"" if self._log.closed else os.pread(self._log.fileno(), 2**16, 0)
+            said = log.decode(errors="replace").strip()[-500:] or "it printed nothing"
+            raise BadInput(f"{self._interpreter} did not start as Python ({said}). {WAY_OUT}") from error
+        self._setup = None
+
+    def _request(self, request: object, timeout: float | None) -> Any:
+        try:
+            self._wire.connection.settimeout(timeout)
+            with contextlib.suppress(ConnectionError):  # its last words may be waiting
+                self._wire.send(request)
+            reply = self._wire.receive()
+        except (OSError, ValueError) as error:
+            raise ServerLost("The process that runs the evaluator died. Check for lack of memory.") from error
+        if "trouble" in reply:
+            raise scratch_trouble(reply["trouble"])
+        return reply
+
+
+def scratch_trouble(cause: object) -> EvoAllocError:
+    """The error for a fault of this machine's, which says nothing about a candidate."""
+    return EvoAllocError(
+        f"Evaluation cannot go on: {cause}. Check that the problem's files are readable, "
+        "and that there is free memory and room in the temporary folder (TMPDIR moves it)."
+    )

@@ -1,0 +1,147 @@
+"""Runs evaluators on this machine, on a pool of fork servers."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from evoalloc_core.errors import BadInput, EvoAllocError, Interrupted
+from evoalloc_core.evaluation.forkserver import Answer, ForkServer, ServerLost, scratch_trouble
+from evoalloc_core.evaluation.results import failure, interpret
+from evoalloc_core.evaluation.runner import Call, Contract, Result
+from evoalloc_core.problems.problem import Problem
+from evoalloc_core.settings.evaluation import EvaluationSettings
+
+LOAD_SECONDS = 10.0
+"""The least time allowed for importing the evaluator, however short the deadline of a call."""
+FULL_DISK_BYTES = 16 * 2**20
+
+
+class LocalRunner:
+    """A `Runner` that gives each run a forked process and a clean copy of the problem."""
+
+    def __init__(self, problem: Problem, settings: EvaluationSettings, workers: int) -> None:
+        self._problem = problem
+        self._settings = settings
+        self._workers = workers
+        self._load_seconds = max(settings.timeout, LOAD_SECONDS)
+        self._changed = threading.Condition()
+        self._servers: set[ForkServer] = set()
+        self._idle: list[ForkServer] = []
+        self._closed = False
+
+    def describe(self) -> Contract:
+        path = self._problem.folder / self._problem.evaluator
+        if not path.is_file():
+            raise BadInput(f"There is no evaluator at {path}. Write one that defines evaluate(program_path).")
+        with self._server() as server:
+            server.open(self._problem.seeds[0])
+            contract = Contract("single")
+            if self._learn(server, "load") == "instances":
+                instances, holdout = self._learn(server, "instances"), self._learn(server, "holdout")
+                contract = Contract("instances", tuple(instances), tuple(holdout))
+            server.end()
+        return contract
+
+    def run(self, code: str, calls: Sequence[Call], deliver: Callable[[Call, Result], None]) -> None:
+        pending = deque(calls)
+        # Anything may kill a server once. One that dies twice under the same program was killed by it.
+        for last_try in (False, True):
+            with self._server() as server:
+                try:
+                    self._run(server, code, pending, deliver)
+                    return
+                except ServerLost:
+                    running = server.child is not None
+                    self._discard(server)
+                    if self._closed or (last_try and not running):
+                        raise
+            if not pending:
+                return
+        deliver(pending[0], failure("error", "The program killed the process that supervises it.", 0.0))
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            servers = list(self._servers)
+            self._changed.notify_all()
+        for server in servers:
+            self._discard(server)
+
+    def _run(
+        self, server: ForkServer, code: str, pending: deque[Call], deliver: Callable[[Call, Result], None]
+    ) -> None:
+        if not pending:
+            return
+        server.open(code)
+        answer = server.ask("load", timeout=self._load_seconds)
+        while answer.error is None and pending:
+            answer = server.ask("evaluate", pending[0].instance, timeout=self._settings.timeout)
+            if answer.error is None:
+                result = interpret(answer.value, answer.seconds, self._settings.objective)
+                if result.status != "ok":
+                    break
+                deliver(pending.popleft(), result)
+        if not pending:
+            server.end()
+            return
+        failed = self._conclude(server, answer)
+        deliver(pending[0], failed)
+
+    def _conclude(self, server: ForkServer, answer: Answer) -> Result:
+        """End a child that failed, and make sure that the fault was its own."""
+        remains = server.end()
+        if remains.free_bytes < FULL_DISK_BYTES:
+            raise scratch_trouble("the disk is full")
+        if answer.error is None:
+            return interpret(answer.value, answer.seconds, self._settings.objective)
+        return failure(
+            "timeout" if answer.timed_out else "error", answer.error, answer.seconds, remains.output
+        )
+
+    def _learn(self, server: ForkServer, method: str) -> Any:
+        answer = server.ask(method, timeout=self._load_seconds)
+        if answer.error is None:
+            return answer.value
+        cause = self._conclude(server, answer).feedback
+        if "ModuleNotFoundError" in cause:
+            cause += "\nInstall the module, or set evaluation.python to an environment that has it."
+        step = "could not be loaded" if method == "load" else f"failed in {method}()"
+        raise BadInput(f"The evaluator {self._problem.evaluator} {step}, and needs fixing.\n{cause}")
+
+    @contextmanager
+    def _server(self) -> Iterator[ForkServer]:
+        """Borrow a server. After an exception its state is unknown, so it is stopped, and its child too."""
+        server = self._acquire()
+        try:
+            yield server
+        except BaseException as error:
+            self._discard(server)
+            if self._closed and isinstance(error, EvoAllocError):
+                raise Interrupted from None
+            raise
+        with self._changed:
+            if server in self._servers:
+                self._idle.append(server)
+                self._changed.notify_all()
+
+    def _acquire(self) -> ForkServer:
+        with self._changed:
+            self._changed.wait_for(lambda: self._closed or self._idle or len(self._servers) < self._workers)
+            if self._closed:
+                raise Interrupted
+            if self._idle:
+                return self._idle.pop()
+            try:
+                server = ForkServer(self._problem, self._settings)
+            except OSError as error:
+                raise scratch_trouble(error) from error
+            self._servers.add(server)
+            return server
+
+    def _discard(self, server: ForkServer) -> None:
+        server.stop()
+        with self._changed:
+            self._servers.discard(server)
+            self._changed.notify_all()

@@ -1,0 +1,58 @@
+import tempfile
+import textwrap
+
+import pytest
+
+from evoalloc_core.evaluation.local import LocalRunner
+from evoalloc_core.evaluation.runner import Call
+from evoalloc_core.problems.problem import Problem
+from evoalloc_core.settings.evaluation import EvaluationSettings
+
+RUNS_THE_PROGRAM = """
+def instances(): return [0, 1, 2]
+def evaluate_instance(path, instance):
+    scope = {"i": instance, "result": 1}
+    exec(compile(open(path).read(), path, "exec"), scope)
+    return scope["result"]
+"""
+
+
+class Driver(LocalRunner):
+    def results(self, code, count=1):
+        found = []
+        calls = [Call("search", index, 0, index) for index in range(count)]
+        self.run(textwrap.dedent(code), calls, lambda _, result: found.append(result))
+        return found
+
+    def result(self, code):
+        (result,) = self.results(code)
+        return result
+
+
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    folder = tmp_path / "scratch é"
+    folder.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    return folder
+
+
+@pytest.fixture
+def make_runner(tmp_path, scratch):
+    runners = []
+
+    def make(evaluator=RUNS_THE_PROGRAM, files=None, workers=1, **settings):
+        folder = tmp_path / f"problem{len(runners)}"
+        for name, text in {"initial.py": "", "evaluator.py": evaluator, **(files or {})}.items():
+            if text is not None:
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / name).write_text(text)
+        runners.append(
+            Driver(Problem("p", folder, "initial.py", ("",)), EvaluationSettings(**settings), workers)
+        )
+        return runners[-1]
+
+    yield make
+    for runner in runners:
+        runner.close()
+    assert not list(scratch.iterdir())
