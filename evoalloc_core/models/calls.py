@@ -1,6 +1,5 @@
 """Requests in the journal: an entry for each try, under `llm/<request key>/<number>`."""
 
-import itertools
 from dataclasses import asdict
 
 from evoalloc_core.journal import Journal
@@ -14,8 +13,9 @@ class Tries:
 
     def __init__(self, journal: Journal, key: str) -> None:
         self._journal, self._key = journal, key
-        stored = (journal.get(self._entry(number)) for number in itertools.count())
-        self.calls = [LlmCall(**entry) for entry in itertools.takewhile(bool, stored) if entry]
+        self.calls: list[LlmCall] = []
+        while entry := journal.get(self._entry(len(self.calls))):
+            self.calls.append(LlmCall(**entry))
 
     def add(self, call: LlmCall) -> None:
         self._journal.put(self._entry(len(self.calls)), asdict(call))

@@ -16,6 +16,7 @@ from evoalloc_core.settings.models import ModelSettings
 
 _NO_KEY = "no-key"
 """Sent to a base that has no `api_key_env`. Given nothing, LiteLLM would send it the user's hosted key."""
+_KEY_VARIABLES = ("_API_KEY", "_ACCESS_KEY", "_TOKEN", "_SECRET")
 _CHARACTERS_PER_TOKEN = 4
 _UNSUPPORTED = re.compile(
     r"unsupported|not support|unrecognized|unknown|not (permitted|allowed)|deprecated|cannot both",
@@ -108,7 +109,7 @@ class Endpoint:
 
     def redact(self, text: str, *, shortest: int) -> str:
         """`text` without any key of `shortest` characters or more."""
-        keys = [value for name, value in os.environ.items() if re.search(r"_(KEY|TOKEN|SECRET)$", name)]
+        keys = [value for name, value in os.environ.items() if name.endswith(_KEY_VARIABLES)]
         if self.settings.api_key_env and self._key:
             keys.append(self._key)
         for key in sorted((key.strip() for key in keys), key=len, reverse=True):
@@ -149,7 +150,8 @@ class Endpoint:
         missing = litellm().validate_environment(name)["missing_keys"]
         if variables := [variable for variable in missing if variable.endswith("_API_KEY")]:
             raise BadInput(
-                f"Model {name} needs a key: set {' or '.join(variables)}, or give --api-base for a local server."
+                f"Model {name} needs a key: set {' or '.join(variables)}, "
+                "or give a local server's --api-base."
             )
         return None
 

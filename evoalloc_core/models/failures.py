@@ -1,4 +1,4 @@
-"""What a provider's error means. Statuses alone don't say: an empty account and a busy minute are both 429."""
+"""What a provider's error means. A status doesn't say: an empty account and a busy minute are both 429."""
 
 import re
 from dataclasses import dataclass
@@ -75,7 +75,7 @@ def _whole_story(error: BaseException | None) -> str:
     while error is not None and error not in chain:
         chain.append(error)
         error = error.__cause__ or error.__context__
-    return " ".join(map(str, chain)).lower()
+    return " ".join(f"{link} {getattr(link, 'body', '')}" for link in chain).lower()
 
 
 def _retry_after(error: Exception, said: str) -> float | None:

@@ -25,5 +25,6 @@ def litellm() -> Any:
     library.suppress_debug_info = True
     if "LITELLM_LOG" not in os.environ:  # some of its log goes to stdout, which belongs to `--json`
         logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)
-    warnings.filterwarnings("ignore", "Pydantic serializer warnings")
+    # Its types set these off, and no user can act on them.
+    warnings.filterwarnings("ignore", "Pydantic serializer warnings|.* the `ReadOnly` qualifier")
     return library

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from evoalloc_core.programs import blocks, replies
 from evoalloc_core.programs.hunks import apply_hunks
 from evoalloc_core.programs.lines import UnusableReply, lines_of, text_of
+from evoalloc_core.programs.outline import is_elision
 from evoalloc_core.programs.rewrites import apply_rewrite
 
 __all__ = ["Edit", "UnusableReply", "apply_reply"]
@@ -27,6 +28,8 @@ def apply_reply(code: str, reply: str) -> Edit:
     before = blocks.bodies(plain)
     if bodies == before:
         raise UnusableReply("the edit changes nothing")
+    if any(map(is_elision, set(lines_of("".join(bodies))) - set(lines_of(plain)))):
+        raise UnusableReply("a comment stands in for code that was left out; write all of it")
     newline = "\r\n" if "\r\n" in code else "\n"
     kept = [
         original if body == old else body.replace("\n", newline)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from evoalloc_core.programs.lines import UnusableReply, indent, lines_of
 
-_SEARCH = re.compile(r"\s*<{3,}\s*SEARCH\s*[:>]*\s*", re.IGNORECASE)
+_SEARCH = re.compile(r"\s*<{3,}\s*SEARCH[\s:>]*", re.IGNORECASE)
 _DIVIDER = re.compile(r"\s*={3,}\s*")
 _REPLACE = re.compile(r"\s*>{3,}\s*REPLACE\s*(`{3,}\s*)?", re.IGNORECASE)
 _FENCE = re.compile(r"\s*(`{3,}+|~{3,}+)\s*+([^`\s]*+)[^`]*")

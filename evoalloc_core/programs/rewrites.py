@@ -22,8 +22,6 @@ def apply_rewrite(code: str, reply: Parts) -> list[str]:
                 continue  # quoted, as in "before" and "after"
             if _essence(written.setdefault(block, body)) != _essence(body):
                 raise UnusableReply("the reply holds several versions of the code; give exactly one")
-            if any(map(is_elision, set(body) - set(program.bodies[block]))):
-                raise UnusableReply("a comment stands in for code that was left out; write all of it")
     return [text_of(written[at]) if at in written else old for at, old in enumerate(blocks.bodies(code))]
 
 
@@ -93,6 +91,7 @@ def _identify(at: int, rewrite: Layout, program: Layout) -> int:
     every = range(len(program.bodies))
     before, after = gists(rewrite.around[at])[-1:], gists(rewrite.around[at + 1])[:1]
     label, defined = rewrite.labels[at], names(rewrite.bodies[at])
+    known = [names(body) for body in program.bodies]
     clues = [
         {block for block in every if label and program.labels[block] == label},
         {block for block in every if before and gists(program.around[block])[-1:] == before},
@@ -100,11 +99,13 @@ def _identify(at: int, rewrite: Layout, program: Layout) -> int:
     ]
     possible = set(every).intersection(*filter(None, clues))
     if len(possible) > 1:
-        kept = {block for block in possible if (own := names(program.bodies[block])) and own <= defined}
+        kept = {block for block in possible if known[block] and known[block] <= defined}
         possible = kept or possible
     if len(rewrite.bodies) == len(program.bodies) and at in possible:
         return at
-    if len(possible) != 1:
+    # A body that also defines what another block does is two blocks run together.
+    added = defined.difference(*(known[block] for block in possible))
+    if len(possible) != 1 or any(added & theirs for theirs in known):
         raise UnusableReply(
             f"it is unclear which block is meant; give all {len(every)}, with their markers, in order"
         )
