@@ -1,0 +1,17 @@
+"""The commands, by name. Each imports what is heavy only once it runs."""
+
+import typer
+
+from evoalloc.commands import inspect, run, sql
+
+app = typer.Typer(
+    name="evoalloc",
+    help="Evolve programs, and spend evaluation only where it pays. Try: evoalloc run scheduling",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+for command in (run.run, inspect.runs, inspect.show, inspect.best, sql.sql, inspect.delete):
+    app.command()(command)

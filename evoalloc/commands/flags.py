@@ -1,0 +1,88 @@
+"""The flags that stand for settings, declared once for every command that takes them."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from evoalloc_core.settings.layers import Layer
+
+# Values stay text here, so that the settings read `1e6` and `30s` as they do in a file.
+FLAGS = {
+    "model": ("NAME", "A LiteLLM model that proposes; repeatable. Default: the built-in mutator."),
+    "api_base": ("URL", "Where the models are served."),
+    "allocator": ("NAME", "Who decides on evaluation. Default: evoalloc with a model, else learned."),
+    "preset": ("NAME", "`paper` pins the published method."),
+    "seed": ("N", "Decides every random choice. Default: drawn, and stored."),
+    "workers": ("N", "Evaluations at once. Default: one for each processor."),
+    "generation_size": ("N", "Proposals in a generation. Default: 8."),
+    "lag": ("N", "How many generations may run ahead of the last committed one."),
+    "budget": ("WORK", "Limit on work, in full evaluations. 100 if no limit is given."),
+    "full_evals": ("N", "Limit on the number of full evaluations."),
+    "max_candidates": ("N", "Limit on proposals. Default: 20 times the budget."),
+    "max_tokens": ("N", "Limit on the tokens of all models."),
+    "max_cost": ("USD", "Limit on what models cost."),
+    "max_time": ("TIME", "Limit on running time, such as 90s, 30m or 2h."),
+    "target": ("SCORE", "Stop at this score."),
+    "patience": ("N", "Stop after this many generations with no new best."),
+    "config": ("FILE", "A YAML file of settings, over the problem's own."),
+    "set": ("KEY=VALUE", "Any setting, such as evaluation.timeout=30; repeatable."),
+}
+_REPEATABLE = ("model", "set")
+
+
+class Flags:
+    """The settings flags that were given."""
+
+    def __init__(self, given: dict[str, Any]) -> None:
+        self._given = {name: value for name, value in given.items() if value is not None}
+
+    def files(self) -> list["Layer"]:
+        from evoalloc_core.settings.layers import Layer
+
+        return [Layer.from_file(Path(self._given["config"]))] if "config" in self._given else []
+
+    def layers(self) -> list["Layer"]:
+        from evoalloc_core.settings.layers import Layer
+
+        named = {name: value for name, value in self._given.items() if name not in ("config", "set")}
+        return [
+            *(Layer(_spelled(name), {name: value}) for name, value in named.items()),
+            *map(Layer.from_assignment, self._given.get("set", ())),
+        ]
+
+
+def with_flags(*, without: tuple[str, ...] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Replace a command's `flags` parameter by the options that it stands for."""
+    names = [name for name in FLAGS if name not in without]
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def collect(**arguments: Any) -> None:
+            flags = Flags({name: arguments.pop(name) for name in names})
+            command(flags=flags, **arguments)
+
+        parameters: list[inspect.Parameter] = []
+        for parameter in inspect.signature(command).parameters.values():
+            found = map(_option, names) if parameter.name == "flags" else [parameter]
+            parameters += [each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in found]
+        collect.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        collect.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return collect
+
+    return decorate
+
+
+def _option(name: str) -> inspect.Parameter:
+    metavar, text = FLAGS[name]
+    option = typer.Option(_spelled(name), metavar=metavar, help=text, show_default=False)
+    annotation = Annotated[list[str] | None, option] if name in _REPEATABLE else Annotated[str | None, option]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _spelled(name: str) -> str:
+    return "--" + name.replace("_", "-")

@@ -1,0 +1,65 @@
+"""A run as the terminal sees it: first line, progress, summary and exit code."""
+
+import os
+import signal
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import typer
+from rich.console import Console
+from rich.text import Text
+
+from evoalloc.commands.common import print_json
+from evoalloc.text import plain
+from evoalloc_core.errors import EvoAllocError
+from evoalloc_core.settings.run import Settings
+from storage.store import Store
+
+if TYPE_CHECKING:
+    from tasks.session import Session
+
+
+class Sitting:
+    def __init__(self, store: Store, as_json: bool) -> None:
+        self.store, self._as_json = store, as_json
+        self.console = Console(stderr=as_json, highlight=False)
+
+    def announce(self, settings: Settings) -> None:
+        names = ", ".join(model.name for model in settings.models)
+        source = (
+            f"Proposals come from {names}" if names else "No model: proposals come from the built-in mutator"
+        )
+        line = f"{source}, and the allocator is {settings.allocator_name}."
+        self.console.print(Text(plain(line)), soft_wrap=True)
+
+    def conduct(self, opener: Callable[[], "Session"]) -> None:
+        """Open a run, take it to its end, and sum it up however it ended."""
+        from evoalloc.progress import showing_progress
+
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "100")  # we tell the user ourselves
+        session = opener()
+        try:
+            with session, showing_progress(session, self.console):
+                from flows.evolve import evolve
+                from flows.server import connected
+
+                with connected():
+                    evolve(session.run_id)
+        except KeyboardInterrupt:
+            self._sum_up(session.run_id)
+            raise typer.Exit(130) from None
+        except EvoAllocError:
+            self._sum_up(session.run_id)
+            raise
+        self._sum_up(session.run_id)
+
+    def _sum_up(self, run_id: str) -> None:
+        from evoalloc.summary import print_summary, summarise
+
+        summary = summarise(self.store, run_id)
+        if self._as_json:
+            print_json(summary.to_json())
+        else:
+            self.console.print()
+            print_summary(summary, self.console)

@@ -1,0 +1,1 @@
+"""The LLM agent: its prompts, and the replies that it accepts."""

@@ -1,0 +1,116 @@
+"""What the agent is shown. Everything is bounded, however long the run, and text from outside is quoted."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from evoalloc_core.allocation.allocator import Brief, Situation
+from evoalloc_core.allocation.episode import reference_score
+from evoalloc_core.evaluation.trial import Evidence
+from evoalloc_core.prompts import clip
+from evoalloc_core.records import Action, Case, Experience
+
+RECENT_CASES = 8
+SIMILAR_CASES = 4
+RECENT_DECISIONS = 20
+ANCESTORS = 5
+SIBLINGS = 6
+
+
+def quoted(value: object) -> str:
+    """One line of JSON, so that no text inside it can pass for a part of the prompt."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def card(case: Case) -> str:
+    """A case in one line."""
+    fields: dict[str, Any] = {
+        "id": case.candidate_id,
+        "proposal": clip(case.description, 240),
+        "lines_changed": case.lines_changed,
+        "parent_score": _short(case.parent_score),
+        "best_then": _short(case.best_score),
+        "strategy": case.strategy_id,
+        "path": _route(case.path),
+        "partial_score": _short(case.partial_score),
+        "best_on_that_part": _short(case.partial_reference),
+        "outcome": case.outcome or "unknown",
+        "score": _short(case.score),
+        "explored": case.cause == "explore" or None,
+        "failure": clip(case.feedback, 200) if case.outcome == "invalid" else None,
+    }
+    return quoted({name: value for name, value in fields.items() if value is not None})
+
+
+def experience_card(experience: Experience) -> str:
+    return quoted(
+        {
+            "id": experience.experience_id,
+            "status": experience.status,
+            "applies_when": experience.applies_when,
+            "tendency": experience.tendency,
+            "support": experience.support[-10:],
+            "counter": experience.counter[-10:],
+        }
+    )
+
+
+def standing(situation: Situation, recent: Iterable[Case]) -> dict[str, Any]:
+    """The values that every one of the agent's prompts may use."""
+    return {
+        "budget": situation.budget,
+        "best_score": _short(situation.best.score if situation.best else None),
+        "decision_counts": quoted(Counter(_route(case.path) for case in recent)),
+    }
+
+
+def decision(situation: Situation, brief: Brief, evidence: Evidence, *, scale: float = 1) -> dict[str, Any]:
+    """The values for a decision about one candidate. A smaller `scale` gives a shorter prompt."""
+    history = situation.history
+    recent = history.recent(round(RECENT_CASES * scale))
+    similar = [c for c in history.similar(brief.keywords, RECENT_CASES + SIMILAR_CASES) if c not in recent]
+    candidate = {
+        "description": clip(brief.description, 600),
+        "operator": brief.operator,
+        "diff": clip(brief.diff, max(400, round(len(brief.diff) * scale))),
+    }
+    return standing(situation, history.recent(RECENT_DECISIONS)) | {
+        "recent": [card(case) for case in recent],
+        "similar": [card(case) for case in similar[: round(SIMILAR_CASES * scale)]],
+        "candidate_id": brief.candidate_id,
+        "candidate": quoted(candidate),
+        "family": quoted(_family(situation, brief)),
+        "evidence": None if evidence.empty else quoted(_partial(situation, evidence)),
+    }
+
+
+def _family(situation: Situation, brief: Brief) -> dict[str, Any]:
+    history, plan, best = situation.history, situation.plan, situation.best
+    scores = [c.score for c in reversed(history.lineage(brief.parent_id, ANCESTORS)) if c.score is not None]
+    family: dict[str, Any] = {"lineage_scores_oldest_first": [_short(score) for score in scores]}
+    if len(scores) > 1:
+        rising, falling = plan.beats(scores[-1], scores[0]), plan.beats(scores[0], scores[-1])
+        family["trend"] = "improving" if rising else "worsening" if falling else "flat"
+    if scores and best and best.score is not None:
+        family["parent_behind_best_by"] = _short(abs(best.score - scores[-1]))
+    family["siblings"] = [case.outcome or "unknown" for case in history.children(brief.parent_id)[-SIBLINGS:]]
+    return family
+
+
+def _partial(situation: Situation, evidence: Evidence) -> dict[str, Any]:
+    return {
+        "status": evidence.status,
+        "share_of_full_evaluation": round(situation.plan.work(evidence.units), 2),
+        "partial_score": _short(evidence.score),
+        "best_on_that_part": _short(reference_score(situation, evidence)),
+        "feedback": clip(evidence.feedback, 1200),
+    }
+
+
+def _route(path: tuple[Action, ...]) -> str:
+    return " > ".join(dict.fromkeys(path))
+
+
+def _short(score: float | None) -> float | None:
+    return None if score is None else float(f"{score:.8g}")

@@ -1,0 +1,116 @@
+"""What an allocator is, and all that it is shown. No type here has a place for an unpaid or holdout score."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from evoalloc_core.allocation.cases import CaseSource, History
+from evoalloc_core.allocation.experience import Operation
+from evoalloc_core.allocation.memory import Memory
+from evoalloc_core.budget import Budget
+from evoalloc_core.evaluation.plan import Plan
+from evoalloc_core.evaluation.trial import Evidence
+from evoalloc_core.models.request import Ask
+from evoalloc_core.prompts import Prompts
+from evoalloc_core.records import Action, Case, Selectivity, Strategy
+from evoalloc_core.settings.allocator import AllocatorSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Situation:
+    """How the search stood when a generation began."""
+
+    seed: int
+    generation: int
+    description: str
+    plan: Plan
+    settings: AllocatorSettings
+    budget: Budget
+    memory: Memory
+    history: History
+    best: Case | None
+    model: str | None
+    ask: Ask
+    prompts: Prompts
+
+
+@dataclass(frozen=True, kw_only=True)
+class Brief:
+    """A candidate, before any evaluation."""
+
+    candidate_id: str
+    slot: int
+    parent_id: str | None
+    description: str = ""
+    operator: str = ""
+    model: str | None = None
+    diff: str = ""
+    keywords: tuple[str, ...] = ()
+    lines_changed: int = 0
+
+
+@dataclass(frozen=True)
+class Verdict:
+    action: Action
+    reason: str
+    units: tuple[int, ...] = ()
+    """For `PARTIAL_EVAL`: the units to run next."""
+    experience_ids: tuple[str, ...] = ()
+    fallback: bool = False
+
+    @classmethod
+    def grant(cls, evidence: Evidence, reason: str) -> "Verdict":
+        return cls("FULL_EVAL" if evidence.empty else "CONTINUE_TO_FULL", reason)
+
+    @classmethod
+    def deny(cls, evidence: Evidence, reason: str) -> "Verdict":
+        return cls("DISCARD" if evidence.empty else "STOP", reason)
+
+
+class Allocator(ABC):
+    """Decides one generation. It keeps no state of its own, so it may be called from many threads."""
+
+    warms_up: ClassVar[bool] = False
+    explores: ClassVar[bool] = False
+    needs_model: ClassVar[bool] = False
+
+    def __init__(self, situation: Situation) -> None:
+        self.situation = situation
+
+    @abstractmethod
+    def decide(self, brief: Brief, evidence: Evidence, strategy: Strategy | None) -> Verdict:
+        """The next action, given the evidence that this strategy has asked for so far."""
+
+    def exploration_probability(self, verdict: Verdict) -> float:
+        """The chance that a candidate denied by this verdict is evaluated all the same."""
+        return self.situation.settings.exploration_rate
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A strategy that has no id yet."""
+
+    selectivity: Selectivity
+    text: str
+    rationale: str = ""
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+
+
+class SelfEvolving(Allocator):
+    """An allocator that learns experiences and strategies. `consolidation` decides when it is asked."""
+
+    warms_up = True
+    explores = True
+
+    @abstractmethod
+    def first_strategy(self) -> Draft:
+        """The strategy that a run starts with."""
+
+    @abstractmethod
+    def revise_experiences(self, memory: Memory, cases: CaseSource) -> Sequence[Operation]:
+        """Changes to the experiences. Invalid ones are dropped."""
+
+    @abstractmethod
+    def reflect(self, memory: Memory, cases: CaseSource) -> Draft | None:
+        """A challenger to the strategy in force."""

@@ -1,0 +1,30 @@
+"""Turning a candidate's text into what an allocator is shown of it."""
+
+import difflib
+import re
+
+from evoalloc_core.allocation.allocator import Brief
+from evoalloc_core.programs.blocks import split_lines
+from evoalloc_core.prompts import clip
+from evoalloc_core.records import Candidate
+
+DIFF_LIMIT = 6000
+MAX_KEYWORDS = 32
+
+
+def brief_of(candidate: Candidate, parent_code: str | None) -> Brief:
+    before, after = split_lines(parent_code or ""), split_lines(candidate.code or "")
+    diff = list(difflib.unified_diff(before, after, n=2))[2:]
+    changed = [line for line in diff if line.startswith(("+", "-"))]
+    words = re.findall(r"[^\W\d_]{3,24}", " ".join([candidate.description, *changed]).lower())
+    return Brief(
+        candidate_id=candidate.candidate_id,
+        slot=candidate.slot,
+        parent_id=candidate.parent_id,
+        description=candidate.description,
+        operator=candidate.operator,
+        model=candidate.model,
+        diff=clip("".join(diff), DIFF_LIMIT),
+        keywords=tuple(dict.fromkeys(words))[:MAX_KEYWORDS],
+        lines_changed=len(changed),
+    )

@@ -1,0 +1,25 @@
+"""What an allocator has learned so far."""
+
+from dataclasses import dataclass
+
+from evoalloc_core.allocation.validation import Contest
+from evoalloc_core.records import Experience, Strategy
+
+
+@dataclass(frozen=True)
+class Memory:
+    strategy: Strategy | None = None
+    contest: Contest | None = None
+    experiences: tuple[Experience, ...] = ()
+    outcomes: int = 0
+    """Full evaluations so far."""
+    new_bests: int = 0
+    revised_at: int = 0
+    """The count of outcomes when the experiences were last revised."""
+    reflected_at: int = 0
+    strategies_drafted: int = 0
+    experiences_added: int = 0
+
+    def warming_up(self, limit: int | None) -> bool:
+        """Until there is one new best and one outcome that is not, or `limit` outcomes."""
+        return not (0 < self.new_bests < self.outcomes) and (limit is None or self.outcomes < limit)

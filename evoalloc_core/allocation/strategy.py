@@ -1,0 +1,63 @@
+"""The life of a strategy: drafted by reflection, tried in shadow, then adopted or refused."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from evoalloc_core.allocation.allocator import Draft, SelfEvolving
+from evoalloc_core.allocation.cases import CaseSource
+from evoalloc_core.allocation.memory import Memory
+from evoalloc_core.allocation.validation import Contest
+from evoalloc_core.records import Case, Row, Strategy
+
+OUTCOMES_PER_REFLECTION = 10
+
+
+def start(allocator: SelfEvolving, memory: Memory) -> tuple[Memory, list[Row]]:
+    """Put the first strategy in force."""
+    first = replace(_named(allocator.first_strategy(), allocator, memory), status="active")
+    return replace(memory, strategy=first, strategies_drafted=1), [first]
+
+
+def settle(allocator: SelfEvolving, memory: Memory, fresh: Sequence[Case]) -> tuple[Memory, list[Row]]:
+    """Count fresh cases toward the contest, and end it as soon as it is decided."""
+    contest, incumbent, situation = memory.contest, memory.strategy, allocator.situation
+    if contest is None or incumbent is None:
+        return memory, []
+    for case in fresh:
+        contest = contest.after(case)
+        if (result := contest.result(situation.generation, situation.settings.contest_limit)) is None:
+            continue
+        if result.adopted:
+            winner = replace(contest.challenger, status="active")
+            rows: list[Row] = [result, replace(incumbent, status="retired"), winner]
+            return replace(memory, strategy=winner, contest=None), rows
+        loser = replace(contest.challenger, status="lapsed" if result.decided_by == "lapsed" else "refused")
+        return replace(memory, contest=None), [result, loser]
+    return replace(memory, contest=contest), []
+
+
+def challenge(allocator: SelfEvolving, memory: Memory, cases: CaseSource) -> tuple[Memory, list[Row]]:
+    """Ask for a challenger, if it is time for one."""
+    if (
+        memory.strategy is None
+        or memory.contest is not None
+        or memory.warming_up(allocator.situation.settings.warmup_limit)
+        or memory.outcomes - memory.reflected_at < OUTCOMES_PER_REFLECTION
+    ):
+        return memory, []
+    draft = allocator.reflect(memory, cases)
+    reflected = replace(memory, reflected_at=memory.outcomes)
+    if draft is None:
+        return reflected, []
+    challenger = _named(draft, allocator, memory)
+    contest = Contest(memory.strategy.strategy_id, challenger)
+    return replace(reflected, contest=contest, strategies_drafted=memory.strategies_drafted + 1), [challenger]
+
+
+def _named(draft: Draft, allocator: SelfEvolving, memory: Memory) -> Strategy:
+    return Strategy(
+        strategy_id=f"s{memory.strategies_drafted + 1}",
+        generation=allocator.situation.generation,
+        status="challenger",
+        **vars(draft),
+    )

@@ -1,0 +1,18 @@
+"""Warnings that a run gives its user, each once."""
+
+from collections.abc import Iterator
+
+from evoalloc_core.search.checkpoint import Checkpoint
+from evoalloc_core.search.search import Search
+
+
+def warnings(search: Search, checkpoint: Checkpoint, *, final: bool) -> Iterator[tuple[str, str]]:
+    """A topic and a text for each thing that is amiss."""
+    ledger = checkpoint.ledger
+    if ledger.fallbacks * 2 > ledger.decisions and (final or ledger.decisions >= 10):
+        yield (
+            "fallbacks",
+            f"{ledger.fallbacks} of the allocator's first {ledger.decisions} decisions fell back to a full "
+            f"evaluation, as {search.settings.allocator_model} gave no usable reply. Choose a stronger "
+            "allocator.model, or --allocator learned.",
+        )

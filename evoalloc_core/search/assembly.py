@@ -1,0 +1,82 @@
+"""Putting a search together from its settings and, on a resume, its records."""
+
+from collections.abc import Sequence
+
+from evoalloc_core.allocation.allocators import allocator_for
+from evoalloc_core.allocation.cases import History
+from evoalloc_core.errors import BadInput
+from evoalloc_core.evaluation.bench import Bench
+from evoalloc_core.evaluation.plan import Plan
+from evoalloc_core.evaluation.runner import Contract, Runner
+from evoalloc_core.meter import Meter
+from evoalloc_core.models.gateway import Gateway
+from evoalloc_core.mutation.builtin import BuiltInMutator
+from evoalloc_core.mutation.llm import LlmMutator
+from evoalloc_core.mutation.mutator import Mutator
+from evoalloc_core.problems.problem import Problem
+from evoalloc_core.prompts import Prompts
+from evoalloc_core.records import Candidate, Case
+from evoalloc_core.search.checkpoint import Checkpoint
+from evoalloc_core.search.screen import Screen
+from evoalloc_core.search.search import Search
+from evoalloc_core.settings.run import Settings
+
+
+def assemble(
+    problem: Problem,
+    settings: Settings,
+    runner: Runner,
+    contract: Contract,
+    *,
+    checkpoints: Sequence[Checkpoint] = (),
+    candidates: Sequence[Candidate] = (),
+    cases: Sequence[Case] = (),
+) -> Search:
+    """Raises `BadInput` for whatever can be known to be wrong before anything is spent."""
+    meter = Meter(settings.max_tokens, settings.max_cost, settings.max_time)
+    allocator, prompts, history = allocator_for(settings), Prompts(), History()
+    gateway = Gateway(settings.models, settings.provider, meter, api_base=settings.api_base)
+    gateway.preflight(models_used(settings))
+    history.extend(cases)
+    return Search(
+        problem=problem,
+        settings=settings,
+        plan=Plan(
+            len(contract.instances),
+            settings.evaluation.repeats,
+            1 if settings.direction == "maximize" else -1,
+        ),
+        meter=meter,
+        bench=Bench(runner, contract, meter),
+        gateway=gateway,
+        prompts=prompts,
+        mutator=_mutator(problem, settings, prompts),
+        allocator=allocator,
+        screen=Screen(problem.program, candidates),
+        history=history,
+        codes={c.candidate_id: c.code for c in candidates if c.code is not None and c.screen == "passed"},
+        checkpoints=tuple(checkpoints) or (Checkpoint(),),
+    )
+
+
+def models_used(settings: Settings) -> list[str]:
+    names = [model.name for model in settings.models]
+    if allocator_for(settings).needs_model and settings.allocator_model:
+        names.append(settings.allocator_model)
+    return list(dict.fromkeys(names))
+
+
+def _mutator(problem: Problem, settings: Settings, prompts: Prompts) -> Mutator:
+    if settings.models:
+        return LlmMutator(
+            description=settings.description,
+            filename=problem.program,
+            direction=settings.direction,
+            prompts=prompts,
+            attempts=settings.search.attempts,
+        )
+    if not problem.program.endswith(".py"):
+        raise BadInput(
+            f"The built-in mutator edits only Python, and the seed is {problem.program}. Give --model."
+        )
+    return BuiltInMutator()

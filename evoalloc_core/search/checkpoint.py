@@ -1,0 +1,30 @@
+"""How a search stands after a generation. With the candidates and their cases, this is all of its state."""
+
+from dataclasses import dataclass, field
+
+from evoalloc_core.allocation.memory import Memory
+from evoalloc_core.budget import Ledger
+from evoalloc_core.records import Row
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    generation: int = -1
+    size: int = 0
+    """The units that this generation reserved."""
+    ledger: Ledger = field(default_factory=Ledger)
+    memory: Memory = field(default_factory=Memory)
+    archive: tuple[str, ...] = ()
+    seed_id: str | None = None
+    """The best of the seeds."""
+    best_id: str | None = None
+    barren: int = 0
+    """Generations in a row with nothing past the screen."""
+    stagnant: int = 0
+    """Generations in a row with no new best."""
+
+
+@dataclass(frozen=True)
+class Commit:
+    rows: list[Row]
+    checkpoint: Checkpoint

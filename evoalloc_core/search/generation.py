@@ -1,0 +1,133 @@
+"""One generation, as five stages. Running them again finds every paid result in the journal."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from evoalloc_core import records
+from evoalloc_core.allocation.allocator import Brief
+from evoalloc_core.allocation.brief import brief_of
+from evoalloc_core.allocation.cases import CaseSource
+from evoalloc_core.allocation.consolidation import learn
+from evoalloc_core.allocation.episode import Episode
+from evoalloc_core.evaluation.trial import Measure
+from evoalloc_core.journal import Journal
+from evoalloc_core.meter import LimitReached
+from evoalloc_core.models.calls import recorded_calls
+from evoalloc_core.records import Candidate, Case, Row
+from evoalloc_core.search.archive import admit
+from evoalloc_core.search.assignments import assign
+from evoalloc_core.search.checkpoint import Checkpoint, Commit
+from evoalloc_core.search.search import Search
+from evoalloc_core.threads import fan_out
+
+
+class Generation:
+    """Has `size` units reserved, and sees what was committed up to `seen`."""
+
+    def __init__(self, search: Search, journal: Journal, number: int, seen: Checkpoint, size: int) -> None:
+        self.search, self.journal, self.number, self.seen, self.size = search, journal, number, seen, size
+        self.ask = search.gateway.bind(journal, number)
+        self.situation = search.situation(number, seen, self.ask)
+        self.candidates: list[Candidate] = []
+        self.episodes: list[Episode] = []
+        self.cases: list[Case] = []
+        self.rows: list[Row] = []
+        self._halted = search.meter.halted
+        self._began = time.monotonic()
+
+    @property
+    def passed(self) -> list[Candidate]:
+        return [candidate for candidate in self.candidates if candidate.screen == "passed"]
+
+    def mutate(self) -> None:
+        self.candidates = [made for made in fan_out(self._propose, range(self.size), self._halted) if made]
+
+    def screen(self) -> None:
+        search = self.search
+        with search.screening.take(self.number):
+            self.candidates = [search.screen.check(c, self._parent_code(c)) for c in self.candidates]
+        search.codes.update({c.candidate_id: c.code or "" for c in self.passed})
+
+    def allocate(self) -> None:
+        allocator = self.search.allocator(self.situation)
+        self.episodes = fan_out(partial(Episode, allocator), self._briefs(), self._halted)
+
+    def evaluate(self) -> None:
+        def play(episode: Episode) -> tuple[Case, list[Row]]:
+            return episode.play(self._measure(episode.brief.candidate_id))
+
+        for case, rows in fan_out(play, self.episodes, self._halted):
+            self.cases.append(case)
+            self.rows += rows
+
+    def consolidate(
+        self, evidence: Callable[[Sequence[Case]], CaseSource], commit: Callable[[Commit], None]
+    ) -> None:
+        """Learn from the run's cases, given those not yet committed, and commit. Generations take turns."""
+        search = self.search
+        with search.consolidating.take(self.number):
+            search.history.extend(self.cases)
+            before, rows = search.latest, [*self.candidates, *self.cases, *self.rows]
+            after = replace(self._standing(before), ledger=before.ledger.after(rows))
+            allocator = search.allocator(search.situation(self.number, after, self.ask))
+            memory, lessons = learn(allocator, before.memory, self.cases, evidence(self.cases))
+            calls = recorded_calls(self.journal)
+            summary = records.Generation(
+                generation=self.number,
+                status="completed",
+                best_score=search.score(after.best_id),
+                seconds=time.monotonic() - self._began,
+            )
+            after = replace(after, memory=memory, ledger=after.ledger.after(calls))
+            commit(Commit([*rows, *lessons, *calls, summary], after))
+            search.checkpoints = search.including(after)
+
+    def _standing(self, before: Checkpoint) -> Checkpoint:
+        """The archive and the best, with this generation's results."""
+        search = self.search
+        members = [*search.cases(before.archive), *(case for case in self.cases if case.score is not None)]
+        best_id = before.best_id
+        for case in self.cases:
+            if search.plan.beats(case.score, search.score(best_id)):
+                best_id = case.candidate_id
+        archive = admit(members, search.settings.search.archive_size, search.plan.sign)
+        return replace(
+            before,
+            generation=self.number,
+            size=self.size if self.number else 0,
+            archive=tuple(case.candidate_id for case in archive),
+            seed_id=before.seed_id if self.number else best_id,
+            best_id=best_id,
+            barren=0 if self.cases else before.barren + 1,
+            stagnant=before.stagnant + 1 if best_id == before.best_id else 0,
+        )
+
+    def _propose(self, slot: int) -> Candidate | None:
+        assignment = assign(self.search, self.seen, self.number, slot)
+        try:
+            proposal = self.search.mutator.propose(assignment, self.ask)
+        except LimitReached:
+            return None
+        return Candidate(
+            candidate_id=assignment.candidate_id,
+            generation=self.number,
+            slot=slot,
+            parent_id=assignment.parent.candidate_id,
+            code=proposal.code,
+            model=proposal.model,
+            operator=proposal.operator,
+            description=proposal.description,
+            screen_detail=proposal.fault,
+        )
+
+    def _briefs(self) -> list[Brief]:
+        return [brief_of(candidate, self._parent_code(candidate)) for candidate in self.passed]
+
+    def _parent_code(self, candidate: Candidate) -> str | None:
+        return self.search.codes[candidate.parent_id] if candidate.parent_id else None
+
+    def _measure(self, candidate_id: str) -> Measure:
+        code = self.search.codes[candidate_id]
+        return partial(self.search.bench.measure, self.journal, candidate_id, code, limited=self.number > 0)

@@ -1,0 +1,87 @@
+"""Which generation starts when, how large it is, and when the search stops."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+
+from evoalloc_core.errors import BadInput
+from evoalloc_core.journal import Journal
+from evoalloc_core.search.checkpoint import Checkpoint
+from evoalloc_core.search.generation import Generation
+from evoalloc_core.search.search import Search
+from evoalloc_core.search.seeds import Seeds
+from evoalloc_core.threads import gather, spawn
+
+BARREN_LIMIT = 5
+RESERVATION = "reservation"
+"""The journal key under which a generation's size is fixed, so that it stands when limits are raised."""
+
+
+class Schedule:
+    """Runs up to `lag` + 1 generations at once. What each sees depends on no timing."""
+
+    def __init__(self, search: Search, journals: Callable[[int], Journal]) -> None:
+        self._search, self._journals = search, journals
+        self._sizes = {kept.generation: kept.size for kept in search.checkpoints}
+        self._flying: dict[int, Future[None]] = {}
+
+    def run(self, play: Callable[[Generation], None]) -> str:
+        """Have `play` take each generation through its stages. Returns why the search stopped."""
+        search = self._search
+        if search.latest.generation < 0:
+            play(Seeds(search, self._journals(0), 0, search.latest, len(search.problem.seeds)))
+        if search.latest.best_id is None:
+            failure = search.history.get("g0-0")
+            raise BadInput(
+                f"The seed has no score. Mend it or the evaluator.\n{failure and failure.feedback}"
+            )
+        number = search.latest.generation + 1
+        while not isinstance(upcoming := self._reserve(number), str):
+            if search.settings.lag:
+                self._flying[number] = spawn(partial(play, upcoming), search.meter.halted)
+            else:
+                play(upcoming)
+            number += 1
+        return upcoming
+
+    def _reserve(self, number: int) -> Generation | str:
+        """The next generation, or the reason that there is none.
+
+        It starts from the oldest checkpoint that the lag allows and that leaves it room. Where the units
+        reserved since then leave none, it waits for their refunds.
+        """
+        search, journal, reason = self._search, self._journals(number), ""
+        reserved = journal.get(RESERVATION)
+        for base in range(max(0, number - 1 - search.settings.lag), number):
+            seen = self._land(base)
+            if reserved is None:
+                left = (
+                    search.budget(seen).reserving(sum(self._sizes[g] for g in range(base + 1, number))).left()
+                )
+                if reason := self._stop_reason(seen, left):
+                    continue
+                reserved = {"seen": base, "size": min(search.settings.generation_size, *left.values())}
+                journal.put(RESERVATION, reserved)
+            if reserved["seen"] <= base:
+                self._sizes[number] = reserved["size"]
+                return Generation(search, journal, number, seen, reserved["size"])
+        return reason
+
+    def _land(self, generation: int) -> Checkpoint:
+        """Wait until this generation is committed."""
+        for number in [n for n in self._flying if n <= generation]:
+            if self._flying[number].exception():
+                gather(list(self._flying.values()))
+            del self._flying[number]
+        return self._search.checkpoint(generation)
+
+    def _stop_reason(self, seen: Checkpoint, left: dict[str, int]) -> str:
+        search, limits = self._search, self._search.settings
+        reasons = {
+            "target": limits.target is not None
+            and not search.plan.beats(limits.target, search.score(seen.best_id)),
+            **{name: room == 0 for name, room in left.items()},
+            "patience": limits.patience is not None and seen.stagnant >= limits.patience,
+            "no_usable_proposals": seen.barren >= BARREN_LIMIT,
+        }
+        return next((name for name, reached in reasons.items() if reached), search.meter.reached() or "")

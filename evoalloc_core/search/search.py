@@ -1,0 +1,94 @@
+"""A search in progress: its fixed parts, and what its generations have committed."""
+
+from dataclasses import dataclass, field
+
+from evoalloc_core.allocation.allocator import Allocator, Situation
+from evoalloc_core.allocation.cases import History
+from evoalloc_core.budget import Budget
+from evoalloc_core.evaluation.bench import Bench
+from evoalloc_core.evaluation.plan import Plan
+from evoalloc_core.meter import Meter
+from evoalloc_core.models.gateway import Gateway
+from evoalloc_core.models.request import Ask
+from evoalloc_core.mutation.mutator import Mutator, Program
+from evoalloc_core.problems.problem import Problem
+from evoalloc_core.prompts import Prompts
+from evoalloc_core.records import Case
+from evoalloc_core.search.checkpoint import Checkpoint
+from evoalloc_core.search.screen import Screen
+from evoalloc_core.settings.run import Settings
+from evoalloc_core.threads import Turns
+
+
+@dataclass(kw_only=True)
+class Search:
+    problem: Problem
+    settings: Settings
+    plan: Plan
+    meter: Meter
+    bench: Bench
+    gateway: Gateway
+    prompts: Prompts
+    mutator: Mutator
+    allocator: type[Allocator]
+    screen: Screen
+    history: History
+    codes: dict[str, str]
+    """The text of each program that has been evaluated, or may be."""
+    checkpoints: tuple[Checkpoint, ...]
+    """The latest `lag` + 1, oldest first: all that a generation can still be based on."""
+    screening: Turns = field(init=False)
+    consolidating: Turns = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.screening = Turns(self.latest.generation + 1, self.meter.halted)
+        self.consolidating = Turns(self.latest.generation + 1, self.meter.halted)
+
+    @property
+    def seed(self) -> int:
+        return self.settings.seed or 0
+
+    @property
+    def latest(self) -> Checkpoint:
+        return self.checkpoints[-1]
+
+    def checkpoint(self, generation: int) -> Checkpoint:
+        return next(kept for kept in self.checkpoints if kept.generation == generation)
+
+    def including(self, checkpoint: Checkpoint) -> tuple[Checkpoint, ...]:
+        """What `checkpoints` is to be once this one is committed."""
+        older = [kept for kept in self.checkpoints if kept.generation < checkpoint.generation]
+        return (*older, checkpoint)[-self.settings.lag - 1 :]
+
+    def budget(self, checkpoint: Checkpoint) -> Budget:
+        limits = self.settings
+        return Budget(checkpoint.ledger, limits.budget, limits.full_evals, limits.candidate_limit)
+
+    def score(self, candidate_id: str | None) -> float | None:
+        case = self.history.get(candidate_id)
+        return case.score if case else None
+
+    def cases(self, candidate_ids: tuple[str, ...]) -> list[Case]:
+        return [case for case in map(self.history.get, candidate_ids) if case]
+
+    def program(self, case: Case) -> Program:
+        return Program(
+            case.candidate_id, self.codes[case.candidate_id], case.score, case.metrics, case.feedback
+        )
+
+    def situation(self, generation: int, seen: Checkpoint, ask: Ask) -> Situation:
+        """What an allocator may know in `generation`, if the last one that it sees is `seen`."""
+        return Situation(
+            seed=self.seed,
+            generation=generation,
+            description=self.settings.description,
+            plan=self.plan,
+            settings=self.settings.allocator,
+            budget=self.budget(seen),
+            memory=seen.memory,
+            history=self.history.through(seen.generation),
+            best=self.history.get(seen.best_id),
+            model=self.settings.allocator_model,
+            ask=ask,
+            prompts=self.prompts,
+        )

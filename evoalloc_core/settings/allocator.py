@@ -1,0 +1,18 @@
+"""How evaluation is allocated."""
+
+from evoalloc_core.settings.base import Count, Section, Share
+
+
+class AllocatorSettings(Section):
+    name: str | None = None
+    """The allocator. Default: `evoalloc` with a model, `learned` without."""
+    model: str | None = None
+    """The model that allocates. Default: the first of `models`."""
+    exploration_rate: Share = 0.3
+    """The chance that a denied candidate is evaluated all the same."""
+    partial_share: Share = 8 / 30
+    """The share of the instances in a fixed partial evaluation."""
+    warmup_limit: Count | None = 15
+    """Warm-up ends after this many outcomes, even with no new best."""
+    contest_limit: Count | None = 40
+    """A challenger that is undecided after this many candidates lapses."""

@@ -1,0 +1,58 @@
+"""Reading the text files that users type, however their editor saved them."""
+
+import codecs
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from evoalloc_core.errors import BadInput
+
+MAX_BYTES = 2_000_000
+
+
+def read_text(path: Path) -> str:
+    """A file's text, without a byte order mark and with plain line ends."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    if len(data) > MAX_BYTES:
+        raise BadInput(f"{path} is over the limit of 2 MB. Move its data to a file of its own.")
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise BadInput(f"{path}, line {line}: this is not UTF-8. Save the file as UTF-8.") from None
+    if "\0" in text:
+        raise BadInput(f"{path} holds NUL bytes, so it is not text. Save the file as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a key that stands twice, where YAML would silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(None, None, f"`{key.value}` is set twice", key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """A YAML file's mapping. Nothing in it is executed."""
+    try:
+        values = yaml.load(read_text(path), _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise BadInput(f"{path}{line}: {error.problem}. Correct the YAML there.") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise BadInput(f"{path} is not YAML that can be read: {error}") from None
+    if values is not None and not isinstance(values, dict):
+        raise BadInput(f"{path} must hold `key: value` lines, such as `direction: maximize`.")
+    return values or {}

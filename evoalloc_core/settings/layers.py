@@ -1,0 +1,154 @@
+"""Settings come in layers: the problem's file, `--config`, the preset, then flags. Later ones win."""
+
+import difflib
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_core import ErrorDetails
+
+from evoalloc_core.errors import BadInput
+from evoalloc_core.settings.files import read_yaml
+from evoalloc_core.settings.run import DEFAULT_BUDGET, LIMITS, Settings
+
+PAPER = {
+    "generation_size": 1,
+    "lag": 0,
+    "allocator": {
+        "name": "evoalloc",
+        "exploration_rate": 0.3,
+        "partial_share": 8 / 30,
+        "warmup_limit": None,
+        "contest_limit": None,
+    },
+}
+_PATHS = ("evaluation.python",)
+"""Settings that may be a path, which is relative to the file that gives it."""
+
+
+@dataclass(frozen=True)
+class Layer:
+    source: str
+    """Named in errors."""
+    values: Mapping[str, Any]
+    """Keys may be dotted."""
+    folder: Path = Path()
+
+    @classmethod
+    def from_file(cls, path: Path) -> "Layer":
+        return cls(str(path), read_yaml(path), path.parent)
+
+    @classmethod
+    def from_assignment(cls, assignment: str) -> "Layer":
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals or not key:
+            raise BadInput(f"--set takes key=value, such as evaluation.timeout=30, not {assignment!r}.")
+        field = dict(known_settings()).get(key)
+        if field and field.annotation is str:
+            return cls("--set", {key: text})
+        try:
+            return cls("--set", {key: yaml.safe_load(text)})
+        except (yaml.YAMLError, ValueError):
+            return cls("--set", {key: text})
+
+
+def resolve(layers: Sequence[Layer], flags: Sequence[Layer] = ()) -> Settings:
+    """The settings of a new run, with its seed drawn and its default limit filled in."""
+    settings = combine([*layers, *flags])
+    if settings.preset:
+        settings = combine([*layers, Layer("the preset", PAPER), *flags])
+    chosen: dict[str, object] = {}
+    if settings.seed is None:
+        chosen["seed"] = secrets.randbelow(2**31)
+    if all(getattr(settings, limit) is None for limit in LIMITS):
+        chosen["budget"] = float(DEFAULT_BUDGET)
+    return count_as_preset(settings.model_copy(update=chosen))
+
+
+def count_as_preset(settings: Settings) -> Settings:
+    """Under the preset, a budget counts full evaluations."""
+    if settings.preset and settings.budget is not None:
+        return settings.model_copy(update={"budget": None, "full_evals": int(settings.budget)})
+    return settings
+
+
+def combine(layers: Sequence[Layer]) -> Settings:
+    """Validated after each layer, so that an error names the one at fault."""
+    values: dict[str, Any] = {}
+    settings = Settings()
+    for layer in layers:
+        for key, value in _leaves(layer.values):
+            _assign(values, *_spelled_out(key, value, layer.folder))
+        try:
+            settings = Settings.model_validate(values)
+        except ValidationError as error:
+            raise BadInput("\n".join(_explain(layer.source, e) for e in error.errors()[:5])) from None
+    return settings
+
+
+def known_settings(section: type[BaseModel] = Settings, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Every setting, by its dotted name."""
+    for name, field in section.model_fields.items():
+        kinds = (field.annotation, *get_args(field.annotation))
+        inner = next((k for k in kinds if isinstance(k, type) and issubclass(k, BaseModel)), None)
+        if not inner or field.description:
+            yield prefix + name, field
+        if inner:
+            yield from known_settings(inner, f"{prefix}{name}.")
+
+
+def _leaves(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Dotted names and values, so that a layer changes only the keys of a section that it names."""
+    for key, value in values.items():
+        field = Settings.model_fields.get(key)
+        if field and isinstance(field.default, BaseModel) and isinstance(value, Mapping | None):
+            yield from ((f"{key}.{inner}", leaf) for inner, leaf in (value or {}).items())
+        else:
+            yield str(key), value
+
+
+def _spelled_out(key: str, value: object, folder: Path) -> tuple[str, object]:
+    """The long form of a shorthand."""
+    if key == "allocator":
+        return "allocator.name", value
+    if key in ("model", "models"):
+        listed = value if isinstance(value, list | tuple) else [value] if value else []
+        return "models", [{"name": model} if isinstance(model, str) else model for model in listed]
+    if key in _PATHS and isinstance(value, str):
+        path = folder / Path(value).expanduser()
+        # Not resolved: a virtual environment's interpreter is a link, and works only under its own name.
+        return key, str(path.absolute()) if "/" in value or path.exists() else value
+    return key, value
+
+
+def _assign(values: dict[str, Any], key: str, value: object) -> None:
+    *sections, name = key.split(".")
+    for section in sections:
+        inner = values.get(section)
+        values[section] = dict(inner) if isinstance(inner, dict) else {}
+        values = values[section]
+    values[name] = value
+
+
+def _explain(source: str, error: ErrorDetails) -> str:
+    key = ".".join(part for part in error["loc"] if isinstance(part, str))
+    if error["type"] == "extra_forbidden":
+        names = [name for name, _ in known_settings()]
+        elsewhere = [name for name in names if name.endswith("." + key.rpartition(".")[2])]
+        close = difflib.get_close_matches(key, [*names, *Settings.model_fields], 1, 0.75) or elsewhere
+        hint = f"Did you mean `{close[0]}`?" if close else "docs/settings.md lists them all."
+        return f"{source}: `{key}` is not a setting. {hint}"
+    given = error["input"]
+    may_be_secret = "api_" in key
+    shown = (
+        f" (got {repr(given)[:60]})"
+        if isinstance(given, str | int | float | None) and not may_be_secret
+        else ""
+    )
+    cause = error["msg"].removeprefix("Value error, ")
+    return f"{source}: `{key}`: {cause[0].lower()}{cause[1:]}{shown}."

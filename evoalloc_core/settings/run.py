@@ -1,0 +1,81 @@
+"""All the settings of a run."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from evoalloc_core.settings.allocator import AllocatorSettings
+from evoalloc_core.settings.base import Count, Duration, Natural, Number, Positive, Section
+from evoalloc_core.settings.evaluation import EvaluationSettings
+from evoalloc_core.settings.models import ApiBase, ModelSettings, ProviderSettings
+from evoalloc_core.settings.search import SearchSettings
+
+LIMITS = (
+    "budget",
+    "full_evals",
+    "max_candidates",
+    "max_tokens",
+    "max_cost",
+    "max_time",
+    "target",
+    "patience",
+)
+DEFAULT_BUDGET = 100
+CANDIDATES_PER_UNIT = 20
+
+
+class Settings(Section):
+    description: Annotated[str, Field(max_length=100_000)] = ""
+    """What the program is for, in words for the models."""
+    direction: Literal["maximize", "minimize"] = "maximize"
+    """Which way is better."""
+    seed: Annotated[Natural, Field(lt=2**63)] | None = None
+    """Decides every random choice. Default: drawn, and stored."""
+    preset: Literal["paper"] | None = None
+    """`paper` pins the published method."""
+    generation_size: Annotated[Count, Field(le=256)] = 8
+    """Proposals in a generation."""
+    lag: Annotated[Natural, Field(le=16)] = 0
+    """How many generations may run ahead of the last committed one."""
+    workers: Annotated[Count, Field(le=1024)] | None = None
+    """Evaluations that run at once. Default: one for each processor."""
+
+    budget: Annotated[Number, Field(ge=1, le=1e9)] | None = None
+    """Limit on work, in full evaluations. 100 if no limit is given."""
+    full_evals: Count | None = None
+    """Limit on the number of full evaluations."""
+    max_candidates: Count | None = None
+    """Limit on proposals. Default: 20 times the budget."""
+    max_tokens: Count | None = None
+    """Limit on the tokens of all models together."""
+    max_cost: Positive | None = None
+    """Limit on what models cost, in US dollars."""
+    max_time: Duration | None = None
+    """Limit on running time."""
+    target: Number | None = None
+    """Stop at this score."""
+    patience: Count | None = None
+    """Stop after this many generations with no new best."""
+
+    models: tuple[ModelSettings, ...] = ()
+    """The models that propose. With none, the built-in mutator does."""
+    api_base: ApiBase | None = None
+    """Where every model without an `api_base` of its own is served."""
+    provider: ProviderSettings = ProviderSettings()
+    search: SearchSettings = SearchSettings()
+    allocator: AllocatorSettings = AllocatorSettings()
+    evaluation: EvaluationSettings = EvaluationSettings()
+
+    @property
+    def allocator_model(self) -> str | None:
+        return self.allocator.model or next((model.name for model in self.models), None)
+
+    @property
+    def allocator_name(self) -> str:
+        return self.allocator.name or ("evoalloc" if self.allocator_model else "learned")
+
+    @property
+    def candidate_limit(self) -> int:
+        return self.max_candidates or int(
+            CANDIDATES_PER_UNIT * (self.budget or self.full_evals or DEFAULT_BUDGET)
+        )

@@ -1,0 +1,45 @@
+"""Prefect's server as a child process that ends when its parent does, however that ends.
+
+Run as a script, with the descriptor of a listening socket as its argument.
+"""
+
+import os
+import sys
+import threading
+import time
+
+LINGER = 1.5
+"""Seconds to go on after the parent lets go: the server writes its records in batches, once a second."""
+GRACE = 5
+
+
+def serve(descriptor: int) -> None:
+    parent_gone = threading.Event()
+
+    def watch() -> None:
+        sys.stdin.buffer.read()
+        time.sleep(LINGER)
+        parent_gone.set()
+        time.sleep(GRACE)
+        os._exit(0)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+    import socket
+
+    import uvicorn
+    from prefect.server.api.server import create_app
+
+    server = uvicorn.Server(uvicorn.Config(create_app(final=True), log_level="error", lifespan="on"))
+
+    def stop() -> None:
+        parent_gone.wait()
+        server.should_exit = True
+
+    threading.Thread(target=stop, daemon=True).start()
+    server.run([socket.socket(fileno=descriptor)])
+    os._exit(0)  # tearing down thousands of modules would only keep the parent waiting
+
+
+if __name__ == "__main__":
+    serve(int(sys.argv[1]))

@@ -1,0 +1,11 @@
+"""Take each candidate's first decision, and the challenger's in shadow."""
+
+from tasks.session import session_of
+from tasks.stage import stage
+
+
+@stage
+def allocate(run_id: str, number: int, passed: list[str]) -> list[str]:
+    generation = session_of(run_id).enter(number, "allocate")
+    generation.allocate()
+    return [episode.brief.candidate_id for episode in generation.episodes]

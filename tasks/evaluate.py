@@ -1,0 +1,11 @@
+"""Run each episode to its end: partial evidence, continue or stop, exploration, full evaluation."""
+
+from tasks.session import session_of
+from tasks.stage import stage
+
+
+@stage
+def evaluate(run_id: str, number: int, opened: list[str]) -> list[str]:
+    generation = session_of(run_id).enter(number, "evaluate")
+    generation.evaluate()
+    return [case.candidate_id for case in generation.cases if case.outcome]

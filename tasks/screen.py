@@ -1,0 +1,11 @@
+"""Reject what has no usable edit, does not parse, changes frozen code or repeats a program."""
+
+from tasks.session import session_of
+from tasks.stage import stage
+
+
+@stage
+def screen(run_id: str, number: int, proposed: list[str]) -> list[str]:
+    generation = session_of(run_id).enter(number, "screen")
+    generation.screen()
+    return [candidate.candidate_id for candidate in generation.passed]

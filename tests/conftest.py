@@ -1,0 +1,48 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from storage.store import Store
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_folders(tmp_path_factory):
+    """No test sees the user's store, Prefect profile or server."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("PREFECT_API_")]:
+            patch.delenv(name)
+        patch.setenv("PREFECT_HOME", str(tmp_path_factory.mktemp("prefect")))
+        patch.setenv("EVOALLOC_STORE", str(tmp_path_factory.mktemp("default") / "store"))
+        yield
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path / "store")
+
+
+@pytest.fixture(scope="session")
+def prefect_url(_own_folders):
+    """One Prefect server for all tests that need only report to one."""
+    from flows.server import own_server
+
+    with own_server(temporary=True) as url:
+        yield url
+
+
+@pytest.fixture
+def cli(store, tmp_path):
+    """Runs the real command on the test's store. `server` is a Prefect API address."""
+
+    def call(*arguments, server=None, env=None, timeout=240):
+        environment = {**os.environ, "EVOALLOC_STORE": str(store.root), **(env or {})}
+        if server:
+            environment["PREFECT_API_URL"] = server
+        command = [sys.executable, "-m", "evoalloc", *map(str, arguments)]
+        return subprocess.run(
+            command, capture_output=True, text=True, env=environment, cwd=tmp_path, timeout=timeout
+        )
+
+    return call

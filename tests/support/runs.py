@@ -1,0 +1,85 @@
+"""Whole runs for tests: the real core and store, with the five stages called directly and not by Prefect."""
+
+from textwrap import dedent
+
+from evoalloc_core.problems.load import load, locate, settings_layers
+from evoalloc_core.settings.layers import Layer, resolve
+from storage.query import select
+from tasks.opening import start
+from tasks.session import session_of
+
+SEED = """\
+# EVOLVE-BLOCK-START
+def f(x):
+    return 0.5 * x + 1.0
+# EVOLVE-BLOCK-END
+"""
+INSTANCES = """\
+import runpy
+
+def instances():
+    return list(range(1, 13))
+
+def holdout():
+    return [0.5, 2.5, 20]
+
+def evaluate_instance(program_path, x):
+    return -abs(runpy.run_path(program_path)["f"](x) - (3 * x + 7))
+"""
+
+
+def write_problem(folder, seed=SEED, evaluator=INSTANCES, settings=None):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "initial.py").write_text(dedent(seed))
+    (folder / "evaluator.py").write_text(dedent(evaluator))
+    if settings is not None:
+        (folder / "evoalloc.yaml").write_text(dedent(settings))
+    return folder
+
+
+def play(run_id, number):
+    session = session_of(run_id)
+    generation = session.enter(number, "test")
+    generation.mutate()
+    generation.screen()
+    generation.allocate()
+    generation.evaluate()
+    generation.consolidate(evidence=session.writer.cases, commit=session.commit)
+
+
+def open_run(store, problem, run_id="r", **settings):
+    """Settings are as in a file: `allocator={"name": "full"}`, or `allocator="full"`."""
+    folder = locate(str(problem))
+    resolved = resolve(settings_layers(folder), [Layer("the test", {"seed": 1, "workers": 2} | settings)])
+    return start(store, run_id, load(folder), resolved)
+
+
+def run(store, problem, run_id="r", **settings):
+    """Run to the end, and give the run's row."""
+    with open_run(store, problem, run_id, **settings) as session:
+        session.run(play)
+    return rows(store, "from runs", run_id)[0]
+
+
+def rows(store, sql, run_id=None):
+    return select(store, sql, run_id).records()
+
+
+def search_of(store, run_id):
+    """All that a run did, apart from when and how fast."""
+    timed = "run_id, created_at, seconds"
+    leave_out = dict.fromkeys(["evaluations", "instance_results", "generations"], timed)
+    untimed = [
+        "candidates",
+        "episodes",
+        "decisions",
+        "counterfactuals",
+        "experiences",
+        "strategies",
+        "validations",
+    ]
+    leave_out |= dict.fromkeys(untimed, "run_id, created_at")
+    return {
+        table: rows(store, f"select * exclude ({columns}) from {table} order by all", run_id)
+        for table, columns in leave_out.items()
+    }
