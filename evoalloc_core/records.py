@@ -226,7 +226,7 @@ class Validation:
     challenger_id: str
     adopted: bool
     decided_by: str
-    """The first count that differed: `missed_bests`, `full_evals` or `partial_evals`; or `tie` or `lapsed`."""
+    """The first count that differed: `missed_bests`, `full_evals` or `partial_evals`; `tie`; `lapsed`."""
     incumbent_counts: tuple[int, ...]
     challenger_counts: tuple[int, ...]
     candidate_ids: tuple[str, ...]

@@ -1,0 +1,38 @@
+import pytest
+
+from evoalloc_core.errors import BadInput
+from evoalloc_core.settings.layers import Layer, resolve
+
+
+def test_later_layers_change_only_the_keys_that_they_name():
+    file = Layer("file", {"evaluation": {"timeout": "2m", "memory_mb": 99}, "allocator": "full"})
+    settings = resolve([file], [Layer.from_assignment("evaluation.memory_mb=1e3")])
+    assert (settings.evaluation.timeout, settings.evaluation.memory_mb) == (120, 1000)
+    assert settings.allocator_name == "full"
+
+
+def test_the_budget_is_100_only_if_no_limit_is_given():
+    assert (resolve([]).budget, resolve([]).candidate_limit) == (100, 2000)
+    assert resolve([Layer("f", {"max_time": "1h"})]).budget is None
+
+
+def test_a_seed_that_is_not_given_is_drawn():
+    assert len({resolve([]).seed for _ in range(3)}) > 1
+
+
+def test_the_preset_overrides_files_but_not_flags():
+    file = Layer("file", {"generation_size": 4, "lag": 2})
+    settings = resolve([file], [Layer("flags", {"preset": "paper", "budget": 75, "allocator": "full"})])
+    assert (settings.generation_size, settings.lag, settings.allocator_name) == (1, 0, "full")
+    assert (settings.budget, settings.full_evals) == (None, 75)
+
+
+def test_an_error_names_the_layer_at_fault():
+    with pytest.raises(BadInput, match=r"second: `direction`.*'maximize' or 'minimize'"):
+        resolve([Layer("first", {"budget": 5}), Layer("second", {"direction": "up"})])
+
+
+def test_a_key_given_as_a_setting_is_not_echoed():
+    with pytest.raises(BadInput) as refusal:
+        resolve([Layer("f", {"api_base": "https://me:hunter2@example.com"})])
+    assert "hunter2" not in str(refusal.value)
