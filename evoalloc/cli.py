@@ -13,5 +13,5 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for command in (run.run, inspect.runs, inspect.show, inspect.best, sql.sql, inspect.delete):
+for command in (run.run, run.resume, inspect.runs, inspect.show, inspect.best, sql.sql, inspect.delete):
     app.command()(command)

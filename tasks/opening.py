@@ -1,44 +1,61 @@
-"""Opening a session: on a new run, or on one that the store has."""
+"""Opening a session on a new run."""
 
 import os
 import re
 import secrets
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
 
 from evoalloc_core.evaluation.local import LocalRunner
 from evoalloc_core.evaluation.runner import Runner
+from evoalloc_core.problems import snapshot
 from evoalloc_core.problems.problem import Problem
 from evoalloc_core.search.assembly import assemble
 from evoalloc_core.settings.run import Settings
 from storage import files
 from storage.store import Store
+from tasks.inheritance import with_seeds_from
 from tasks.session import Session
-from tasks.state import DEFINITION, Definition, State
+from tasks.state import DEFINITION, SNAPSHOT, Definition, State
 
 
-def fresh_run_id(problem: str) -> str:
+def fresh_run_id(problem: str, *, when: datetime | None = None, tag: str | None = None) -> str:
     name = re.sub(r"[^A-Za-z0-9]+", "-", problem).strip("-")[:40] or "run"
-    return f"{name}-{datetime.now():%m%d-%H%M}-{secrets.token_hex(2)}"
+    return f"{name}-{when or datetime.now():%m%d-%H%M}-{tag or secrets.token_hex(2)}"
 
 
-def start(store: Store, run_id: str, problem: Problem, settings: Settings) -> Session:
-    """A new run. If anything is wrong with it, the store is left as it was."""
+def start(
+    store: Store, run_id: str, problem: Problem, settings: Settings, *, grant: str | None = None
+) -> Session:
+    """A new run. If anything is wrong with it, the store is left as it was.
+
+    `grant` names whoever gave the budget, so that `resume` does not give it to them again.
+    """
+    if settings.seed_from:
+        problem = with_seeds_from(store, settings.seed_from, problem)
     with ExitStack() as undo:
         writer = store.create(run_id)
         undo.callback(store.delete, run_id)
         undo.enter_context(writer)
-        runner = runner_for(problem, settings)
+        snapshot.take(problem.folder, writer.folder / SNAPSHOT, without=[store.root])
+        runner = runner_for(writer.folder, problem, settings)
         undo.callback(runner.close)
         definition = Definition(problem=problem, contract=runner.describe())
         search = assemble(problem, settings, runner, definition.contract)
         files.write_atomic(writer.folder / DEFINITION, definition.model_dump_json().encode())
-        session = Session(search, writer, State(settings=settings, started_at=datetime.now(UTC).isoformat()))
+        state = State(
+            settings=settings, started_at=datetime.now(UTC).isoformat(), grants=(grant,) if grant else ()
+        )
+        session = Session(search, writer, state)
         session.begin()
         undo.pop_all()
     return session
 
 
-def runner_for(problem: Problem, settings: Settings) -> Runner:
+def runner_for(run_folder: Path, problem: Problem, settings: Settings) -> Runner:
+    """Evaluates the run's snapshot of the problem."""
     processors = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return LocalRunner(problem, settings.evaluation, settings.workers or processors or 1)
+    kept = replace(problem, folder=run_folder / SNAPSHOT)
+    return LocalRunner(kept, settings.evaluation, settings.workers or processors or 1)

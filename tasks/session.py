@@ -36,6 +36,7 @@ class Session:
         self.listeners: list[Callable[[Sequence[Row]], None]] = []
         """Called with the rows of each commit."""
         self.stage = "starting"
+        self.opening_notices: Sequence[Notice] = ()
         self._generations: dict[int, Generation] = {}
         self._ended = False
         ledger = search.latest.ledger.after(self._unsettled_calls())
@@ -85,6 +86,7 @@ class Session:
 
     def begin(self, notices: Sequence[Notice] = ()) -> None:
         """Record the settings, and that the run is going."""
+        self.opening_notices = notices
         self._save(notices, self.state, [], "running")
 
     def commit(self, commit: Commit) -> None:

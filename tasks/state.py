@@ -36,5 +36,7 @@ class State(BaseModel):
     seconds: float = 0.0
     checkpoints: tuple[Checkpoint, ...] = (Checkpoint(),)
     closing: Closing = Closing()
+    grants: tuple[str, ...] = ()
+    """Who has given this run a budget."""
     warned: tuple[str, ...] = ()
     """The topics on which the user has been warned."""

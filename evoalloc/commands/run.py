@@ -1,10 +1,10 @@
-"""`evoalloc run`."""
+"""`evoalloc run` and `evoalloc resume`."""
 
 from typing import Annotated
 
 import typer
 
-from evoalloc.commands.common import JsonOption, StoreOption
+from evoalloc.commands.common import JsonOption, RunArgument, StoreOption
 from evoalloc.commands.flags import Flags, with_flags
 
 ProblemArgument = Annotated[
@@ -35,3 +35,18 @@ def run(
     from tasks.opening import fresh_run_id, start
 
     sitting.conduct(lambda: start(sitting.store, run_id or fresh_run_id(loaded.name), loaded, settings))
+
+
+@with_flags(without=("allocator", "preset", "seed", "seed_from", "lag"))
+def resume(run_id: RunArgument, flags: Flags, store: StoreOption = None, as_json: JsonOption = False) -> None:
+    """Continue a stopped or failed run. Limits are totals: raise one to extend a finished run."""
+    from evoalloc.sitting import Sitting
+    from storage.store import Store
+
+    sitting, changes = Sitting(Store.locate(store), as_json), [*flags.files(), *flags.layers()]
+    sitting.store.require(run_id)
+    sitting.console.print(f"Resuming {run_id}.")
+
+    from tasks import resuming
+
+    sitting.conduct(lambda: resuming.resume(sitting.store, run_id, changes))

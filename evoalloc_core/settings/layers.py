@@ -62,7 +62,9 @@ def resolve(layers: Sequence[Layer], flags: Sequence[Layer] = ()) -> Settings:
     settings = combine([*layers, *flags])
     if settings.preset:
         settings = combine([*layers, Layer("the preset", PAPER), *flags])
-    chosen: dict[str, object] = {}
+    # Named for good, so that a model given on a resume does not change the allocator.
+    allocator = settings.allocator.model_copy(update={"name": settings.allocator_name})
+    chosen: dict[str, object] = {"allocator": allocator}
     if settings.seed is None:
         chosen["seed"] = secrets.randbelow(2**31)
     if all(getattr(settings, limit) is None for limit in LIMITS):

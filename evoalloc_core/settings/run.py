@@ -33,6 +33,8 @@ class Settings(Section):
     """Decides every random choice. Default: drawn, and stored."""
     preset: Literal["paper"] | None = None
     """`paper` pins the published method."""
+    seed_from: str | None = None
+    """An earlier run, whose best programs are evaluated anew as further seeds."""
     generation_size: Annotated[Count, Field(le=256)] = 8
     """Proposals in a generation."""
     lag: Annotated[Natural, Field(le=16)] = 0

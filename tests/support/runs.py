@@ -62,7 +62,7 @@ def run(store, problem, run_id="r", **settings):
 
 
 def rows(store, sql, run_id=None):
-    return select(store, sql, run_id).records()
+    return select(store, sql, run_id=run_id).records()
 
 
 def search_of(store, run_id):

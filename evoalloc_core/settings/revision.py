@@ -1,0 +1,47 @@
+"""Changing the settings of a run that exists."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+from evoalloc_core.budget import Budget
+from evoalloc_core.errors import BadInput
+from evoalloc_core.settings.layers import Layer, combine, count_as_preset
+from evoalloc_core.settings.run import Settings
+
+FIXED = ("seed", "direction", "preset", "lag", "allocator.name", "evaluation.repeats", "evaluation.objective")
+"""What a run's scores and its stored state depend on."""
+
+
+def revise(stored: Settings, changes: Sequence[Layer], committed: Budget) -> Settings:
+    """`committed` is what the run has spent or reserved, which no limit may fall below."""
+    revised = count_as_preset(combine([Layer("the run's settings", stored.model_dump()), *changes]))
+    for name in FIXED:
+        before, after = (reduce(getattr, name.split("."), settings) for settings in (stored, revised))
+        if before != after:
+            raise BadInput(
+                f"`{name}` is {before} in this run, and cannot change. "
+                "Start a new run from its best programs with `evoalloc run PROBLEM --seed-from RUN`."
+            )
+    spent = committed.spent
+    for name, used in (
+        ("budget", spent.work),
+        ("full_evals", spent.full_evals),
+        ("max_candidates", spent.candidates),
+    ):
+        limit = getattr(revised, name)
+        if limit is not None and limit != getattr(stored, name) and limit < used - 1e-9:
+            raise BadInput(
+                f"The run has spent or reserved {used:g}. `{name}` is its total: give more than that."
+            )
+    # A model that is only named keeps its address, key and price.
+    known = {model.name: model for model in stored.models}
+    models = tuple(known.get(m.name, m) if m.model_fields_set == {"name"} else m for m in revised.models)
+    return revised.model_copy(update={"models": models})
+
+
+def extended(settings: Settings, further: float, committed: Budget) -> Settings:
+    """The settings with a further budget."""
+    if settings.preset:
+        base = settings.full_evals or committed.spent.full_evals
+        return settings.model_copy(update={"full_evals": base + int(further)})
+    return settings.model_copy(update={"budget": (settings.budget or committed.spent.work) + further})
