@@ -37,7 +37,7 @@ class Sitting:
         from evoalloc.progress import showing_progress
 
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "100")  # we tell the user ourselves
+        os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")  # we tell the user ourselves
         session = opener()
         try:
             with session, showing_progress(session, self.console):
