@@ -42,10 +42,14 @@ class Flags:
     def __init__(self, given: dict[str, Any]) -> None:
         self._given = {name: value for name, value in given.items() if value is not None}
 
+    @property
+    def config(self) -> Path | None:
+        return Path(self._given["config"]) if "config" in self._given else None
+
     def files(self) -> list["Layer"]:
         from evoalloc_core.settings.layers import Layer
 
-        return [Layer.from_file(Path(self._given["config"]))] if "config" in self._given else []
+        return [Layer.from_file(self.config)] if self.config else []
 
     def layers(self) -> list["Layer"]:
         from evoalloc_core.settings.layers import Layer

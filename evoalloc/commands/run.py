@@ -23,14 +23,14 @@ def run(
 ) -> None:
     """Evolve a program."""
     from evoalloc.sitting import Sitting
-    from evoalloc_core.problems.load import load, locate, settings_layers
-    from evoalloc_core.settings.layers import resolve
+    from evoalloc_core.problems.prepare import prepare
     from storage.store import Store
 
-    folder = locate(problem)
-    settings = resolve([*settings_layers(folder), *flags.files()], flags.layers())
-    sitting, loaded = Sitting(Store.locate(store), as_json), load(folder)
+    prepared = prepare(problem, config=flags.config, flags=flags.layers())
+    sitting, loaded, settings = Sitting(Store.locate(store), as_json), prepared.problem, prepared.settings
     sitting.announce(settings)
+    for note in prepared.notes:
+        sitting.console.print(note, markup=False)
 
     from tasks.opening import fresh_run_id, start
 

@@ -14,3 +14,5 @@ class Problem:
     seeds: tuple[str, ...]
     """The text of each seed program."""
     evaluator: str = "evaluator.py"
+    style: str = "native"
+    """Whose conventions the folder follows: ours, or a peer's such as `OpenEvolve`."""

@@ -2,8 +2,8 @@
 
 from textwrap import dedent
 
-from evoalloc_core.problems.load import load, locate, settings_layers
-from evoalloc_core.settings.layers import Layer, resolve
+from evoalloc_core.problems.prepare import prepare
+from evoalloc_core.settings.layers import Layer
 from storage.query import select
 from tasks.opening import start
 from tasks.session import session_of
@@ -49,9 +49,8 @@ def play(run_id, number):
 
 def open_run(store, problem, run_id="r", **settings):
     """Settings are as in a file: `allocator={"name": "full"}`, or `allocator="full"`."""
-    folder = locate(str(problem))
-    resolved = resolve(settings_layers(folder), [Layer("the test", {"seed": 1, "workers": 2} | settings)])
-    return start(store, run_id, load(folder), resolved)
+    prepared = prepare(str(problem), flags=[Layer("the test", {"seed": 1, "workers": 2} | settings)])
+    return start(store, run_id, prepared.problem, prepared.settings)
 
 
 def run(store, problem, run_id="r", **settings):
