@@ -27,7 +27,7 @@ class CaseSource(Protocol):
 
 @dataclass(frozen=True)
 class History:
-    """Every case of a run in memory, seeds too. `through` gives a view that later generations cannot change."""
+    """Every case of a run in memory, seeds too. `through` gives a view that hides later generations."""
 
     _cases: list[Case] = field(default_factory=list)
     _by_id: dict[str, Case] = field(default_factory=dict)

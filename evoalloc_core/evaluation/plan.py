@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import mean
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,8 @@ class Plan:
         return len(units) / self.size
 
     def score(self, scores: Sequence[float]) -> float:
-        return fmean(scores)
+        """The exact mean: a sum of floats overflows where a penalty is the largest float."""
+        return float(mean(scores))
 
     def fixed_look(self, share: float) -> tuple[int, ...]:
         """One repeat of the first instances, never all of the evaluation."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean
+from statistics import mean
 from typing import Any, Literal
 
 from evoalloc_core.evaluation.plan import Plan
@@ -124,6 +124,6 @@ def _merged(results: Sequence[Result]) -> dict[str, Any]:
         for name, value in result.metrics.items():
             values.setdefault(name, []).append(value)
     return {
-        name: fmean(seen) if len(seen) > 1 and all(type(v) in (int, float) for v in seen) else seen[-1]
+        name: mean(seen) if len(seen) > 1 and all(type(v) in (int, float) for v in seen) else seen[-1]
         for name, seen in values.items()
     }

@@ -34,7 +34,8 @@ def admit(members: Sequence[Case], size: int, sign: int) -> list[Case]:
 
 def choose_parent(members: Sequence[Case], history: History, sign: int, rng: random.Random) -> Case:
     """Weighted by score, and by how little each was tried."""
-    merits = [merit(case, sign) for case in members]
+    # Only ratios matter below. Scaled down, even the largest floats cannot overflow.
+    merits = [merit(case, sign) / 32 for case in members]
     middle = median(merits)
     spread = median(abs(value - middle) for value in merits) or (max(merits) - min(merits)) or 1.0
     weights = [

@@ -10,7 +10,6 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from evoalloc_core.allocation.allocator import Situation
 from evoalloc_core.allocation.experience import Operation
-from evoalloc_core.meter import LimitReached
 from evoalloc_core.models.request import Request
 from evoalloc_core.records import Selectivity
 
@@ -64,17 +63,14 @@ class NoAnswer(Exception):
 
 
 def consult(situation: Situation, request: Request, shape: type[Shape]) -> Shape:
-    """Ask, and once more with the reason if the reply is unusable."""
+    """Ask, and once more with the reason if the reply is unusable. Raises `NoAnswer` or `LimitReached`."""
     request, fault = replace(request, schema=shape), ""
     for attempt in (0, 1):
         note = "\n\n" + situation.prompts.render("allocate_retry", fault=fault) if fault else ""
         shorter = tuple(text + note for text in request.shorter)
-        try:
-            reply = situation.ask(
-                replace(request, key=f"{request.key}/{attempt}", user=request.user + note, shorter=shorter)
-            )
-        except LimitReached as limit:
-            raise NoAnswer(f"{limit} was reached") from None
+        reply = situation.ask(
+            replace(request, key=f"{request.key}/{attempt}", user=request.user + note, shorter=shorter)
+        )
         fault = f"the reply was {reply.trouble}" if reply.trouble else "it held no JSON object"
         for found in _objects(reply.text):
             try:

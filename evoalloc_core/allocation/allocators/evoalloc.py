@@ -9,6 +9,7 @@ from evoalloc_core.allocation.cases import CaseSource
 from evoalloc_core.allocation.experience import MAX_LIVE, MAX_STALE, Operation
 from evoalloc_core.allocation.memory import Memory
 from evoalloc_core.evaluation.trial import Evidence
+from evoalloc_core.meter import LimitReached
 from evoalloc_core.models.request import Request
 from evoalloc_core.prompts import clip
 from evoalloc_core.records import Strategy
@@ -39,6 +40,8 @@ class EvoAlloc(SelfEvolving):
         )
         try:
             choice = replies.consult(situation, request, shape)
+        except LimitReached as limit:  # no fault of the model's, so no fallback
+            return Verdict.grant(evidence, f"The allocator could not be asked: {limit} was reached.")
         except replies.NoAnswer as fault:
             action = Verdict.grant(evidence, "").action
             return Verdict(action, f"Fallback: the allocator gave no usable answer ({fault}).", fallback=True)
@@ -70,7 +73,7 @@ class EvoAlloc(SelfEvolving):
         )
         try:
             return replies.consult(self.situation, request, replies.ExperienceUpdate).operations
-        except replies.NoAnswer:
+        except (replies.NoAnswer, LimitReached):
             return ()
 
     def reflect(self, memory: Memory, cases: CaseSource) -> Draft | None:
@@ -86,7 +89,7 @@ class EvoAlloc(SelfEvolving):
         )
         try:
             update = replies.consult(self.situation, request, replies.StrategyUpdate)
-        except replies.NoAnswer:
+        except (replies.NoAnswer, LimitReached):
             return None
         return Draft(update.selectivity, clip(update.text, TEXT_LIMIT), clip(update.rationale, TEXT_LIMIT))
 

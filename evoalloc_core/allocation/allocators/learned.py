@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from statistics import NormalDist, fmean, stdev
+from statistics import NormalDist, mean, stdev
 
 from evoalloc_core.allocation.allocator import Brief, Draft, SelfEvolving, Verdict
 from evoalloc_core.allocation.cases import CaseSource
@@ -31,7 +31,7 @@ class Learned(SelfEvolving):
                 for u, s in zip(evidence.units, evidence.scores, strict=True)
             ]
             error = stdev(gaps) / math.sqrt(seen) * math.sqrt(1 - seen / plan.size)
-            chance = NormalDist().cdf(fmean(gaps) / error) if error else float(gaps[0] > 0)
+            chance = NormalDist().cdf(mean(gaps) / error) if error else float(gaps[0] > 0)
             if chance < BARS[strategy.selectivity]:
                 return Verdict.deny(evidence, f"After {seen} instances, its chance to win is {chance:.0%}.")
         order = derive(situation.seed, situation.generation, brief.slot, "race").sample(
