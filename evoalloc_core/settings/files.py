@@ -44,10 +44,27 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+def _decimal(loader: yaml.SafeLoader, node: yaml.ScalarNode) -> object:
+    """YAML 1.1 reads 030 as 24, and 1:30 as 90. The first is 30 here, and the second stays text."""
+    if ":" in node.value:
+        return node.value
+    if node.tag.endswith("float"):
+        return loader.construct_yaml_float(node)
+    return int(node.value) if node.value.lstrip("+-").isdigit() else loader.construct_yaml_int(node)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _decimal)
+_Loader.add_constructor("tag:yaml.org,2002:float", _decimal)
+
+
+def parse_yaml(text: str) -> Any:
+    return yaml.load(text, _Loader)
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
     """A YAML file's mapping. Nothing in it is executed."""
     try:
-        values = yaml.load(read_text(path), _Loader)
+        values = parse_yaml(read_text(path))
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise BadInput(f"{path}{line}: {error.problem}. Correct the YAML there.") from None

@@ -13,7 +13,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from evoalloc_core.errors import BadInput
-from evoalloc_core.settings.files import read_yaml
+from evoalloc_core.settings.files import parse_yaml, read_yaml
 from evoalloc_core.settings.run import DEFAULT_BUDGET, LIMITS, Settings
 
 PAPER = {
@@ -52,7 +52,7 @@ class Layer:
         if field and field.annotation is str:
             return cls("--set", {key: text})
         try:
-            return cls("--set", {key: yaml.safe_load(text)})
+            return cls("--set", {key: parse_yaml(text)})
         except (yaml.YAMLError, ValueError):
             return cls("--set", {key: text})
 
@@ -142,8 +142,8 @@ def _explain(source: str, error: ErrorDetails) -> str:
     if error["type"] == "extra_forbidden":
         names = [name for name, _ in known_settings()]
         elsewhere = [name for name in names if name.endswith("." + key.rpartition(".")[2])]
-        close = difflib.get_close_matches(key, [*names, *Settings.model_fields], 1, 0.75) or elsewhere
-        hint = f"Did you mean `{close[0]}`?" if close else "docs/settings.md lists them all."
+        close = elsewhere or difflib.get_close_matches(key, [*names, *Settings.model_fields], 1, 0.75)
+        hint = f"Did you mean `{'` or `'.join(sorted(close))}`?" if close else "docs/settings.md lists them all."
         return f"{source}: `{key}` is not a setting. {hint}"
     given = error["input"]
     may_be_secret = "api_" in key

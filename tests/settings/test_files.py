@@ -1,0 +1,54 @@
+import pytest
+
+from evoalloc_core.errors import BadInput
+from evoalloc_core.settings.layers import Layer, resolve
+
+CLEAN = "description: café →\nseed: 1\nmax_tokens: 1000000\nevaluation:\n  timeout: 30\n"
+
+
+def read(tmp_path, data):
+    path = tmp_path / "evoalloc.yaml"
+    path.write_bytes(data if isinstance(data, bytes) else data.encode())
+    return resolve([Layer.from_file(path)])
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("1000000", "1e6"),
+        CLEAN.replace("1000000", "1_000_000"),
+        CLEAN.replace("30", "30s"),
+        CLEAN.replace("30", "0.5 min"),
+        CLEAN.replace("30", "030"),
+        CLEAN.replace("30", '"30"'),
+        CLEAN.replace("evaluation:\n  ", "evaluation."),
+    ],
+)
+def test_a_file_reads_the_same_however_it_was_saved(tmp_path, saved):
+    assert read(tmp_path, saved) == read(tmp_path, CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("saved", "said"),
+    [
+        (CLEAN.replace("timeout", "timout"), "Did you mean `evaluation.timeout`"),
+        (CLEAN + "timeout: 3\n", "Did you mean `evaluation.timeout`"),
+        (CLEAN + "seed: 2\n", "line 6: `seed` is set twice"),
+        (CLEAN.replace("30", "1:30"), "`evaluation.timeout`"),
+        (CLEAN.replace("30", "yes"), "`evaluation.timeout`: expected a number"),
+        (CLEAN.replace("1000000", "1,000"), "`max_tokens`"),
+        (CLEAN.replace("→", "").encode("latin-1"), "line 1: this is not UTF-8"),
+        (CLEAN.replace("  timeout", "\ttimeout"), "line 5"),
+        ("- a list\n", "`key: value`"),
+        ("#" * 2_000_001, "limit of 2 MB"),
+    ],
+    ids=lambda value: str(value)[-24:],
+)
+def test_what_cannot_be_read_is_named(tmp_path, saved, said):
+    with pytest.raises(BadInput) as refusal:
+        read(tmp_path, saved)
+    assert "evoalloc.yaml" in str(refusal.value)
+    assert said in str(refusal.value)
