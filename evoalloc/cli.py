@@ -2,7 +2,7 @@
 
 import typer
 
-from evoalloc.commands import inspect, run, sql
+from evoalloc.commands import check, init, inspect, run, sql, ui
 
 app = typer.Typer(
     name="evoalloc",
@@ -13,5 +13,16 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for command in (run.run, run.resume, inspect.runs, inspect.show, inspect.best, sql.sql, inspect.delete):
+for command in (
+    init.init,
+    check.check,
+    run.run,
+    run.resume,
+    inspect.runs,
+    inspect.show,
+    inspect.best,
+    sql.sql,
+    inspect.delete,
+    ui.ui,
+):
     app.command()(command)

@@ -2,11 +2,18 @@
 
 from prefect import flow
 
+from flows.artifacts import publishing
 from flows.generation import generation
-from tasks.session import session_of
+from tasks.session import Session, session_of
 
 
 @flow(flow_run_name="{run_id}", persist_result=False)
 def evolve(run_id: str) -> None:
-    """Evolve a program."""
-    session_of(run_id).run(generation)
+    """Evolve a program. This run was started outside Prefect; `evoalloc resume` continues it."""
+    conduct(session_of(run_id))
+
+
+def conduct(session: Session) -> None:
+    """Inside a flow: take an open run to its end."""
+    with publishing(session):
+        session.run(generation)

@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -15,8 +15,10 @@ from filelock import FileLock
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
 from evoalloc_core.errors import BadInput, EvoAllocError
+from flows.lease import lease_file, leased
 
 START_SECONDS = 180
+STOP_SECONDS = 10
 _TUNING = {
     # Batches cut the server's processor time to about a third.
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "100",
@@ -30,13 +32,36 @@ _TUNING = {
 
 @contextmanager
 def connected() -> Iterator[None]:
-    """Flows inside report to the server that is configured, or else to a temporary one."""
-    if url := get_current_settings().api.url:
+    """Flows inside report to the configured server, else to `evoalloc ui`, else to a temporary one."""
+    if url := configured_url():
         _require(url)
         yield
     else:
-        with own_server(temporary=True) as url, using(url):
+        with _borrowed_or(own_server(temporary=True)) as url, using(url):
             yield
+
+
+def configured_url() -> str | None:
+    return get_current_settings().api.url
+
+
+def loopback_url(port: int) -> str:
+    return f"http://127.0.0.1:{port}/api"
+
+
+def ui_server(port: int) -> AbstractContextManager[str]:
+    """A server with a UI. It may be that of an earlier `evoalloc ui`, which a run has kept up."""
+    return _borrowed_or(own_server(temporary=False, port=port))
+
+
+@contextmanager
+def _borrowed_or(own: AbstractContextManager[str]) -> Iterator[str]:
+    with leased() as url:
+        if url and is_up(url):
+            yield url
+            return
+    with own as url:
+        yield url
 
 
 @contextmanager
@@ -57,16 +82,17 @@ def own_server(*, temporary: bool, port: int = 0) -> Iterator[str]:
     home = get_current_settings().home
     home.mkdir(parents=True, exist_ok=True)
     with _listening(port) as listener, tempfile.TemporaryFile() as log:
-        origin = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        url = loopback_url(listener.getsockname()[1])
+        origin, lease = url.removesuffix("/api"), [] if temporary else [lease_file()]
         mode = {"PREFECT__SERVER_EPHEMERAL": "1", "PREFECT_UI_ENABLED": "0"} if temporary else {}
         # By default any web page could drive a server on loopback.
         local = {"PREFECT_SERVER_CORS_ALLOWED_ORIGINS": origin, "PREFECT_SERVER_UI_API_URL": "/api"}
-        environment = {**_TUNING, **local, **os.environ, **mode, "PREFECT_API_URL": f"{origin}/api"}
+        environment = {**_TUNING, **local, **os.environ, **mode, "PREFECT_API_URL": url}
         script = Path(__file__).with_name("server_process.py")
         starting = FileLock(home / "evoalloc-start.lock")  # two servers must not create one database
         starting.acquire()
         process = subprocess.Popen(
-            [sys.executable, "-P", script, str(listener.fileno())],
+            [sys.executable, "-P", script, str(listener.fileno()), *lease],
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
@@ -77,7 +103,7 @@ def own_server(*, temporary: bool, port: int = 0) -> Iterator[str]:
         listener.close()
         try:
             try:
-                if not _comes_up(f"{origin}/api", process):
+                if not _comes_up(url, process):
                     log.seek(0)
                     said = log.read().decode(errors="replace").strip().rpartition("\n")[2]
                     raise EvoAllocError(
@@ -86,9 +112,12 @@ def own_server(*, temporary: bool, port: int = 0) -> Iterator[str]:
                     )
             finally:
                 starting.release()
-            yield f"{origin}/api"
+            if not temporary:
+                lease_file().write_text(url)
+            yield url
         finally:
-            process.communicate()
+            with suppress(subprocess.TimeoutExpired):  # it ends by itself, after the last run that borrows it
+                process.communicate(timeout=STOP_SECONDS)
 
 
 def _listening(port: int) -> socket.socket:

@@ -1,8 +1,10 @@
 """Prefect's server as a child process that ends when its parent does, however that ends.
 
-Run as a script, with the descriptor of a listening socket as its argument.
+Run as a script, with the descriptor of a listening socket as its argument. A second argument names a lease
+file, and the server then also waits for those who hold a lease.
 """
 
+import fcntl
 import os
 import sys
 import threading
@@ -13,11 +15,15 @@ LINGER = 1.5
 GRACE = 5
 
 
-def serve(descriptor: int) -> None:
+def serve(descriptor: int, lease: str | None = None) -> None:
     parent_gone = threading.Event()
 
     def watch() -> None:
         sys.stdin.buffer.read()
+        if lease:
+            held = os.open(lease, os.O_WRONLY | os.O_CREAT)
+            fcntl.flock(held, fcntl.LOCK_EX)
+            os.ftruncate(held, 0)
         time.sleep(LINGER)
         parent_gone.set()
         time.sleep(GRACE)
@@ -42,4 +48,4 @@ def serve(descriptor: int) -> None:
 
 
 if __name__ == "__main__":
-    serve(int(sys.argv[1]))
+    serve(int(sys.argv[1]), *sys.argv[2:])

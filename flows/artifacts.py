@@ -1,0 +1,92 @@
+"""Keeping a flow run's artifacts current, from a thread that the search never waits for."""
+
+import json
+import re
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from uuid import UUID
+
+from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
+from prefect.context import FlowRunContext
+from prefect.logging import get_run_logger
+
+from evoalloc_core.records import Row
+from flows.pages import Page, Pages
+from tasks.session import Session
+
+PAUSE = 5
+"""The least seconds between two updates."""
+LAST_WAIT = 20
+
+
+@contextmanager
+def publishing(session: Session) -> Iterator[None]:
+    """Inside a flow: its artifacts follow the run's commits, and are final on leaving."""
+    publisher = _Publisher(session)
+    session.listeners.append(publisher.note)
+    publisher.start()
+    try:
+        yield
+    finally:
+        publisher.finish()
+
+
+class _Publisher(threading.Thread):
+    def __init__(self, session: Session) -> None:
+        super().__init__(name="artifacts", daemon=True)
+        context = FlowRunContext.get()
+        assert context and context.flow_run
+        self._client, self._flow_run_id, self._log = context.client, context.flow_run.id, get_run_logger()
+        self._prefix = re.sub("[^a-z0-9]", "-", session.run_id.lower())
+        self._pages, self._mutex = Pages(session), threading.Lock()
+        self._stale, self._ended = threading.Event(), threading.Event()
+        self._shown: dict[str, tuple[UUID, Page]] = {}
+        self._warned = False
+
+    def note(self, rows: Sequence[Row]) -> None:
+        with self._mutex:
+            self._pages.note(rows)
+        self._stale.set()
+
+    def finish(self) -> None:
+        self._ended.set()
+        self._stale.set()
+        self.join(LAST_WAIT)
+
+    def run(self) -> None:
+        while not self._ended.is_set():
+            self._stale.clear()
+            self._publish()
+            if not self._ended.wait(PAUSE):
+                self._stale.wait()
+        self._publish()
+
+    def _publish(self) -> None:
+        try:
+            with self._mutex:
+                pages = self._pages.render()
+            for page in pages:
+                self._show(page)
+        except Exception as error:  # noqa: BLE001 - whatever it is, the run is worth more than its display
+            if not self._warned:
+                self._log.warning("The artifacts may be out of date: %r", error)
+            self._warned = True
+
+    def _show(self, page: Page) -> None:
+        """Each page is one artifact, changed in place: a version for each update would bury the others."""
+        data = page.content if isinstance(page.content, str) else json.dumps(page.content)
+        if page.topic in self._shown:
+            artifact_id, shown = self._shown[page.topic]
+            if page != shown:
+                self._client.update_artifact(artifact_id, ArtifactUpdate(data=data))
+        else:
+            artifact = ArtifactCreate(
+                key=f"{self._prefix}-{page.topic}",
+                type="markdown" if isinstance(page.content, str) else "table",
+                description=page.description,
+                data=data,
+                flow_run_id=self._flow_run_id,
+            )
+            artifact_id = self._client.create_artifact(artifact).id
+        self._shown[page.topic] = artifact_id, page

@@ -1,0 +1,115 @@
+"""The flows that a form, a schedule or Retry starts. Each opens its run itself."""
+
+from collections.abc import Callable
+from datetime import UTC
+from typing import Any
+
+from prefect import flow
+from prefect.client.orchestration import get_client
+from prefect.logging import get_run_logger
+from prefect.runtime import flow_run
+from prefect.states import Completed, Failed, State
+
+from evoalloc_core.errors import BadInput, EvoAllocError
+from evoalloc_core.problems.load import load, locate, settings_layers
+from evoalloc_core.settings.layers import resolve
+from flows import form
+from flows.evolve import conduct
+from flows.form import Form
+from flows.text import visible
+from storage.store import RunBusy
+from tasks import opening, resuming
+from tasks.session import Session
+from tasks.state import Definition
+
+
+@flow(persist_result=False, validate_parameters=False)
+def evolve(
+    problem: form.Problem = "scheduling",
+    model: form.Model = "",
+    allocator: form.Allocator = "",
+    budget: form.Budget = None,
+    seed: form.Seed = None,
+    run_id: form.RunName = "",
+    api_base: form.ApiBase = "",
+    secret: form.SecretName = "",
+    full_evals: form.FullEvals = None,
+    max_candidates: form.MaxCandidates = None,
+    max_tokens: form.MaxTokens = None,
+    max_cost: form.MaxCost = None,
+    max_time: form.MaxTime = "",
+    target: form.Target = None,
+    patience: form.Patience = None,
+    settings: form.Assignments = "",
+    store: form.StorePath = "",
+) -> State[Any]:
+    """Evolve a program, or give a named run a further budget. Retry resumes the run."""
+    return _sit(_start_or_extend, Form(locals()))
+
+
+@flow(persist_result=False, validate_parameters=False)
+def resume(
+    run_id: form.ExistingRun = "",
+    budget: form.TotalBudget = None,
+    model: form.NewModel = "",
+    api_base: form.ApiBase = "",
+    secret: form.SecretName = "",
+    full_evals: form.FullEvals = None,
+    max_candidates: form.MaxCandidates = None,
+    max_tokens: form.MaxTokens = None,
+    max_cost: form.MaxCost = None,
+    max_time: form.MaxTime = "",
+    target: form.Target = None,
+    patience: form.Patience = None,
+    settings: form.Assignments = "",
+    store: form.StorePath = "",
+) -> State[Any]:
+    """Continue a stopped or failed run. Limits are totals: raise one to extend a finished run."""
+    return _sit(_continue, Form(locals()))
+
+
+def _sit(opener: Callable[[Form], Session], filled: Form) -> State[Any]:
+    try:
+        with opener(filled) as session:
+            for notice in session.opening_notices:
+                get_run_logger().warning("%s", visible(notice.text))
+            conduct(session)
+    except RunBusy as busy:
+        return Completed(name="Skipped", message=str(busy))
+    except EvoAllocError as error:
+        return Failed(message=visible(str(error)), data=error)
+    latest = session.state.checkpoints[-1]
+    best = session.search.score(latest.best_id)
+    return Completed(message=f"Best score {best:.6g}, after {latest.ledger.work:.1f} units of work.")
+
+
+def _start_or_extend(filled: Form) -> Session:
+    store, folder, layers = filled.store(), locate(filled.text("problem")), filled.layers()
+    settings = resolve(settings_layers(folder), layers)
+    # Retry keeps the flow run's id and time, so it finds the same run and is granted nothing twice.
+    giver, when = str(flow_run.id), flow_run.scheduled_start_time.astimezone(UTC)
+    run_id = filled.text("run_id") or opening.fresh_run_id(folder.name, when=when, tag=giver[-6:])
+    exists = store.exists(run_id)
+    _name_flow_run(run_id)
+    if not exists:
+        return opening.start(store, run_id, load(folder), settings, grant=giver)
+    if (theirs := Definition.load(store.run_folder(run_id)).problem.name) != folder.name:
+        raise BadInput(f"Run {run_id} evolves {theirs}, not {folder.name}. Give another run_id.")
+    further = settings.full_evals if settings.preset else settings.budget
+    granted = {"budget", "full_evals"} if settings.preset else {"budget"}
+    changes = [layer for layer in layers if granted.isdisjoint(layer.values)]
+    return resuming.resume(store, run_id, changes, grant=resuming.Grant(giver, further) if further else None)
+
+
+def _continue(filled: Form) -> Session:
+    store, run_id = filled.store(), filled.text("run_id")
+    if not run_id:
+        raise BadInput("Give the run_id of the run to continue. `evoalloc runs` lists them.")
+    store.require(run_id)
+    _name_flow_run(run_id)
+    return resuming.resume(store, run_id, filled.layers())
+
+
+def _name_flow_run(run_id: str) -> None:
+    with get_client(sync_client=True) as client:
+        client.set_flow_run_name(flow_run.id, run_id)

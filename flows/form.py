@@ -1,0 +1,102 @@
+"""The fields of the deployments' forms, and the settings that they stand for."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from prefect.blocks.system import Secret
+from pydantic import Field, WithJsonSchema
+
+from evoalloc_core.errors import BadInput
+from evoalloc_core.settings.layers import Layer
+from storage.store import Store
+
+KEY_VARIABLE = "EVOALLOC_API_KEY"
+
+# Prefect draws a union with None as a pair of tabs. These are plain boxes that may stay empty.
+Number = Annotated[float | None, WithJsonSchema({"type": "number"})]
+Integer = Annotated[int | None, WithJsonSchema({"type": "integer"})]
+
+Problem = Annotated[str, Field(description="A built-in problem, or the path of a problem folder.")]
+Model = Annotated[str, Field(description="A LiteLLM name, such as openai/gpt-5-mini. Blank: no model.")]
+Allocator = Annotated[
+    str, Field(description="Who decides on evaluation. Blank: evoalloc with a model, else learned.")
+]
+Budget = Annotated[Number, Field(description="Work, in full evaluations. 100 if no limit is given.")]
+Seed = Annotated[Integer, Field(description="Decides every random choice. Blank: a new one for each run.")]
+RunName = Annotated[
+    str,
+    Field(description="Blank: a fresh run each time. A run that exists gets the budget as a further one."),
+]
+ExistingRun = Annotated[str, Field(description="The run to continue, as `evoalloc runs` lists it.")]
+NewModel = Annotated[str, Field(description="Another LiteLLM model to go on with. Blank: the run's own.")]
+TotalBudget = Annotated[Number, Field(description="A new total of work, in full evaluations.")]
+ApiBase = Annotated[str, Field(description="Where the model is served. Blank: the provider's own address.")]
+FullEvals = Annotated[Integer, Field(description="Limit on the run's full evaluations.")]
+MaxCandidates = Annotated[Integer, Field(description="Limit on the run's proposals.")]
+MaxTokens = Annotated[Integer, Field(description="Limit on the run's tokens, over all models.")]
+MaxCost = Annotated[Number, Field(description="Limit on what the run's models cost, in US dollars.")]
+MaxTime = Annotated[str, Field(description="Limit on the run's time, such as 90s, 30m or 2h.")]
+Target = Annotated[Number, Field(description="Stop at this score.")]
+Patience = Annotated[Integer, Field(description="Stop after this many generations with no new best.")]
+Assignments = Annotated[
+    str, Field(description="Any settings, one key=value a line, such as evaluation.timeout=30.")
+]
+StorePath = Annotated[
+    str, Field(description="Where runs are kept. Blank: the store of `evoalloc ui`, or the worker's.")
+]
+SecretName = Annotated[
+    str, Field(description="The name of a Secret block that holds the model's key. Never type a key here.")
+]
+
+_NOT_SETTINGS = ("problem", "run_id", "settings", "store", "secret")
+
+
+class Form:
+    """A filled form. Its values are checked as settings are, so that errors read the same everywhere."""
+
+    def __init__(self, fields: Mapping[str, object]) -> None:
+        texts = {name: str(value).strip() for name, value in fields.items() if value is not None}
+        self._given = {name: text for name, text in texts.items() if text}
+
+    def text(self, name: str) -> str:
+        return self._given.get(name, "")
+
+    def store(self) -> Store:
+        return Store.locate(Path(self._given["store"]) if "store" in self._given else None)
+
+    def layers(self) -> list[Layer]:
+        """The settings. A Secret's keys go to the environment, and only their names into the settings."""
+        values: dict[str, Any] = {k: v for k, v in self._given.items() if k not in _NOT_SETTINGS}
+        keys = _keys_in(self._given["secret"]) if "secret" in self._given else {}
+        os.environ.update(keys)
+        if KEY_VARIABLE in keys and "model" in values:
+            values["model"] = {"name": values["model"], "api_key_env": KEY_VARIABLE}
+        return [
+            *(Layer("The form", {name: value}) for name, value in values.items()),
+            *(_assignment(line) for line in self.text("settings").splitlines() if line.strip()),
+        ]
+
+
+def _assignment(line: str) -> Layer:
+    try:
+        return replace(Layer.from_assignment(line), source="The field `settings`")
+    except BadInput:
+        raise BadInput("The field `settings` takes one key=value a line, such as workers=2.") from None
+
+
+def _keys_in(block: str) -> dict[str, str]:
+    """Environment variables, from a block that holds one key or a JSON object of them."""
+    try:
+        value = Secret.load(block, _sync=True).get()  # type: ignore[call-arg, union-attr]
+    except ValueError:
+        # The name is not repeated: it may be a key, typed by mistake.
+        raise BadInput(
+            "The field `secret` names no Secret block. Create one under Blocks, and give its name."
+        ) from None
+    keys = value if isinstance(value, dict) else {KEY_VARIABLE: value}
+    if not all(name.isidentifier() and isinstance(key, str) for name, key in keys.items()):
+        raise BadInput(f'The Secret {block} must hold a key, or JSON such as {{"OPENAI_API_KEY": "..."}}.')
+    return keys

@@ -1,0 +1,27 @@
+"""Prefect logs a traceback for every exception. Our own errors say all that a user needs."""
+
+import logging
+import sys
+from types import TracebackType
+
+from evoalloc_core.errors import EvoAllocError
+from flows.text import visible
+
+
+def drop_our_tracebacks() -> None:
+    """For a process that is a flow run and nothing else."""
+    for name in ("prefect.engine", "prefect.flow_runs", "prefect.task_runs"):
+        logging.getLogger(name).addFilter(_is_news)
+    sys.excepthook = _last_words
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """The message is in the state of each run that the error ends, and Prefect logs those."""
+    return not (record.exc_info and isinstance(record.exc_info[1], EvoAllocError))
+
+
+def _last_words(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+    if isinstance(error, EvoAllocError):
+        print(f"Error: {visible(str(error))}", file=sys.stderr)
+    elif not isinstance(error, KeyboardInterrupt):
+        sys.__excepthook__(kind, error, traceback)

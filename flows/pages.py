@@ -1,0 +1,103 @@
+"""What a run's artifacts say."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from evoalloc_core.records import Decision, Generation, Notice, Row
+from flows.text import fenced, visible
+from tasks.session import Session
+
+ROWS_SHOWN = 40
+
+
+@dataclass(frozen=True)
+class Page:
+    topic: str
+    description: str
+    content: str | list[dict[str, object]]
+    """Markdown, or the rows of a table."""
+
+
+class Pages:
+    """Follows a run's commits, from its beginning."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._decisions: deque[Decision] = deque(maxlen=ROWS_SHOWN)
+        self._gains: deque[Generation] = deque(maxlen=ROWS_SHOWN)
+        self._best_score: float | None = None
+        self._warnings: dict[str, None] = {}
+        writer = session.writer
+        self.note([*writer.read(Generation), *writer.read(Decision), *writer.read(Notice)])
+
+    def note(self, rows: Sequence[Row]) -> None:
+        for row in rows:
+            if isinstance(row, Decision) and not row.shadow:
+                self._decisions.append(row)
+            elif isinstance(row, Notice) and row.kind == "warning":
+                self._warnings[row.text] = None
+            elif isinstance(row, Generation) and row.best_score not in (None, self._best_score):
+                self._gains.append(row)
+                self._best_score = row.best_score
+
+    def render(self) -> list[Page]:
+        return [
+            Page("progress", "The best score, and what has been spent.", self._progress()),
+            Page("best-program", "The best program so far.", self._best_program()),
+            Page("decisions", "The allocator's latest decisions, newest first.", self._decision_rows()),
+            Page("strategy", "The strategy in force.", self._strategy()),
+        ]
+
+    def _progress(self) -> str:
+        state, search = self._session.state, self._session.search
+        latest, budget = state.checkpoints[-1], state.settings.budget
+        ledger = latest.ledger
+        facts = {
+            "Generation": max(0, latest.generation),
+            "Seed score": _score(search.score(latest.seed_id)),
+            "Best score": _score(search.score(latest.best_id)),
+            "Work": f"{ledger.work:,.1f}" + (f" of {budget:,g}" if budget else ""),
+            "Candidates": f"{ledger.candidates:,}",
+            "Full evaluations": f"{ledger.full_evals:,}",
+            "Tokens": f"{ledger.tokens:,}",
+            "Cost": "unknown" if ledger.unpriced else f"${ledger.cost:,.2f}",
+        }
+        gains = [(gain.generation, _score(gain.best_score)) for gain in reversed(self._gains)]
+        parts = [_table(list(facts), [list(facts.values())]), _table(("Generation", "New best"), gains)]
+        if self._warnings:
+            parts += ["### Warnings", fenced("\n\n".join(self._warnings))]
+        return "\n\n".join(parts)
+
+    def _best_program(self) -> str:
+        search, best_id = self._session.search, self._session.state.checkpoints[-1].best_id
+        if not best_id:
+            return "No program has a score yet."
+        return f"`{best_id}` scores {_score(search.score(best_id))}.\n\n{fenced(search.codes[best_id])}"
+
+    def _decision_rows(self) -> list[dict[str, object]]:
+        return [
+            {
+                "candidate": decision.candidate_id,
+                "step": decision.step,
+                "action": decision.action,
+                "strategy": decision.strategy_id or "",
+                "reason": visible(decision.reason[:500]),
+            }
+            for decision in reversed(self._decisions)
+        ]
+
+    def _strategy(self) -> str:
+        strategy = self._session.state.checkpoints[-1].memory.strategy
+        if not strategy:
+            return "No strategy is in force: the allocator is warming up, or follows a fixed rule."
+        about = f"Drafted in generation {strategy.generation}, with {strategy.selectivity} selectivity."
+        return f"### {strategy.strategy_id}\n\n{about}\n\n{fenced(strategy.text)}"
+
+
+def _score(value: float | None) -> str:
+    return "–" if value is None else f"{value:,.6g}"
+
+
+def _table(heads: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in [heads, ["---"] * len(heads), *rows])
