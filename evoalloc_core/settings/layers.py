@@ -75,7 +75,8 @@ def resolve(layers: Sequence[Layer], flags: Sequence[Layer] = ()) -> Settings:
 def count_as_preset(settings: Settings) -> Settings:
     """Under the preset, a budget counts full evaluations."""
     if settings.preset and settings.budget is not None:
-        return settings.model_copy(update={"budget": None, "full_evals": int(settings.budget)})
+        limit = min(int(settings.budget), settings.full_evals or int(settings.budget))
+        return settings.model_copy(update={"budget": None, "full_evals": limit})
     return settings
 
 

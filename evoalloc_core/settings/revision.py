@@ -14,7 +14,10 @@ FIXED = ("seed", "direction", "preset", "lag", "allocator.name", "evaluation.rep
 
 def revise(stored: Settings, changes: Sequence[Layer], committed: Budget) -> Settings:
     """`committed` is what the run has spent or reserved, which no limit may fall below."""
-    revised = count_as_preset(combine([Layer("the run's settings", stored.model_dump()), *changes]))
+    revised = combine([Layer("the run's settings", stored.model_dump()), *changes])
+    if revised.preset and revised.budget and revised.full_evals == stored.full_evals:
+        revised = revised.model_copy(update={"full_evals": None})  # the new budget replaces it
+    revised = count_as_preset(revised)
     for name in FIXED:
         before, after = (reduce(getattr, name.split("."), settings) for settings in (stored, revised))
         if before != after:
