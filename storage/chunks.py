@@ -8,16 +8,27 @@ import pyarrow.parquet as pq
 from evoalloc_core.errors import EvoAllocError
 from storage import files
 from storage.codec import to_parquet
-from storage.manifest import Extent
+from storage.manifest import CHUNKS, Extent
 
 CHUNK_BYTES = 1 << 20
 """A chunk is closed by the commit that takes it past this size in memory. It bounds a commit's cost."""
 
 KEYED_CHUNK_ROWS = 256
+HEADER = "0-columns.parquet"
 
 
 def chunk_path(folder: Path, number: int) -> Path:
     return folder / f"{number:06}.parquet"
+
+
+def write_header(folder: Path, scratch: Path, schema: pa.Schema) -> None:
+    """A file with no rows, which sorts before the chunks and never changes.
+
+    DuckDB plans a query on the first file of a glob, and fails if that file is replaced before the scan.
+    The header also gives a table without rows a file, as a glob that matches nothing is an error.
+    """
+    if not (folder / HEADER).exists():
+        files.write_atomic(folder / HEADER, to_parquet(schema.empty_table()), scratch=scratch)
 
 
 class Log:
@@ -29,8 +40,7 @@ class Log:
         path = chunk_path(folder, extent.chunk)
         found = _read(path, extent.rows) if extent.rows or path.exists() else None
         self._open = self._empty if found is None else found.slice(0, extent.rows)
-        # Even a table without rows needs a file, because a glob that matches nothing is an error.
-        self._stale = extent.chunk == 0 if found is None else len(found) > extent.rows
+        self._stale = found is not None and len(found) > extent.rows
 
     def write(self, rows: pa.Table | None) -> None:
         """Put `rows` after the extent, and move it past them."""
@@ -68,7 +78,7 @@ class KeyedLog(Log):
             return
         (latest,) = self.read()
         # A key keeps its place, so no row ever moves between chunks. Spare chunks are emptied, not removed.
-        needed = max(1, -(-len(latest) // KEYED_CHUNK_ROWS), len(list(self._shown.glob("*.parquet"))))
+        needed = max(-(-len(latest) // KEYED_CHUNK_ROWS), len(list(self._shown.glob(CHUNKS))))
         for number in range(needed):
             path, page = (
                 chunk_path(self._shown, number),

@@ -10,6 +10,8 @@ from evoalloc_core.errors import EvoAllocError
 from storage import files
 
 MANIFEST = "manifest.json"
+CHUNKS = "??????.parquet"
+"""Matches the files that hold a table's rows."""
 
 
 class Extent(NamedTuple):

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from storage.manifest import CHUNKS
 from storage.store import Store
 
 
@@ -29,7 +30,7 @@ class Snapshot:
             shutil.rmtree(folder, ignore_errors=True)
 
     def _chunks(self, table: str, run_id: str) -> list[Path]:
-        chunks = sorted((self.folders[0] / table / run_id).glob("*.parquet"))
+        chunks = sorted((self.folders[0] / table / run_id).glob(CHUNKS))
         if run_id in self.idle:
             return chunks
         closed = [] if table == "strategies" else chunks[:-1]  # any strategy's status can change

@@ -13,7 +13,7 @@ from evoalloc_core.journal import Journal
 from evoalloc_core.records import Case, Row, Run, Strategy
 from storage import files
 from storage.cases import Engine, StoredCases
-from storage.chunks import KeyedLog, Log, chunk_path
+from storage.chunks import KeyedLog, Log, chunk_path, write_header
 from storage.codec import arrow_schema, decode, encode, to_parquet
 from storage.journal import Journals
 from storage.lock import RunLock
@@ -111,6 +111,8 @@ class RunWriter:
         summary = to_parquet(encode(Run, [run], self.run_id))
         # The logs now run ahead of the manifest. Unless a commit ends well, only the disk knows what counts.
         self._cache = None
+        for record in TABLE_OF:
+            write_header(self._table_folder(record), self._scratch, arrow_schema(record))
         for record, log in last.logs.items():
             log.write(tables.get(record))
         files.write_atomic(chunk_path(self._table_folder(Run), 0), summary, scratch=self._scratch)

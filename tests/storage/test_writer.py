@@ -90,8 +90,8 @@ def test_files_grow_with_data_and_closed_chunks_stay_untouched(store, small_chun
             writer.commit([row, notice("n")], RUN, "")
         assert writer.read(Candidate) == rows
     assert (folder / "000000.parquet").stat().st_mtime_ns == closed.st_mtime_ns
-    assert 2 < len(list(folder.iterdir())) < 6
-    assert len(list((store.tables / "notices" / "r").iterdir())) == 1
+    assert 2 < len(list(folder.glob("000*"))) < 6
+    assert len(list((store.tables / "notices" / "r").glob("000*"))) == 1
 
 
 @pytest.mark.parametrize("reopen", [False, True])
