@@ -1,0 +1,10 @@
+"""What the process that forks the sittings imports, so that none of them has to."""
+
+import pyarrow.compute  # noqa: F401
+import pytest  # noqa: F401 - a forked process imports its parent's main module
+
+import tests.resume.sittings  # noqa: F401
+from storage.codec import encode, to_parquet
+from tests.storage.sample import RUN
+
+to_parquet(encode(type(RUN), [RUN], "r"))  # Arrow imports more on first use
