@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from evoalloc_core.evaluation.containment import Containment, gaps
 from evoalloc_core.evaluation.local import LocalRunner
 from evoalloc_core.evaluation.runner import Runner
 from evoalloc_core.problems import snapshot
@@ -55,7 +56,10 @@ def start(
 
 
 def runner_for(run_folder: Path, problem: Problem, settings: Settings) -> Runner:
-    """Evaluates the run's snapshot of the problem."""
+    """Evaluates the run's snapshot of the problem, out of sight of the store that holds it."""
+    gaps(settings.sandbox)
+    store = run_folder.parent.parent if run_folder.parent.name == "runs" else run_folder
+    containment = Containment(settings.sandbox, (store, Store.locate().root), original=problem.folder)
     processors = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     kept = replace(problem, folder=run_folder / SNAPSHOT)
-    return LocalRunner(kept, settings.evaluation, settings.workers or processors or 1)
+    return LocalRunner(kept, settings.evaluation, settings.workers or processors or 1, containment)

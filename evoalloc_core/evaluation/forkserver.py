@@ -18,6 +18,7 @@ from pydantic import BaseModel, Field
 from evoalloc_core.errors import BadInput, EvoAllocError
 from evoalloc_core.evaluation.child.wire import Wire
 from evoalloc_core.evaluation.child.workspace import remove
+from evoalloc_core.evaluation.containment import Containment
 from evoalloc_core.evaluation.interpreter import WAY_OUT, environment, find_interpreter
 from evoalloc_core.problems.problem import Problem
 from evoalloc_core.settings.evaluation import EvaluationSettings
@@ -39,6 +40,7 @@ class Answer(BaseModel):
     value: Any = None
     error: str | None = None
     timed_out: bool = False
+    isolated: bool = False
     imported: list[str] = []
 
 
@@ -53,13 +55,14 @@ class Remains:
 class ForkServer:
     """Runs one child at a time: `open`, any number of `ask`, then `end`. Only `stop` is thread-safe."""
 
-    def __init__(self, problem: Problem, settings: EvaluationSettings) -> None:
+    def __init__(self, problem: Problem, settings: EvaluationSettings, containment: Containment) -> None:
+        self._granted = containment.variables()
         self._interpreter = find_interpreter(settings.python, problem.folder)
         self._setup: dict[str, object] | None = {
             "folder": str(problem.folder.absolute()),
             "program": problem.program,
             "evaluator": problem.evaluator,
-            "memory_mb": settings.memory_mb,
+            "policy": containment.policy(problem, settings.memory_mb)._asdict(),
         }
         self.child: int | None = None
         self._imported: list[str] = []
@@ -133,7 +136,7 @@ class ForkServer:
                 stderr=self._log,
                 pass_fds=[descriptor],
                 cwd=self._scratch,
-                env=environment(self._interpreter, self._scratch),
+                env=environment(self._interpreter, self._scratch) | self._granted,
                 start_new_session=True,  # Ctrl-C must not look like a candidate's failure
             )
         except OSError as error:

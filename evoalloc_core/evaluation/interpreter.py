@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from evoalloc_core.errors import BadInput
+from evoalloc_core.evaluation import toolchains
 
 _INHERITED = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "TZ")
 _THREAD_POOLS = ("OMP", "OPENBLAS", "MKL", "NUMEXPR", "BLIS")
@@ -30,6 +31,7 @@ def environment(interpreter: Path, scratch: Path) -> dict[str, str]:
     """An allow-list, so that no API key reaches a candidate, plus what makes runs repeatable."""
     return {
         **{name: os.environ[name] for name in _INHERITED if name in os.environ},
+        **toolchains.variables(),
         **{f"{pool}_NUM_THREADS": "1" for pool in _THREAD_POOLS},
         "VECLIB_MAXIMUM_THREADS": "1",
         "PATH": f"{interpreter.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}",

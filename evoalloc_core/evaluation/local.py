@@ -4,9 +4,11 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from evoalloc_core.errors import BadInput, EvoAllocError, Interrupted
+from evoalloc_core.evaluation.containment import Containment
 from evoalloc_core.evaluation.forkserver import Answer, ForkServer, ServerLost, scratch_trouble
 from evoalloc_core.evaluation.results import failure, interpret
 from evoalloc_core.evaluation.runner import Call, Contract, Result
@@ -21,7 +23,14 @@ FULL_DISK_BYTES = 16 * 2**20
 class LocalRunner:
     """A `Runner` that gives each run a forked process and a clean copy of the problem."""
 
-    def __init__(self, problem: Problem, settings: EvaluationSettings, workers: int) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        settings: EvaluationSettings,
+        workers: int,
+        containment: Containment | None = None,
+    ) -> None:
+        self._containment = containment or Containment()
         self._problem = problem
         self._settings = settings
         self._workers = workers
@@ -82,12 +91,13 @@ class LocalRunner:
                 result = interpret(answer.value, answer.seconds, self._settings.objective)
                 if result.status != "ok":
                     break
-                deliver(pending.popleft(), result)
+                deliver(pending.popleft(), replace(result, isolated=answer.isolated))
         if not pending:
             server.end()
             return
         failed = self._conclude(server, answer)
-        deliver(pending[0], failed)
+        feedback = self._containment.explain(failed.feedback)
+        deliver(pending[0], replace(failed, feedback=feedback, isolated=answer.isolated))
 
     def _conclude(self, server: ForkServer, answer: Answer) -> Result:
         """End a child that failed, and make sure that the fault was its own."""
@@ -104,7 +114,7 @@ class LocalRunner:
         answer = server.ask(method, timeout=self._load_seconds)
         if answer.error is None:
             return answer.value
-        cause = self._conclude(server, answer).feedback
+        cause = self._containment.explain(self._conclude(server, answer).feedback)
         if "ModuleNotFoundError" in cause:
             cause += "\nInstall the module, or set evaluation.python to an environment that has it."
         step = "could not be loaded" if method == "load" else f"failed in {method}()"
@@ -134,7 +144,7 @@ class LocalRunner:
             if self._idle:
                 return self._idle.pop()
             try:
-                server = ForkServer(self._problem, self._settings)
+                server = ForkServer(self._problem, self._settings, self._containment)
             except OSError as error:
                 raise scratch_trouble(error) from error
             self._servers.add(server)

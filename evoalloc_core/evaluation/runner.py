@@ -36,6 +36,8 @@ class Result:
     seconds: float = 0.0
     metrics: Mapping[str, Any] = field(default_factory=dict)
     feedback: str = ""
+    isolated: bool = False
+    """Whether the evaluator ran the candidate through `evoalloc.kit.call`."""
 
 
 class Runner(Protocol):

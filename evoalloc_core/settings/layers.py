@@ -29,6 +29,7 @@ PAPER = {
 }
 _PATHS = ("evaluation.python",)
 """Settings that may be a path, which is relative to the file that gives it."""
+_PATH_LISTS = ("sandbox.read", "sandbox.write")
 
 
 @dataclass(frozen=True)
@@ -122,11 +123,19 @@ def _spelled_out(key: str, value: object, folder: Path) -> tuple[str, object]:
     if key in ("model", "models"):
         listed = value if isinstance(value, list | tuple) else [value] if value else []
         return "models", [{"name": model} if isinstance(model, str) else model for model in listed]
+    if key in _PATH_LISTS and isinstance(value, str | list):
+        items = [value] if isinstance(value, str) else value
+        return key, [_anchored(item, folder) for item in items]
     if key in _PATHS and isinstance(value, str):
         path = folder / Path(value).expanduser()
         # Not resolved: a virtual environment's interpreter is a link, and works only under its own name.
         return key, str(path.absolute()) if "/" in value or path.exists() else value
     return key, value
+
+
+def _anchored(item: object, folder: Path) -> object:
+    is_relative = isinstance(item, str) and item and not item.startswith("~")
+    return str((folder / str(item)).absolute()) if is_relative else item
 
 
 def _assign(values: dict[str, Any], key: str, value: object) -> None:
@@ -144,7 +153,9 @@ def _explain(source: str, error: ErrorDetails) -> str:
         names = [name for name, _ in known_settings()]
         elsewhere = [name for name in names if name.endswith("." + key.rpartition(".")[2])]
         close = elsewhere or difflib.get_close_matches(key, [*names, *Settings.model_fields], 1, 0.75)
-        hint = f"Did you mean `{'` or `'.join(sorted(close))}`?" if close else "docs/settings.md lists them all."
+        hint = (
+            f"Did you mean `{'` or `'.join(sorted(close))}`?" if close else "docs/settings.md lists them all."
+        )
         return f"{source}: `{key}` is not a setting. {hint}"
     given = error["input"]
     may_be_secret = "api_" in key

@@ -8,6 +8,7 @@ from evoalloc_core.settings.allocator import AllocatorSettings
 from evoalloc_core.settings.base import Count, Duration, Natural, Number, Positive, Section
 from evoalloc_core.settings.evaluation import EvaluationSettings
 from evoalloc_core.settings.models import ApiBase, ModelSettings, ProviderSettings
+from evoalloc_core.settings.sandbox import SandboxSettings
 from evoalloc_core.settings.search import SearchSettings
 
 LIMITS = (
@@ -67,6 +68,7 @@ class Settings(Section):
     search: SearchSettings = SearchSettings()
     allocator: AllocatorSettings = AllocatorSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
+    sandbox: SandboxSettings = SandboxSettings()
 
     @property
     def allocator_model(self) -> str | None:

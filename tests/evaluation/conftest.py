@@ -3,10 +3,12 @@ import textwrap
 
 import pytest
 
+from evoalloc_core.evaluation.containment import Containment
 from evoalloc_core.evaluation.local import LocalRunner
 from evoalloc_core.evaluation.runner import Call
 from evoalloc_core.problems.problem import Problem
 from evoalloc_core.settings.evaluation import EvaluationSettings
+from evoalloc_core.settings.sandbox import SandboxSettings
 
 RUNS_THE_PROGRAM = """
 def instances(): return [0, 1, 2]
@@ -41,14 +43,22 @@ def scratch(tmp_path, monkeypatch):
 def make_runner(tmp_path, scratch):
     runners = []
 
-    def make(evaluator=RUNS_THE_PROGRAM, files=None, workers=1, **settings):
+    def make(
+        evaluator=RUNS_THE_PROGRAM, files=None, workers=1, sandbox=None, stores=(), original=None, **settings
+    ):
         folder = tmp_path / f"problem{len(runners)}"
         for name, text in {"initial.py": "", "evaluator.py": evaluator, **(files or {})}.items():
             if text is not None:
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (folder / name).write_text(text)
+        containment = Containment(SandboxSettings(**sandbox or {}), stores, original)
         runners.append(
-            Driver(Problem("p", folder, "initial.py", ("",)), EvaluationSettings(**settings), workers)
+            Driver(
+                Problem("p", folder, "initial.py", ("",)),
+                EvaluationSettings(**settings),
+                workers,
+                containment,
+            )
         )
         return runners[-1]
 

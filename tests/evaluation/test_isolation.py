@@ -63,9 +63,9 @@ def test_the_environment_is_an_allow_list(make_runner, monkeypatch):
         import os, sys
         assert "OPENAI_API_KEY" not in os.environ and os.environ["OPENBLAS_NUM_THREADS"] == "1"
         assert sys.flags.utf8_mode and not sys.flags.hash_randomization and sys.stdin.read() == ""
-        result = len(os.listdir("/dev/fd"))  # → the standard three, the channel and this listing
+        result = len(os.listdir("/dev/fd"))  # → the standard three, two channels and this listing
     """)
-    assert result.score == 5, result.feedback
+    assert result.score == 6, result.feedback
 
 
 def test_imports_are_preloaded_and_generators_reseeded(make_runner):

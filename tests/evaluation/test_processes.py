@@ -29,6 +29,8 @@ class Sleeper:
 
     def __init__(self, folder):
         self.note = folder / "pids"
+        self.note.touch()
+        self.grant = {"write": [str(self.note)]}
         self.code = (
             "import os, subprocess, time\n"
             "other = subprocess.Popen(['sleep', '60'], start_new_session=True)\n"
@@ -37,7 +39,7 @@ class Sleeper:
         self.hang = self.code + "time.sleep(60)"
 
     def started(self):
-        return self.note.exists() and self.note.read_text()
+        return self.note.read_text()
 
     def gone(self):
         return self.started() and not any(psutil.pid_exists(int(pid)) for pid in self.started().split())
@@ -50,7 +52,10 @@ def sleeper(tmp_path):
 
 def test_calls_run_in_order_and_stop_at_the_first_failure(make_runner, tmp_path):
     log = tmp_path / "log"
-    results = make_runner().results(f"open({str(log)!r}, 'a').write(str(i)); result = [5, 6, None, 8][i]", 4)
+    log.touch()
+    results = make_runner(sandbox={"write": str(log)}).results(
+        f"open({str(log)!r}, 'a').write(str(i)); result = [5, 6, None, 8][i]", 4
+    )
     assert [result.score for result in results] == [5, 6, None]
     assert log.read_text() == "012"
 
@@ -71,7 +76,6 @@ def test_the_deadline_is_per_call(make_runner):
         ("import os; os.closerange(0, 99)", "closed the file descriptors"),
         ("import os, time\nif os.fork(): os._exit(4)\ntime.sleep(60)", "code 4"),
         ("import os\nfor n in os.listdir('/dev/fd'):\n if int(n) > 3: os.write(int(n), b'x\\n')", "channel"),
-        ("import os, time; os.kill(os.getppid(), 15); time.sleep(60)", "supervises"),
         ("def f(): f()\nf()", "RecursionError"),
         pytest.param("x = []\nwhile True: x.append(bytearray(10**6))", "evaluation.memory_mb", marks=linux),
     ],
@@ -81,6 +85,14 @@ def test_a_crash_is_one_error(make_runner, code, cause):
     (result,) = runner.results(code, 2)
     assert (result.status, result.score) == ("error", None)
     assert cause in result.feedback
+    assert runner.result("").status == "ok"
+
+
+def test_killing_the_server_is_one_error(make_runner):
+    runner = make_runner(sandbox={"enabled": False})
+    assert (
+        "supervises" in runner.result("import os, time; os.kill(os.getppid(), 15); time.sleep(60)").feedback
+    )
     assert runner.result("").status == "ok"
 
 
@@ -96,7 +108,7 @@ def test_feedback_is_bounded_and_the_same_everywhere(make_runner):
 @linux
 @pytest.mark.parametrize(("ending", "status"), [("", "ok"), ("while True: pass", "timeout")])
 def test_descendants_die_with_the_run(make_runner, sleeper, ending, status):
-    assert make_runner(timeout=1).result(sleeper.code + ending).status == status
+    assert make_runner(timeout=1, sandbox=sleeper.grant).result(sleeper.code + ending).status == status
     assert sleeper.gone()
 
 
@@ -105,7 +117,7 @@ def test_the_work_ends_when_delivery_fails(make_runner, sleeper):
     def deliver(*_):
         raise OSError("journal")
 
-    runner = make_runner()
+    runner = make_runner(sandbox=sleeper.grant)
     with pytest.raises(OSError, match="journal"):
         runner.run(sleeper.code, [Call("search", 0, 0)] * 2, deliver)
     assert sleeper.gone()
@@ -114,7 +126,7 @@ def test_the_work_ends_when_delivery_fails(make_runner, sleeper):
 
 @linux
 def test_close_interrupts_running_waiting_and_later_runs(make_runner, sleeper):
-    runner = make_runner()
+    runner = make_runner(sandbox=sleeper.grant)
     with ThreadPoolExecutor() as pool:
         futures = [pool.submit(runner.result, sleeper.hang) for _ in range(2)]
         eventually(sleeper.started)
@@ -128,8 +140,10 @@ def test_close_interrupts_running_waiting_and_later_runs(make_runner, sleeper):
 HOST = """
 import pathlib, sys
 from evoalloc_core.evaluation.local import *
+from evoalloc_core.settings.sandbox import SandboxSettings
+grant = Containment(SandboxSettings(write=sys.argv[3]))
 problem = Problem("p", pathlib.Path(sys.argv[1]), "initial.py", ("",))
-LocalRunner(problem, EvaluationSettings(), 1).run(sys.argv[2], [Call("search", 0, 0)], print)
+LocalRunner(problem, EvaluationSettings(), 1, grant).run(sys.argv[2], [Call("search", 0, 0)], print)
 """
 
 
@@ -138,7 +152,7 @@ LocalRunner(problem, EvaluationSettings(), 1).run(sys.argv[2], [Call("search", 0
 def test_nothing_outlives_the_host(make_runner, sleeper, scratch, tmp_path, number):
     make_runner()
     host = subprocess.Popen(
-        [sys.executable, "-c", HOST, tmp_path / "problem0", sleeper.hang],
+        [sys.executable, "-c", HOST, tmp_path / "problem0", sleeper.hang, sleeper.note],
         env={**os.environ, "TMPDIR": str(scratch)},
         stdout=subprocess.PIPE,
         start_new_session=True,

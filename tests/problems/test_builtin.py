@@ -36,7 +36,7 @@ def mean_score(path, split):
 
 
 @pytest.mark.parametrize("name", ["scheduling", "circle-packing"])
-def test_a_problem_is_an_ordinary_folder_that_needs_only_the_standard_library(name):
+def test_a_problem_is_an_ordinary_folder_that_needs_only_the_kit(name):
     folder = BUILTIN / name
     assert yaml.safe_load((folder / "evoalloc.yaml").read_text())["direction"] == "maximize"
     assert blocks.START in (folder / "initial.py").read_text()
@@ -44,7 +44,9 @@ def test_a_problem_is_an_ordinary_folder_that_needs_only_the_standard_library(na
         nodes = list(ast.walk(ast.parse((folder / file).read_text())))
         imported = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
         imported += [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
-        assert {module.partition(".")[0] for module in imported} <= sys.stdlib_module_names
+        assert {
+            module.partition(".")[0] for module in {*imported} - {"evoalloc.kit"}
+        } <= sys.stdlib_module_names
 
 
 def test_instances_are_json_and_distinct_from_the_holdout():

@@ -11,6 +11,7 @@ import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
+from types import ModuleType
 
 _OUR_ROOT = Path(__file__).resolve().parents[3]
 _OUR_COMMON_NAMES = ("flows", "storage", "tasks")
@@ -34,6 +35,13 @@ def preload(names: Iterable[str]) -> None:
     if wanted:
         gc.collect()
     gc.freeze()  # or a child's collector would touch, and so copy, every inherited page
+
+
+def serve(package: str, **modules: ModuleType) -> None:
+    """Make a package of these modules alone, whether or not the interpreter has one by that name."""
+    stand_in = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(package, None, is_package=True))
+    vars(stand_in).update(modules)
+    sys.modules.update({package: stand_in, **{f"{package}.{name}": item for name, item in modules.items()}})
 
 
 def reseed() -> None:

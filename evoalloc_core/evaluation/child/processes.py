@@ -1,41 +1,64 @@
-"""Bounding a child, and ending everything that it started."""
+"""Finding everything that a child started, and ending it."""
 
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import os
-import resource
 import signal
-import sys
 import time
-from pathlib import Path
+from typing import NamedTuple
+
+from . import kernel
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
-_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 
 
-def adopt_orphans() -> None:
-    """Become the parent of every orphaned descendant. Off Linux, only a process group can be followed."""
-    _set(_PR_SET_CHILD_SUBREAPER, 1)
+class Process(NamedTuple):
+    pid: int
+    parent: int
+    threads: int
+    resident_pages: int
 
 
-def confine(memory_mb: int) -> None:
-    """Put a newly forked child under its limits, before any of the user's code runs."""
-    os.setsid()
-    _set(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    if sys.platform == "linux":
-        # Data, not address space, of which runtimes reserve far more than they use. What the server has
-        # preloaded is not charged to the candidate.
-        inherited = int(Path("/proc/self/statm").read_bytes().split()[5]) * resource.getpagesize()
-        limit = min(inherited + memory_mb * 2**20, sys.maxsize)
-        _, hard = resource.getrlimit(resource.RLIMIT_DATA)
-        if hard != resource.RLIM_INFINITY:
-            limit = min(limit, hard)
-        resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+class Family:
+    """This process's descendants, orphans included. Off Linux it finds none."""
+
+    def __init__(self) -> None:
+        kernel.set_option(_PR_SET_CHILD_SUBREAPER, 1)
+        self.spared: int | None = None
+        self._strangers: set[tuple[int, int]] = set()
+
+    def members(self) -> list[Process]:
+        """Every descendant but the spared one. A stranger is read once; a reused id has a new inode."""
+        if not kernel.LINUX:
+            return []
+        with os.scandir("/proc") as entries:
+            listed = {(int(entry.name), entry.inode()) for entry in entries if entry.name.isdigit()}
+        self._strangers &= listed
+        children: dict[int, list[Process]] = {}
+        for pid, _ in listed - self._strangers:
+            if pid != os.getpid() and (process := _describe(pid)):
+                children.setdefault(process.parent, []).append(process)
+        ours = _descendants(children, [os.getpid()])
+        others = {process.pid for process in _descendants(children, [0, *(p for p, _ in self._strangers)])}
+        self._strangers |= {entry for entry in listed if entry[0] in others}
+        return [process for process in ours if process.pid != self.spared]
+
+    def kill(self) -> None:
+        """Kill and reap until nobody is left. Whoever slips through leaves a dead parent to be found."""
+        while members := self.members():
+            for process in members:
+                kill(-process.pid)
+                kill(process.pid)
+            time.sleep(0.001)
+            for process in members:
+                with contextlib.suppress(ChildProcessError):
+                    os.waitpid(process.pid, os.WNOHANG)
+
+
+def die_with_parent() -> None:
+    kernel.set_option(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def kill(pid: int) -> None:
@@ -44,26 +67,44 @@ def kill(pid: int) -> None:
         os.kill(pid, signal.SIGKILL)
 
 
-def kill_descendants() -> None:
-    """Kill and reap children until there are none. Each death hands us the next generation."""
-    with contextlib.suppress(ChildProcessError):
-        while True:
-            if os.waitpid(-1, os.WNOHANG)[0] == 0:
-                for pid in _children():
-                    kill(-pid)
-                    kill(pid)
-                time.sleep(0.001)
+def keep_only(output: int, *kept: int) -> None:
+    """Print to `output`, and close every inherited file descriptor but those kept."""
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    # The parent's socket objects live on in frames that never return, so none closes a number again.
+    highest = max(map(int, os.listdir("/dev/fd")))  # noqa: PTH208 - these are numbers, not paths
+    start = 3
+    for end in [*sorted(kept), highest + 1]:
+        os.closerange(start, end)
+        start = end + 1
 
 
-def _children() -> list[int]:
-    found = []
-    for process in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError, IndexError):
-            if int((process / "stat").read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
-                found.append(int(process.name))
+def cause_of_death(status: int) -> str:
+    """An exit code, or minus a signal, in words."""
+    if status < 0:
+        return f"was killed by signal {-status} ({signal.strsignal(-status)})"
+    return f"exited with code {status} before it gave a result"
+
+
+def read(path: str) -> bytes:
+    """A small file of /proc, without the cost of a file object in a fresh fork."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        return os.read(descriptor, 4096)
+    finally:
+        os.close(descriptor)
+
+
+def _describe(pid: int) -> Process | None:
+    try:
+        fields = read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+        return Process(pid, int(fields[1]), int(fields[17]), int(fields[21]))
+    except (OSError, IndexError):
+        return None
+
+
+def _descendants(children: dict[int, list[Process]], roots: list[int]) -> list[Process]:
+    found = [process for root in roots for process in children.pop(root, ())]
+    for process in found:
+        found += children.pop(process.pid, ())
     return found
-
-
-def _set(option: int, value: int) -> None:
-    if _prctl is not None:
-        _prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))

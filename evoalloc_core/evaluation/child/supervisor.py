@@ -6,33 +6,43 @@ import contextlib
 import json
 import os
 import select
-import signal
 import socket
 import time
 from typing import Any
 
-from . import evaluate, processes
+from . import evaluate, kernel, processes
+from .nursery import Nursery
+from .processes import Family
+from .sandbox import Sandbox
+from .watchdog import TICK_SECONDS, Watchdog
 from .workspace import Workspace
 
 ANSWER_BYTES = 64 * 2**20
 OUTPUT_BYTES = 64 * 2**10
-_POLL_SECONDS = 0.05
 _EXIT_SECONDS = 2.0
 
 
 class Child:
-    def __init__(self, workspace: Workspace, memory_mb: int, host: socket.socket) -> None:
+    def __init__(
+        self, workspace: Workspace, sandbox: Sandbox, nursery: Nursery, family: Family, host: socket.socket
+    ) -> None:
         self._workspace = workspace
+        self._nursery = nursery
+        self._family = family
         self._host = host
+        self._watchdog = Watchdog(sandbox, family, workspace.program.stat().st_ctime_ns)
+        self._excess: str | None = None
+        line = nursery.open()
         self._channel, theirs = socket.socketpair()
         self._printed, printing = os.pipe()
         self.pid = os.fork()
         if self.pid == 0:
             try:
-                evaluate.main(theirs, printing, workspace, memory_mb)
+                evaluate.main(theirs, line, printing, workspace, sandbox)
             finally:
                 os._exit(evaluate.CUT_OFF)
         theirs.close()
+        line.close()
         os.close(printing)
         self._sources = [self._printed, self._channel.fileno(), host.fileno()]
         self._output = b""
@@ -49,18 +59,35 @@ class Child:
             self._channel.sendall(json.dumps(question).encode() + b"\n")
         return self._listen(deadline)
 
+    def watch_until_asked(self) -> None:
+        """What a program left running is bound by the limits between questions too."""
+        while not select.select([self._host], [], [], TICK_SECONDS)[0]:
+            self._enforce_limits()
+
     def end(self) -> str:
         """Kill the child with all that it started, and return the tail of what they printed."""
-        processes.kill(-self.pid)
-        if self._status is None:
-            processes.kill(self.pid)
-            os.waitpid(self.pid, 0)
-        processes.kill_descendants()
+        self._kill()
         if select.select([self._printed], [], [], 0)[0]:
             self._read_output()
         os.close(self._printed)
         self._channel.close()
         return self._workspace.without_paths(self._output.decode(errors="replace"))
+
+    def _kill(self) -> None:
+        if self._status is None:
+            processes.kill(-self.pid)
+            processes.kill(self.pid)
+            self._status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+        elif not kernel.LINUX:  # where the family cannot be followed
+            processes.kill(-self.pid)
+        self._nursery.end()
+        self._family.kill()
+
+    def _enforce_limits(self) -> None:
+        if self._excess is None:
+            self._excess = self._watchdog.excess()
+            if self._excess:
+                self._kill()
 
     def _await_setup(self) -> None:
         """Until the child says that it is set up, only our code has run in it, so a failure is ours."""
@@ -71,11 +98,11 @@ class Child:
 
     def _listen(self, deadline: float) -> dict[str, Any]:
         answer = bytearray()
-        while True:
+        while not self._excess:
             # Death is polled for, since a grandchild can hold the channel open.
             dead = self._has_exited()
             left = deadline - time.monotonic()
-            ready = select.select(self._sources, [], [], 0 if dead else max(0, min(left, _POLL_SECONDS)))[0]
+            ready = select.select(self._sources, [], [], 0 if dead else max(0, min(left, TICK_SECONDS)))[0]
             if self._host.fileno() in ready:
                 raise ConnectionResetError("the host hung up")
             if self._printed in ready:
@@ -93,6 +120,8 @@ class Child:
                 return {"died": self._cause_of_death()}
             if left <= 0:
                 return {"timeout": True}
+            self._enforce_limits()
+        return {"died": self._excess}
 
     def _read_channel(self) -> bytes:
         try:
@@ -119,6 +148,4 @@ class Child:
             time.sleep(0.001)
         if self._status is None or self._status == evaluate.CUT_OFF:
             return "closed the file descriptors that carry its result"
-        if self._status < 0:
-            return f"was killed by signal {-self._status} ({signal.strsignal(-self._status)})"
-        return f"exited with code {self._status} before it gave a result"
+        return processes.cause_of_death(self._status)

@@ -2,16 +2,17 @@
 
 import itertools
 import math
-import runpy
 from fractions import Fraction
 from typing import Any
+
+from evoalloc.kit import call
 
 CIRCLES = 26
 
 
 def evaluate(program_path: str) -> dict[str, Any]:
     """The sum of the radii, if the packing is exactly valid."""
-    circles = _ask(program_path)
+    circles = call(program_path, "pack")
     if fault := _malformed(circles) or _misplaced(circles):
         return {"valid": False, "feedback": fault}
     radii = [radius for _, _, radius in circles]
@@ -52,8 +53,3 @@ def _misplaced(circles: list[list[float]]) -> str | None:
         if (x1 - x2) ** 2 + (y1 - y2) ** 2 < (r1 + r2) ** 2:
             return f"circles {i} and {j} overlap"
     return None
-
-
-def _ask(program_path: str) -> Any:
-    """The only place where the candidate runs."""
-    return runpy.run_path(program_path)["pack"]()

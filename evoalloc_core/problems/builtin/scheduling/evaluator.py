@@ -1,13 +1,11 @@
 """Scores a schedule by its total weighted tardiness on generated instances."""
 
-import functools
 import itertools
 import random
-import sys
 from collections.abc import Iterable
-from pathlib import Path
-from types import CodeType, ModuleType
 from typing import Any, NamedTuple
+
+from evoalloc.kit import call
 
 JOBS = 30
 TIGHTNESS = (0.3, 0.45, 0.6, 0.75)  # the mean due date is this share of the total time before the end
@@ -36,7 +34,7 @@ def holdout() -> list[dict[str, Any]]:
 def evaluate_instance(program_path: str, instance: dict[str, Any]) -> dict[str, Any]:
     """A score up to 1 (no job is late); 0.5 is level with the better of two textbook rules."""
     jobs = generate(**instance)
-    order = _ask(program_path, [list(job) for job in jobs])
+    order = call(program_path, "schedule", [list(job) for job in jobs])
     if fault := _fault(order, len(jobs)):
         return {"valid": False, "feedback": fault}
     cost, reference = tardiness(jobs[index] for index in order), _reference(jobs)
@@ -91,15 +89,3 @@ def _fault(order: Any, size: int) -> str | None:
     if len(order) != size:
         return f"the order has {len(order)} entries for {size} jobs: each must appear exactly once"
     return None
-
-
-def _ask(program_path: str, jobs: list[list[int]]) -> Any:
-    """The only place where the candidate runs: in a fresh module, so that no instance affects another."""
-    module = sys.modules["candidate"] = ModuleType("candidate")
-    exec(_compile(Path(program_path).read_bytes(), program_path), vars(module))
-    return module.schedule(jobs)
-
-
-@functools.lru_cache(maxsize=1)
-def _compile(source: bytes, path: str) -> CodeType:
-    return compile(source, path, "exec")

@@ -1,0 +1,55 @@
+"""What evaluators import as `evoalloc.kit`."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+from pathlib import Path
+from typing import Any
+
+from . import codec, launchers, processes
+
+REPLY_BYTES = 256 * 2**20
+
+
+class CandidateError(Exception):
+    """The candidate raised an exception, whose traceback is the message, or its process died."""
+
+    __module__ = "evoalloc.kit"
+
+
+def call(program_path: str | os.PathLike[str], function: str, /, *args: object, **kwargs: object) -> Any:
+    """Run a function of the candidate in a fresh process, and return its result.
+
+    Arguments and result are plain data: None, numbers, text, bytes, lists, tuples, sets, dicts and numpy
+    arrays. Raises `CandidateError` if the candidate fails.
+    """
+    program = Path(program_path).absolute()
+    channel, theirs = socket.socketpair()
+    with channel, theirs, contextlib.closing(launchers.launch(program, theirs)) as process:
+        theirs.close()
+        request = codec.encode([str(program), function, args, kwargs, str(Path.cwd()), process.home])
+        line = _exchange(channel, request)
+        if len(line) == REPLY_BYTES:
+            raise CandidateError(f"{function}() returned more than {REPLY_BYTES // 2**20} MB.")
+        if not line.endswith(b"\n"):
+            raise CandidateError(f"The candidate's process {processes.cause_of_death(process.status())}.")
+        try:
+            failure, value, imported = codec.decode(line)
+            process.remember([str(name) for name in imported])
+        except (ValueError, TypeError):
+            raise CandidateError("The candidate wrote over the channel that carries its result.") from None
+    if failure is not None:
+        raise CandidateError(failure)
+    return value
+
+
+def _exchange(channel: socket.socket, request: bytes) -> bytes:
+    channel.settimeout(None)  # the evaluator may have set a default
+    try:
+        channel.sendall(request)
+        with channel.makefile("rb") as lines:
+            return lines.readline(REPLY_BYTES)
+    except ConnectionError:
+        return b""
