@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from uuid import UUID
 
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
 from prefect.context import FlowRunContext
 from prefect.logging import get_run_logger
@@ -36,8 +37,9 @@ class _Publisher(threading.Thread):
     def __init__(self, session: Session) -> None:
         super().__init__(name="artifacts", daemon=True)
         context = FlowRunContext.get()
-        assert context and context.flow_run
-        self._client, self._flow_run_id, self._log = context.client, context.flow_run.id, get_run_logger()
+        assert context and context.flow_run and isinstance(context.client, SyncPrefectClient)
+        self._flow_run_id, self._log = context.flow_run.id, get_run_logger()
+        self._client = context.client
         self._prefix = re.sub("[^a-z0-9]", "-", session.run_id.lower())
         self._pages, self._mutex = Pages(session), threading.Lock()
         self._stale, self._ended = threading.Event(), threading.Event()

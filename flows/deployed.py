@@ -4,15 +4,14 @@ from collections.abc import Callable
 from datetime import UTC
 from typing import Any
 
-from prefect import flow
+from prefect import State, flow
 from prefect.client.orchestration import get_client
 from prefect.logging import get_run_logger
 from prefect.runtime import flow_run
-from prefect.states import Completed, Failed, State
+from prefect.states import Completed, Failed
 
 from evoalloc_core.errors import BadInput, EvoAllocError
-from evoalloc_core.problems.load import load, locate, settings_layers
-from evoalloc_core.settings.layers import resolve
+from evoalloc_core.problems.prepare import prepare
 from flows import form
 from flows.evolve import conduct
 from flows.form import Form
@@ -84,17 +83,20 @@ def _sit(opener: Callable[[Form], Session], filled: Form) -> State[Any]:
 
 
 def _start_or_extend(filled: Form) -> Session:
-    store, folder, layers = filled.store(), locate(filled.text("problem")), filled.layers()
-    settings = resolve(settings_layers(folder), layers)
+    store, layers = filled.store(), filled.layers()
+    prepared = prepare(filled.text("problem"), flags=layers)
+    problem, settings = prepared.problem, prepared.settings
+    for note in prepared.notes:
+        get_run_logger().info("%s", visible(note))
     # Retry keeps the flow run's id and time, so it finds the same run and is granted nothing twice.
     giver, when = str(flow_run.id), flow_run.scheduled_start_time.astimezone(UTC)
-    run_id = filled.text("run_id") or opening.fresh_run_id(folder.name, when=when, tag=giver[-6:])
+    run_id = filled.text("run_id") or opening.fresh_run_id(problem.name, when=when, tag=giver[-6:])
     exists = store.exists(run_id)
     _name_flow_run(run_id)
     if not exists:
-        return opening.start(store, run_id, load(folder), settings, grant=giver)
-    if (theirs := Definition.load(store.run_folder(run_id)).problem.name) != folder.name:
-        raise BadInput(f"Run {run_id} evolves {theirs}, not {folder.name}. Give another run_id.")
+        return opening.start(store, run_id, problem, settings, grant=giver)
+    if (theirs := Definition.load(store.run_folder(run_id)).problem.name) != problem.name:
+        raise BadInput(f"Run {run_id} evolves {theirs}, not {problem.name}. Give another run_id.")
     further = settings.full_evals if settings.preset else settings.budget
     granted = {"budget", "full_evals"} if settings.preset else {"budget"}
     changes = [layer for layer in layers if granted.isdisjoint(layer.values)]

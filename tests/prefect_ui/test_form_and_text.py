@@ -1,0 +1,29 @@
+import pytest
+from markdown_it import MarkdownIt
+
+from evoalloc_core.errors import BadInput
+from evoalloc_core.settings.layers import combine
+from flows.form import Form
+from flows.text import fenced
+
+
+def test_blank_fields_are_unset_and_zero_is_not():
+    fields = {"model": " ", "budget": None, "seed": 0, "max_time": "2m", "settings": "\nworkers=3\r\nlag=1"}
+    settings = combine(Form(fields).layers())
+    assert (settings.models, settings.budget, settings.seed) == ((), None, 0)
+    assert (settings.max_time, settings.workers, settings.lag) == (120, 3, 1)
+
+
+@pytest.mark.parametrize(
+    ("fields", "said"), [({"budget": "lots"}, "The form: `budget`"), ({"settings": "x"}, "one key=value")]
+)
+def test_an_error_names_its_field(fields, said):
+    with pytest.raises(BadInput, match=said):
+        combine(Form(fields).layers())
+
+
+@pytest.mark.parametrize("text", ["```\n# title", "a\n`````\n<b>b</b>", "\r```\r</script>", "~~~\n\x1b[2J"])
+def test_nothing_closes_a_fence(text):
+    (block,) = MarkdownIt().parse(fenced(text))
+    assert block.type == "fence"
+    assert block.content == text.replace("\r", "\\r").replace("\x1b", "\\x1b") + "\n"
