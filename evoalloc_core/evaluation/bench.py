@@ -1,9 +1,10 @@
 """Evaluations that are paid for once: a result is looked for in the journal, and put there as it arrives."""
 
+import hashlib
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from evoalloc_core.evaluation.runner import Call, Contract, Result, Runner, Split
 from evoalloc_core.journal import Journal
@@ -33,8 +34,11 @@ class Bench:
         places = (divmod(unit, len(instances)) for unit in units)
         calls = [Call(split, index, repeat, instances[index]) for repeat, index in places]
 
+        # A resume with other settings may put another program in the same slot.
+        digest = hashlib.sha256(code.encode(errors="replace")).hexdigest()[:12]
+
         def key(call: Call) -> str:
-            return f"evaluation/{candidate_id}/{call.split}/{call.index}/{call.repeat}"
+            return f"evaluation/{candidate_id}/{digest}/{call.split}/{call.index}/{call.repeat}"
 
         results: list[Result] = []
         for call in calls:
@@ -43,6 +47,11 @@ class Bench:
             results.append(Result(**found))
             if results[-1].status != "ok":
                 return results
+
+        if self.contract.kind == "stages" and len(results) < len(calls):
+            first = calls[len(results)]
+            if before := journal.get(key(replace(first, index=first.index - 1))):
+                calls[len(results)] = replace(first, earlier=before["metrics"])
 
         def check() -> None:
             try:

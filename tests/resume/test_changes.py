@@ -84,7 +84,6 @@ def test_a_second_model_proposes_and_the_first_still_allocates(store, problem, a
     assert {call["role"] for call in rows(store, "from llm_calls where model = 'openai/b'")} == {"propose"}
 
 
-@pytest.mark.xfail(strict=True, reason="the journal knows an evaluation by its slot, not by its program")
 def test_a_program_never_gets_the_scores_of_the_one_that_it_replaces(store, problem, api_base):
     stop_before_a_commit(store, problem, max_candidates=2, allocator="full")
     go_on(store, models=[{"name": "openai/a"}], api_base=api_base)
