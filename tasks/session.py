@@ -86,15 +86,17 @@ class Session:
 
     def begin(self, notices: Sequence[Notice] = ()) -> None:
         """Record the settings, and that the run is going."""
-        self.opening_notices = notices
-        self._save(notices, self.state, [], "running")
+        saved = self._save(notices, self.state, [], "running")
+        self.opening_notices = [row for row in saved if isinstance(row, Notice)]
 
     def commit(self, commit: Commit) -> None:
         state = self.state.model_copy(update={"checkpoints": self.search.including(commit.checkpoint)})
         best_id = commit.checkpoint.best_id
         if best_id and best_id != self.search.latest.best_id:
-            best = self.writer.folder / BEST / self.search.problem.program
-            files.write_atomic(best, self.search.codes[best_id].encode(), scratch=self.writer.folder)
+            for name, text in self.search.problem.unpack(self.search.codes[best_id]).items():
+                files.write_atomic(
+                    self.writer.folder / BEST / name, text.encode(), scratch=self.writer.folder
+                )
         self._save(commit.rows, state, [f"g{commit.checkpoint.generation}"], "running")
 
     def _save(
@@ -105,7 +107,7 @@ class Session:
         status: RunStatus,
         reason: str | None = None,
         error: str | None = None,
-    ) -> None:
+    ) -> list[Row]:
         latest = state.checkpoints[-1]
         amiss = advice.warnings(self.search, latest, final=status != "running")
         news = {topic: text for topic, text in amiss if topic not in state.warned}
@@ -118,6 +120,7 @@ class Session:
         self.state = state
         for listener in self.listeners:
             listener(rows)
+        return rows
 
     def _abandon(self, error: BaseException) -> None:
         """Show what the unfinished generations paid for. It stays in their journals for a resume."""

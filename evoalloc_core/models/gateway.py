@@ -61,11 +61,15 @@ class Gateway:
     def preflight(self, names: Iterable[str]) -> None:
         """Raise `BadInput` for whatever can be known to be wrong without making a request."""
         for name in names:
-            if self._roster.endpoint(name).cost(0, 0) is None and self._meter.max_cost is not None:
+            if self.price(name, 0, 0) is None and self._meter.max_cost is not None:
                 raise BadInput(
                     f"--max-cost needs a price for model {name}. List it under `models` with input_price "
                     "and output_price, in US dollars per million tokens, or use --max-tokens."
                 )
+
+    def price(self, name: str, input_tokens: int, output_tokens: int) -> float | None:
+        """What a request of this size would cost, if that is known."""
+        return self._roster.endpoint(name).cost(input_tokens, output_tokens)
 
     def bind(self, journal: Journal, generation: int) -> Ask:
         """Ask on behalf of one generation."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from evoalloc_core.evaluation.containment import gaps
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.search import Search
 
@@ -9,6 +10,11 @@ from evoalloc_core.search.search import Search
 def warnings(search: Search, checkpoint: Checkpoint, *, final: bool) -> Iterator[tuple[str, str]]:
     """A topic and a text for each thing that is amiss."""
     ledger = checkpoint.ledger
+    if not ledger.candidates and (missing := gaps(search.settings.sandbox)):
+        yield (
+            "sandbox",
+            f"{' '.join(missing)} Set sandbox.required to make this an error.",
+        )
     if ledger.fallbacks * 2 > ledger.decisions and (final or ledger.decisions >= 10):
         yield (
             "fallbacks",

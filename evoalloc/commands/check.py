@@ -1,0 +1,45 @@
+"""`evoalloc check`."""
+
+import tempfile
+from pathlib import Path
+
+import typer
+
+from evoalloc.commands.common import JsonOption, StoreOption, print_json
+from evoalloc.commands.flags import Flags, with_flags
+from evoalloc.commands.run import ProblemArgument, RunIdOption
+
+
+@with_flags()
+def check(
+    problem: ProblemArgument,
+    flags: Flags,
+    run_id: RunIdOption = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Try a problem and its models before a run. Takes the flags of `run`, and stores nothing."""
+    from evoalloc.findings import Findings
+    from evoalloc_core.checkup import examine
+    from evoalloc_core.problems.prepare import prepare
+    from storage.store import Store
+    from tasks.opening import start
+
+    prepared = prepare(problem, config=flags.config, flags=flags.layers())
+    settings = prepared.settings
+    if settings.seed_from:
+        Store.locate(store).require(settings.seed_from)
+    impatient = settings.provider.model_copy(update={"retries": min(1, settings.provider.retries)})
+    settings = settings.model_copy(update={"seed_from": None, "provider": impatient})
+    with (
+        tempfile.TemporaryDirectory(prefix="evoalloc-check-") as scratch,
+        start(Store(Path(scratch)), run_id or "check", prepared.problem, settings) as session,
+    ):
+        notes = [*prepared.notes, *(notice.text for notice in session.opening_notices)]
+        findings = Findings(session.search, examine(session.search), notes)
+    if as_json:
+        print_json(findings.to_json())
+    else:
+        findings.show()
+    if any(findings.checkup.models.values()):
+        raise typer.Exit(1)

@@ -1,0 +1,63 @@
+import json
+
+import pytest
+
+from tests.support.model_server import ModelServer, error
+from tests.support.runs import run, write_problem
+
+
+def checked(cli, *arguments, code=0):
+    done = cli("check", *arguments, "--json")
+    assert done.returncode == code, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_what_init_writes_passes_check_and_improves(cli, store, tmp_path):
+    assert cli("init", "my problem é").returncode == 0
+    found = checked(cli, "my problem é")
+    assert (found["contract"], found["instances"], found["holdout"]) == ("instances", 24, 8)
+    assert (found["noisy"], found["ignores_program"], found["isolated"]) == (False, False, True)
+    assert found["warnings"] == []
+    assert store.run_ids() == []
+    result = run(store, tmp_path / "my problem é", budget=15)
+    assert result["best_score"] < result["seed_score"] == pytest.approx(found["seed_score"])
+
+
+def test_init_overwrites_nothing(cli, tmp_path):
+    (tmp_path / "evaluator.py").write_text("mine")
+    done = cli("init", ".")
+    assert (done.returncode, (tmp_path / "evaluator.py").read_text()) == (2, "mine")
+    assert not (tmp_path / "initial.py").exists()
+
+
+def test_it_warns_of_an_evaluator_that_ignores_the_program(cli, tmp_path):
+    done = cli("check", write_problem(tmp_path / "p", evaluator="def evaluate(path): return 0.5"))
+    assert done.returncode == 0
+    assert "ignores the program" in done.stdout
+
+
+def test_it_notices_noise_and_a_candidate_in_the_evaluators_process(cli, tmp_path):
+    noisy = "import random, runpy\ndef evaluate(path): return runpy.run_path(path)['f'](random.random())"
+    found = checked(cli, write_problem(tmp_path / "p", evaluator=noisy))
+    assert (found["noisy"], found["isolated"]) == (True, False)
+    assert "evoalloc.kit.call" in found["warnings"][0]
+
+
+def test_a_seed_with_no_score_stops_it_and_the_keys_are_listed(cli, tmp_path):
+    problem = write_problem(
+        tmp_path / "p", evaluator="def evaluate(path): return {'accuracy': 0.9, 'ms': 500}"
+    )
+    done = cli("check", problem)
+    assert done.returncode == 2
+    assert all(word in done.stderr for word in ("accuracy", "ms", "evaluation.objective"))
+    assert checked(cli, problem, "--set", "evaluation.objective=accuracy")["seed_score"] == 0.9
+
+
+def test_each_model_is_asked_once(cli):
+    with ModelServer(lambda request: "OK" if request.model == "up" else error(401, "bad key")) as server:
+        models = ["--model", "openai/up", "--model", "openai/down", "--api-base", server.url]
+        found = checked(cli, "circle-packing", *models, code=1)
+    assert found["models"]["openai/up"] is None
+    assert "key" in found["models"]["openai/down"]
+    assert [request.model for request in server.requests] == ["up", "down"]
+    assert found["proposal_tokens"] > 200
