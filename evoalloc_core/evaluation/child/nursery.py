@@ -63,6 +63,7 @@ class _Forker:
         self._selector.register(orders, selectors.EVENT_READ, self._obey)
 
     def serve(self) -> None:
+        compile("", "", "exec")  # the first use builds every syntax-tree type, which each fork would repeat
         imports.preload([])
         while True:
             key, _ = self._selector.select()[0]  # one at a time, since each may close the others
