@@ -72,12 +72,12 @@ def test_imports_are_preloaded_and_generators_reseeded(make_runner):
     runner = make_runner(files={"helper.py": ""})
     code = """
         import sys
-        warm = [name for name in ("helper", "numpy.random", "statistics") if name in sys.modules]
-        import helper, numpy, random, statistics
+        warm = [name for name in ("helper", "numpy.random", "tabnanny") if name in sys.modules]
+        import helper, numpy, random, tabnanny
         result = {"score": numpy.random.random(), "other": random.random(), "warm": warm}
     """
     cold, first, second = (runner.result(code) for _ in range(3))
-    assert (cold.metrics["warm"], first.metrics["warm"]) == ([], ["numpy.random", "statistics"])
+    assert (cold.metrics["warm"], first.metrics["warm"]) == ([], ["numpy.random", "tabnanny"])
     assert first.score != second.score
     assert first.metrics["other"] != second.metrics["other"]
 
