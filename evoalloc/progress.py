@@ -47,6 +47,8 @@ class _Progress:
                 self._paths = self._paths + Counter([_fate(row)])  # a new one: the display's thread reads it
             elif isinstance(row, Notice) and row.kind == "warning":
                 self.say(f"Warning: {row.text}", "yellow")
+            elif isinstance(row, Notice) and row.kind == "contract":
+                self.say(row.text, "cyan")
             elif isinstance(row, Validation) and row.adopted:
                 self.say(f"generation {row.generation}: adopted strategy {self._strategy()}", "cyan")
             elif isinstance(row, Generation):

@@ -13,6 +13,7 @@ from evoalloc_core.evaluation.local import LocalRunner
 from evoalloc_core.evaluation.runner import Runner
 from evoalloc_core.problems import snapshot
 from evoalloc_core.problems.problem import Problem
+from evoalloc_core.records import Notice
 from evoalloc_core.search.assembly import assemble
 from evoalloc_core.settings.run import Settings
 from storage import files
@@ -40,7 +41,7 @@ def start(
         writer = store.create(run_id)
         undo.callback(store.delete, run_id)
         undo.enter_context(writer)
-        snapshot.take(problem.folder, writer.folder / SNAPSHOT, without=[store.root])
+        snapshot.take(problem.folder, writer.folder / SNAPSHOT, without=[store.root], texts=problem.redacted)
         runner = runner_for(writer.folder, problem, settings)
         undo.callback(runner.close)
         definition = Definition(problem=problem, contract=runner.describe())
@@ -50,7 +51,8 @@ def start(
             settings=settings, started_at=datetime.now(UTC).isoformat(), grants=(grant,) if grant else ()
         )
         session = Session(search, writer, state)
-        session.begin()
+        note = definition.contract.note
+        session.begin([Notice(generation=0, kind="contract", text=note)] if note else [])
         undo.pop_all()
     return session
 

@@ -66,7 +66,9 @@ def _revised(state: State, writer: RunWriter, changes: Sequence[Layer], grant: G
 
 
 def _drift(problem: Problem, writer: RunWriter, generation: int) -> list[Notice]:
-    changed = snapshot.changed_since(writer.folder / SNAPSHOT, problem.folder, ignoring=[problem.program])
+    changed = snapshot.changed_since(
+        writer.folder / SNAPSHOT, problem.folder, ignoring=[*problem.files, *problem.redacted]
+    )
     if not changed:
         return []
     text = (

@@ -48,11 +48,6 @@ class Bench:
             if results[-1].status != "ok":
                 return results
 
-        if self.contract.kind == "stages" and len(results) < len(calls):
-            first = calls[len(results)]
-            if before := journal.get(key(replace(first, index=first.index - 1))):
-                calls[len(results)] = replace(first, earlier=before["metrics"])
-
         def check() -> None:
             try:
                 self.meter.check(spends_tokens=False)
@@ -69,6 +64,9 @@ class Bench:
                 check()
 
         if missing := calls[len(results) :]:
+            if self.contract.kind == "stages":
+                before = journal.get(key(replace(missing[0], index=missing[0].index - 1)))
+                missing[0] = replace(missing[0], earlier=before["metrics"] if before else {})
             with suppress(LimitReached):
                 check()
                 self.runner.run(code, missing, deliver)

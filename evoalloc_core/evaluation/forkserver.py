@@ -64,6 +64,7 @@ class ForkServer:
             "evaluator": problem.evaluator,
             "policy": containment.policy(problem, settings.memory_mb)._asdict(),
         }
+        self._problem = problem
         self.child: int | None = None
         self._imported: list[str] = []
         self._stopping = threading.Lock()
@@ -81,7 +82,8 @@ class ForkServer:
         """Fork a child in a clean copy of the problem, with `code` as its program."""
         if self._setup is not None:
             self._greet()
-        self.child = self._request({"open": code}, None)["pid"]  # copying data takes as long as it takes
+        files = {**self._problem.redacted, **self._problem.unpack(code)}
+        self.child = self._request({"open": files}, None)["pid"]  # copying data takes as long as it takes
 
     def ask(self, method: str, *arguments: object, timeout: float) -> Answer:
         """Call a method of the child's `Evaluator`."""

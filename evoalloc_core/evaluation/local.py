@@ -1,5 +1,6 @@
 """Runs evaluators on this machine, on a pool of fork servers."""
 
+import re
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -10,14 +11,16 @@ from typing import Any
 from evoalloc_core.errors import BadInput, EvoAllocError, Interrupted
 from evoalloc_core.evaluation.containment import Containment
 from evoalloc_core.evaluation.forkserver import Answer, ForkServer, ServerLost, scratch_trouble
-from evoalloc_core.evaluation.results import failure, interpret
+from evoalloc_core.evaluation.results import failure, interpret, interpret_stage
 from evoalloc_core.evaluation.runner import Call, Contract, Result
-from evoalloc_core.problems.problem import Problem
+from evoalloc_core.problems.problem import SHINKA, Problem
 from evoalloc_core.settings.evaluation import EvaluationSettings
 
 LOAD_SECONDS = 10.0
 """The least time allowed for importing the evaluator, however short the deadline of a call."""
 FULL_DISK_BYTES = 16 * 2**20
+_FORM = {"command", "instances", "arguments", "stages", "objective"}
+"""The settings that tell a child how to call the evaluator."""
 
 
 class LocalRunner:
@@ -34,6 +37,7 @@ class LocalRunner:
         self._problem = problem
         self._settings = settings
         self._workers = workers
+        self._form = {"style": problem.style} | settings.model_dump(mode="json", include=_FORM)
         self._load_seconds = max(settings.timeout, LOAD_SECONDS)
         self._changed = threading.Condition()
         self._servers: set[ForkServer] = set()
@@ -42,12 +46,17 @@ class LocalRunner:
 
     def describe(self) -> Contract:
         path = self._problem.folder / self._problem.evaluator
-        if not path.is_file():
+        if not path.is_file() and not self._settings.command:
             raise BadInput(f"There is no evaluator at {path}. Write one that defines evaluate(program_path).")
         with self._server() as server:
             server.open(self._problem.seeds[0])
             contract = Contract("single")
-            if self._learn(server, "load") == "instances":
+            kind = self._learn(server, "load", self._form)
+            if kind == "stages":
+                contract = Contract("stages", tuple(self._learn(server, "instances")))
+            elif kind == "script" and self._settings.split_runs:
+                contract = self._split(server)
+            elif kind == "instances":
                 instances, holdout = self._learn(server, "instances"), self._learn(server, "holdout")
                 contract = Contract("instances", tuple(instances), tuple(holdout))
             server.end()
@@ -84,38 +93,63 @@ class LocalRunner:
         if not pending:
             return
         server.open(code)
-        answer = server.ask("load", timeout=self._load_seconds)
+        answer = server.ask("load", self._form, timeout=self._load_seconds)
+        stages = (
+            server.ask("instances", timeout=self._load_seconds).value if answer.value == "stages" else None
+        )
+        earlier, result = pending[0].earlier, None
         while answer.error is None and pending:
             answer = server.ask("evaluate", pending[0].instance, timeout=self._settings.timeout)
             if answer.error is None:
-                result = interpret(answer.value, answer.seconds, self._settings.objective)
+                if stages:
+                    last = pending[0].instance == stages[-1]
+                    result = interpret_stage(
+                        answer.value, answer.seconds, self._settings.objective, earlier, last=last
+                    )
+                else:
+                    result = interpret(answer.value, answer.seconds, self._settings.objective)
                 if result.status != "ok":
                     break
+                earlier = result.metrics
                 deliver(pending.popleft(), replace(result, isolated=answer.isolated))
         if not pending:
             server.end()
             return
-        failed = self._conclude(server, answer)
+        failed = self._conclude(server, answer, result)
         feedback = self._containment.explain(failed.feedback)
         deliver(pending[0], replace(failed, feedback=feedback, isolated=answer.isolated))
 
-    def _conclude(self, server: ForkServer, answer: Answer) -> Result:
+    def _conclude(self, server: ForkServer, answer: Answer, judged: Result | None = None) -> Result:
         """End a child that failed, and make sure that the fault was its own."""
         remains = server.end()
         if remains.free_bytes < FULL_DISK_BYTES:
             raise scratch_trouble("the disk is full")
         if answer.error is None:
-            return interpret(answer.value, answer.seconds, self._settings.objective)
-        return failure(
-            "timeout" if answer.timed_out else "error", answer.error, answer.seconds, remains.output
-        )
+            assert judged is not None
+            return judged
+        # A ShinkaEvolve script often prints its private metrics, and feedback goes into prompts.
+        output = "" if self._problem.style == SHINKA else remains.output
+        return failure("timeout" if answer.timed_out else "error", answer.error, answer.seconds, output)
 
-    def _learn(self, server: ForkServer, method: str) -> Any:
-        answer = server.ask(method, timeout=self._load_seconds)
+    def _split(self, server: ForkServer) -> Contract:
+        """Try a script on the seed, to see whether its repeated runs can be instances."""
+        answer = server.ask("split", timeout=self._load_seconds)
+        if answer.error is not None:  # the seed's own evaluation says why
+            return Contract("single")
+        runs, obstacle = answer.value
+        if runs > 1:
+            note = f"The evaluator's {runs} runs are instances: on the seed, their aggregate is their mean."
+            return Contract("instances", tuple(range(runs)), note=note)
+        return Contract("single", note=obstacle and f"The evaluator's runs stay one evaluation: {obstacle}.")
+
+    def _learn(self, server: ForkServer, method: str, *arguments: object) -> Any:
+        answer = server.ask(method, *arguments, timeout=self._load_seconds)
         if answer.error is None:
             return answer.value
         cause = self._containment.explain(self._conclude(server, answer).feedback)
-        if "ModuleNotFoundError" in cause:
+        if re.search(r"(named|from) '(openevolve|shinka|skydiscover)\b", cause):
+            cause += "\nOf a peer, only the result class and run_shinka_eval are served. Do without the rest."
+        elif "ModuleNotFoundError" in cause:
             cause += "\nInstall the module, or set evaluation.python to an environment that has it."
         step = "could not be loaded" if method == "load" else f"failed in {method}()"
         raise BadInput(f"The evaluator {self._problem.evaluator} {step}, and needs fixing.\n{cause}")

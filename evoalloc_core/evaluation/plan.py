@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import fsum
 from statistics import mean
 
 
@@ -13,6 +14,12 @@ class Plan:
     repeats: int = 1
     sign: int = 1
     """1 if higher scores are better, -1 if lower ones are."""
+    stage_work: tuple[float, ...] = ()
+    """What each stage costs, in any unit. With these, the units are stages, which run only in order."""
+
+    @property
+    def staged(self) -> bool:
+        return bool(self.stage_work)
 
     @property
     def size(self) -> int:
@@ -24,14 +31,18 @@ class Plan:
         return self.size > 1
 
     def work(self, units: Sequence[int]) -> float:
+        if self.staged:
+            return fsum(self.stage_work[unit] for unit in units) / fsum(self.stage_work)
         return len(units) / self.size
 
     def score(self, scores: Sequence[float]) -> float:
-        """The exact mean: a sum of floats overflows where a penalty is the largest float."""
-        return float(mean(scores))
+        """The last stage's, or the exact mean: a sum overflows where a penalty is the largest float."""
+        return scores[-1] if self.staged else float(mean(scores))
 
     def fixed_look(self, share: float) -> tuple[int, ...]:
-        """One repeat of the first instances, never all of the evaluation."""
+        """The first stage, or one repeat of the first instances, never all of the evaluation."""
+        if self.staged:
+            return (0,)
         return tuple(range(min(max(1, round(share * self.instances)), self.size - 1)))
 
     def beats(self, score: float | None, other: float | None) -> bool:

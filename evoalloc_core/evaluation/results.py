@@ -4,6 +4,8 @@ import json
 import math
 import re
 from collections.abc import Mapping
+from dataclasses import replace
+from statistics import mean
 from typing import Any, TypeGuard
 
 from evoalloc_core.evaluation.runner import Result, Status
@@ -27,6 +29,31 @@ def interpret(value: object, seconds: float = 0.0, objective: str | None = None)
     metrics = {name: item for name, item in value.items() if name not in (key, "valid", "feedback")}
     score = float(value[key]) if status == "ok" else None
     return Result(status, score, seconds, _storable(metrics), _bounded(feedback))
+
+
+def interpret_stage(
+    value: object, seconds: float, objective: str | None, earlier: Mapping[str, Any], *, last: bool
+) -> Result:
+    """Judge a stage together with those before it, whose metrics it overrides. They include the objective.
+
+    Until a stage gives the objective, the score is the mean of the numeric metrics, on which OpenEvolve's
+    thresholds are set. It is evidence only: after the last stage, the objective must be there.
+    """
+    if not isinstance(value, Mapping):
+        value = {objective or "score": value}
+    key = objective or next((k for known in (value, earlier) for k in _SCORE_KEYS if k in known), "score")
+    if key not in value and (trouble := interpret(value, seconds, key)).status in ("error", "timeout"):
+        return trouble
+    merged = {name: item for name, item in earlier.items() if name not in ("error", "timeout")} | dict(value)
+    if key in merged or last:
+        result = interpret(merged, seconds, key if key in merged else objective)
+        return (
+            replace(result, metrics={**result.metrics, key: result.score})
+            if result.status == "ok"
+            else result
+        )
+    numbers = [item for name, item in merged.items() if name != "error" and _is_finite(item)]
+    return interpret(merged | {key: mean(numbers or [0.0])}, seconds, key)
 
 
 def failure(status: Status, cause: str, seconds: float, output: str = "") -> Result:

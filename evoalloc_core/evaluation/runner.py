@@ -12,9 +12,12 @@ Status = Literal["ok", "invalid", "error", "timeout"]
 class Contract:
     """What an evaluator offers. Instances are JSON values, read once and kept for the whole run."""
 
-    kind: Literal["single", "instances"]
+    kind: Literal["single", "instances", "stages"]
     instances: tuple[Any, ...] = (None,)
+    """For stages, the names of their functions."""
     holdout: tuple[Any, ...] = ()
+    note: str = ""
+    """For the user: what was decided about the evaluator, where there was something to decide."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ class Call:
     index: int
     repeat: int
     instance: Any = None
+    earlier: Mapping[str, Any] = field(default_factory=dict)
+    """For a stage, the metrics of the stage before it, if that is not among the same calls."""
 
 
 @dataclass(frozen=True)

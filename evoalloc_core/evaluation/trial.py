@@ -55,7 +55,8 @@ class Trial:
         return sum(stretch.work for stretch in self.stretches)
 
     def partial(self, units: Sequence[int], cause: Cause) -> Evidence:
-        return self._stretch(units, "partial", cause)
+        """A stage brings with it all the stages before it."""
+        return self._stretch(range(max(units) + 1) if self.plan.staged else units, "partial", cause)
 
     def full(self, cause: Cause) -> Evidence:
         return self._stretch(range(self.plan.size), "full", cause)
@@ -72,7 +73,8 @@ class Trial:
         worst_first = sorted(scores, key=lambda unit: self.plan.sign * scores[unit])
         remarks = dict.fromkeys(known[unit].feedback for unit in worst_first if known[unit].feedback)
         feedback = clip("\n".join(list(remarks)[:3]), FEEDBACK_LIMIT)
-        return Evidence(seen, values, "ok", self.plan.score(values), _merged(list(known.values())), feedback)
+        metrics = known[seen[-1]].metrics if self.plan.staged else _merged(list(known.values()))
+        return Evidence(seen, values, "ok", self.plan.score(values), metrics, feedback)
 
     def rows(self) -> list[Evaluation | InstanceResult]:
         instances = [

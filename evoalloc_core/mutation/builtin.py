@@ -1,15 +1,29 @@
 """Proposals with no model: random edits of the syntax tree."""
 
+from dataclasses import dataclass
+
 from evoalloc_core.models.request import Ask
 from evoalloc_core.mutation.mutator import Assignment, Proposal
 from evoalloc_core.mutation.syntax import mutate
+from evoalloc_core.programs import bundle
 
 
+@dataclass(frozen=True)
 class BuiltInMutator:
+    files: tuple[str, ...]
+    """The program's files. Each proposal edits one of those in Python."""
+
     def propose(self, assignment: Assignment, ask: Ask) -> Proposal:
-        partner = next((other.code for other in assignment.inspirations), None)
-        mutation = mutate(assignment.parent.code, assignment.rng, partner=partner)
-        if mutation is None:
-            fault = "the built-in mutator found no Python expression to change; give --model"
-            return Proposal(code=None, operator="none", fault=fault)
-        return Proposal(code=mutation.code, operator=mutation.operator, description=mutation.description)
+        files = bundle.split(assignment.parent.code, self.files)
+        partner = next((bundle.split(other.code, self.files) for other in assignment.inspirations), {})
+        names = [name for name in files if name.endswith(".py")]
+        assignment.rng.shuffle(names)
+        for name in names:
+            if mutation := mutate(files[name], assignment.rng, partner=partner.get(name)):
+                return Proposal(
+                    code=bundle.join(files | {name: mutation.code}),
+                    operator=mutation.operator,
+                    description=(f"{name}, " if len(files) > 1 else "") + mutation.description,
+                )
+        fault = "the built-in mutator found no Python expression to change; give --model"
+        return Proposal(code=None, operator="none", fault=fault)

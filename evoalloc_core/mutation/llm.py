@@ -9,7 +9,7 @@ from typing import Literal
 from evoalloc_core.meter import LimitReached
 from evoalloc_core.models.request import Ask, Request
 from evoalloc_core.mutation.mutator import Assignment, Operator, Program, Proposal
-from evoalloc_core.programs import blocks
+from evoalloc_core.programs import blocks, bundle
 from evoalloc_core.programs.edits import UnusableReply, apply_reply
 from evoalloc_core.prompts import Prompts, clip
 
@@ -119,6 +119,7 @@ class LlmMutator:
             parent=self._listing(parent, _abridge(parent.code, room.frozen), room.notes),
             others=others,
             blocks=len(blocks.editable(parent.code)) if blocks.START in parent.code else 0,
+            bundled=bundle.is_separator(parent.code.partition("\n")[0] + "\n"),
             fault=fault,
             previous=_fenced(clip(previous, room.notes)) if previous.strip() else "",
         )
@@ -153,7 +154,7 @@ def _ends(text: str, limit: int) -> str:
     for line in blocks.split_lines(text):
         near = position + len(line) <= limit or len(text) - position <= limit
         position += len(line)
-        if near or blocks.START in line or blocks.END in line:
+        if near or blocks.START in line or blocks.END in line or bundle.is_separator(line):
             kept.append(line)
         elif kept[-1:] != ["[...]\n"]:
             kept.append("[...]\n")

@@ -4,10 +4,11 @@ import difflib
 from pathlib import Path
 
 from evoalloc_core.errors import BadInput
-from evoalloc_core.problems.problem import Problem
-from evoalloc_core.programs.blocks import UnbalancedMarkers, editable
-from evoalloc_core.settings.files import read_text
+from evoalloc_core.problems import seeds
+from evoalloc_core.problems.problem import OPENEVOLVE, SKYDISCOVER, Problem
+from evoalloc_core.problems.redaction import redacted
 from evoalloc_core.settings.layers import Layer
+from evoalloc_core.settings.run import Settings
 
 BUILT_IN = Path(__file__).with_name("builtin")
 
@@ -31,17 +32,36 @@ def locate(name: str) -> Path:
 
 
 def settings_layers(folder: Path) -> list[Layer]:
-    path = folder / "evoalloc.yaml"
-    return [Layer.from_file(path)] if path.exists() else []
+    found = [path for path in (folder / "evoalloc.yaml", folder / "evoalloc.yml") if path.exists()]
+    if len(found) > 1:
+        raise BadInput(f"{folder} has both evoalloc.yaml and evoalloc.yml. Keep one.")
+    return [Layer.from_file(path) for path in found]
 
 
-def load(folder: Path) -> Problem:
-    seeds = sorted(folder.glob("initial.*"))
-    if len(seeds) != 1:
-        raise BadInput(f"{folder} must hold one seed program, such as initial.py; it has {len(seeds)}.")
-    code = read_text(seeds[0])
-    try:
-        editable(code)
-    except UnbalancedMarkers as error:
-        raise BadInput(f"{seeds[0]}: {error}. Give each block both markers.") from None
-    return Problem(name=folder.name, folder=folder, program=seeds[0].name, seeds=(code,))
+def load(folder: Path, settings: Settings, style: str) -> Problem:
+    layout = settings.problem
+    stems = (
+        ("initial_program", "initial")
+        if style in (OPENEVOLVE, SKYDISCOVER)
+        else ("initial", "initial_program")
+    )
+    files = tuple(dict.fromkeys(layout.files)) or (seeds.find(folder, stems),)
+    evaluator = layout.evaluator or "evaluator.py"
+    if evaluator in files:
+        raise BadInput(f"problem.files lists the evaluator, {evaluator}. A program must not score itself.")
+    programs = seeds.read(folder, files, layout.seeds)
+    if (layout.evaluator or not settings.evaluation.command) and not (folder / evaluator).is_file():
+        raise BadInput(
+            f"There is no evaluator at {folder / evaluator}. Write one that defines evaluate(program_path), "
+            "name another file in the setting problem.evaluator, or set evaluation.command."
+        )
+    return Problem(
+        name=folder.name,
+        folder=folder,
+        program=files[0],
+        seeds=programs,
+        evaluator=evaluator,
+        style=style,
+        companions=files[1:],
+        redacted={name: text for name, text in redacted(folder).items() if name not in (*files, evaluator)},
+    )

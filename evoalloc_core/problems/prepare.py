@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evoalloc_core.problems.load import load, locate, settings_layers
-from evoalloc_core.problems.problem import Problem
-from evoalloc_core.settings.layers import Layer, resolve
+from evoalloc_core.problems.peers import folders
+from evoalloc_core.problems.problem import NATIVE, Problem
+from evoalloc_core.settings.layers import Layer, combine, resolve
 from evoalloc_core.settings.run import Settings
 
 
@@ -19,7 +20,16 @@ class Prepared:
 
 
 def prepare(name: str, *, config: Path | None = None, flags: Sequence[Layer] = ()) -> Prepared:
-    """Read a built-in problem, or a folder in our style or a peer's. Nothing in it is executed."""
+    """Read a built-in problem, or a folder in our style or a peer's. Nothing in it is executed.
+
+    Whatever is set in our own terms wins over a peer's config.
+    """
     folder = locate(name)
-    layers = [*settings_layers(folder), *([Layer.from_file(config)] if config else [])]
-    return Prepared(load(folder), resolve(layers, flags))
+    layers = settings_layers(folder)
+    if config and folders.author_of(config) == NATIVE:
+        layers, config = [*layers, Layer.from_file(config)], None
+    ours = combine([*layers, *flags])
+    style = folders.style_of(folder, ours)
+    theirs = folders.translate(folder, style, config, ours)
+    settings = resolve([*theirs.layers, *layers], flags)
+    return Prepared(load(folder, settings, style), settings, tuple(dict.fromkeys(theirs.notes)))

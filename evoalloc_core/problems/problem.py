@@ -1,7 +1,12 @@
 """A problem: what the user wants improved."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+
+from evoalloc_core.programs import bundle
+
+NATIVE, OPENEVOLVE, SHINKA, SKYDISCOVER = "native", "OpenEvolve", "ShinkaEvolve", "SkyDiscover"
 
 
 @dataclass(frozen=True)
@@ -14,5 +19,17 @@ class Problem:
     seeds: tuple[str, ...]
     """The text of each seed program."""
     evaluator: str = "evaluator.py"
-    style: str = "native"
+    style: str = NATIVE
     """Whose conventions the folder follows: ours, or a peer's such as `OpenEvolve`."""
+    companions: tuple[str, ...] = ()
+    """Further files that evolve with `program`. A program's text is then a bundle of them all."""
+    redacted: Mapping[str, str] = field(default_factory=dict)
+    """For each file that holds an API key, the text without it, which is all that a copy ever gets."""
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return (self.program, *self.companions)
+
+    def unpack(self, code: str) -> dict[str, str]:
+        """The files that a program's text stands for."""
+        return bundle.split(code, self.files)

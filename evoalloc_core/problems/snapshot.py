@@ -3,19 +3,23 @@
 import filecmp
 import os
 import shutil
-from collections.abc import Collection, Iterator
-from fnmatch import fnmatch
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from evoalloc_core.errors import BadInput
+from evoalloc_core.evaluation.child.workspace import is_left_out
 
 MAX_FILES = 50_000
 MAX_BYTES = 2 * 1024**3
-_LEFT_OUT = (".env", ".env.*", "*.env", ".envrc", ".git", "__pycache__", ".*_cache", ".DS_Store")
 
 
-def take(folder: Path, copy: Path, *, without: Collection[Path] = ()) -> None:
-    """Copy the folder, following links, less secrets, caches, virtual environments and `without`."""
+def take(
+    folder: Path, copy: Path, *, without: Collection[Path] = (), texts: Mapping[str, str] | None = None
+) -> None:
+    """Copy the folder, following links, less secrets, caches, virtual environments and `without`.
+
+    `texts` are written in place of the files that they name.
+    """
     try:
         for path in _within_limits(folder, {path.resolve() for path in without}):
             target = copy / path.relative_to(folder)
@@ -23,7 +27,10 @@ def take(folder: Path, copy: Path, *, without: Collection[Path] = ()) -> None:
             if path.is_dir():
                 target.mkdir(exist_ok=True)
                 continue
-            shutil.copy2(path, target)
+            if (text := (texts or {}).get(path.relative_to(folder).as_posix())) is None:
+                shutil.copy2(path, target)
+            else:
+                target.write_bytes(text.encode())
             with target.open("rb") as written:
                 os.fsync(written.fileno())
     except OSError as error:
@@ -57,16 +64,10 @@ def _walk(folder: Path, without: set[Path]) -> Iterator[Path]:
         if not path.exists():  # a broken link
             continue
         real = path.resolve()
-        if real in without or any(fnmatch(p.name, pattern) for p in (path, real) for pattern in _LEFT_OUT):
+        if real in without or is_left_out(path):
             continue
         if path.is_file():
             yield path
-        elif path.is_dir() and not _is_tooling(path):
+        elif path.is_dir():
             yield path
             yield from _walk(path, without | {real})
-
-
-def _is_tooling(folder: Path) -> bool:
-    """A virtual environment, or a store of runs."""
-    is_store = (folder / "format.json").exists() and (folder / "runs").is_dir()
-    return is_store or (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").is_dir()

@@ -19,6 +19,7 @@ from evoalloc_core.records import Candidate, Case
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.screen import Screen
 from evoalloc_core.search.search import Search
+from evoalloc_core.settings.evaluation import EvaluationSettings
 from evoalloc_core.settings.run import Settings
 
 
@@ -45,6 +46,7 @@ def assemble(
             len(contract.instances),
             settings.evaluation.repeats,
             1 if settings.direction == "maximize" else -1,
+            _stage_work(contract, settings.evaluation, checkpoints),
         ),
         meter=meter,
         bench=Bench(runner, contract, meter),
@@ -52,7 +54,7 @@ def assemble(
         prompts=prompts,
         mutator=_mutator(problem, settings, prompts),
         allocator=allocator,
-        screen=Screen(problem.program, candidates),
+        screen=Screen(problem.program, candidates, problem.companions),
         history=history,
         codes={c.candidate_id: c.code for c in candidates if c.code is not None and c.screen == "passed"},
         checkpoints=tuple(checkpoints) or (Checkpoint(),),
@@ -66,17 +68,34 @@ def models_used(settings: Settings) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def _stage_work(
+    contract: Contract, settings: EvaluationSettings, checkpoints: Sequence[Checkpoint]
+) -> tuple[float, ...]:
+    """As stored, or as set; else even, until the seed has been timed."""
+    if contract.kind != "stages":
+        return ()
+    count = len(contract.instances)
+    if settings.repeats > 1:
+        raise BadInput(
+            "Stages cannot be repeated. Leave out evaluation.repeats, or set evaluation.stages to 0."
+        )
+    if len(settings.stage_work) not in (0, count):
+        raise BadInput(f"The evaluator has {count} stages. Give evaluation.stage_work a number for each.")
+    stored = checkpoints[-1].stage_work if checkpoints else ()
+    return stored or settings.stage_work or (1.0,) * count
+
+
 def _mutator(problem: Problem, settings: Settings, prompts: Prompts) -> Mutator:
     if settings.models:
         return LlmMutator(
             description=settings.description,
-            filename=problem.program,
+            filename=", ".join(problem.files),
             direction=settings.direction,
             prompts=prompts,
             attempts=settings.search.attempts,
         )
-    if not problem.program.endswith(".py"):
+    if not any(name.endswith(".py") for name in problem.files):
         raise BadInput(
             f"The built-in mutator edits only Python, and the seed is {problem.program}. Give --model."
         )
-    return BuiltInMutator()
+    return BuiltInMutator(problem.files)

@@ -22,6 +22,8 @@ class Checkpoint:
     """Generations in a row with nothing past the screen."""
     stagnant: int = 0
     """Generations in a row with no new best."""
+    stage_work: tuple[float, ...] = ()
+    """Each stage's share of a full evaluation, fixed when the seeds are committed."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Rejecting, for free, what cannot be worth an evaluation."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from evoalloc_core.programs import blocks
@@ -11,8 +11,10 @@ from evoalloc_core.records import Candidate
 class Screen:
     """Remembers every program that has passed, so candidates must come in order."""
 
-    def __init__(self, filename: str, earlier: Iterable[Candidate] = ()) -> None:
-        self._filename = filename
+    def __init__(
+        self, filename: str, earlier: Iterable[Candidate] = (), companions: Sequence[str] = ()
+    ) -> None:
+        self._filename, self._companions = filename, companions
         self._seen = {c.fingerprint: c.candidate_id for c in earlier if c.screen == "passed"}
 
     def check(self, candidate: Candidate, parent_code: str | None) -> Candidate:
@@ -22,7 +24,7 @@ class Screen:
         if parent_code is not None and not _same_frozen_text(parent_code, candidate.code):
             return replace(candidate, screen="frozen", screen_detail="it changes text outside the blocks")
         try:
-            mark = fingerprint(candidate.code, self._filename)
+            mark = fingerprint(candidate.code, self._filename, self._companions)
         except Unparsable as fault:
             if parent_code is None:
                 return candidate

@@ -1,10 +1,14 @@
 """Generation 0: the seeds go through the same stages, but nothing is proposed or decided."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from evoalloc_core.allocation.allocator import Brief
 from evoalloc_core.allocation.episode import conclude
 from evoalloc_core.evaluation.trial import Trial
 from evoalloc_core.records import Candidate
 from evoalloc_core.search.assignments import candidate_id
+from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.generation import Generation
 from evoalloc_core.threads import fan_out
 
@@ -27,10 +31,23 @@ class Seeds(Generation):
         """Every seed is evaluated in full, outside the budget."""
 
     def evaluate(self) -> None:
-        for seed, trial in zip(self.passed, fan_out(self._try, self.passed, self._halted), strict=True):
+        trials = fan_out(self._try, self.passed, self._halted)
+        self._weigh_stages(trials)
+        for seed, trial in zip(self.passed, trials, strict=True):
             brief = Brief(candidate_id=seed.candidate_id, slot=seed.slot, parent_id=None, operator="seed")
             self.cases.append(conclude(self.situation, brief, trial, "seed"))
             self.rows += trial.rows()
+
+    def _weigh_stages(self, trials: Sequence[Trial]) -> None:
+        """Unless it is set, a stage's work is its share of the time on the first seed that got through."""
+        search = self.search
+        whole = next((trial for trial in trials if not trial.evidence().failed), None)
+        if whole and search.plan.staged and not search.settings.evaluation.stage_work:
+            seconds = [max(result.seconds, 1e-6) for result in whole.results.values()]
+            search.plan = replace(search.plan, stage_work=tuple(each / sum(seconds) for each in seconds))
+
+    def _standing(self, before: Checkpoint) -> Checkpoint:
+        return replace(super()._standing(before), stage_work=self.search.plan.stage_work)
 
     def _try(self, seed: Candidate) -> Trial:
         trial = Trial(seed.candidate_id, 0, self.search.plan, self._measure(seed.candidate_id))

@@ -8,7 +8,22 @@ from evoalloc_core.errors import BadInput
 from evoalloc_core.settings.layers import Layer, combine, count_as_preset
 from evoalloc_core.settings.run import Settings
 
-FIXED = ("seed", "direction", "preset", "lag", "allocator.name", "evaluation.repeats", "evaluation.objective")
+FIXED = (
+    "seed",
+    "direction",
+    "preset",
+    "lag",
+    "allocator.name",
+    "evaluation.repeats",
+    "evaluation.objective",
+    "evaluation.command",
+    "evaluation.instances",
+    "evaluation.arguments",
+    "evaluation.stages",
+    "evaluation.stage_work",
+    "evaluation.split_runs",
+    "problem",
+)
 """What a run's scores and its stored state depend on."""
 
 

@@ -8,6 +8,7 @@ from evoalloc_core.settings.allocator import AllocatorSettings
 from evoalloc_core.settings.base import Count, Duration, Natural, Number, Positive, Section
 from evoalloc_core.settings.evaluation import EvaluationSettings
 from evoalloc_core.settings.models import ApiBase, ModelSettings, ProviderSettings
+from evoalloc_core.settings.problem import ProblemSettings
 from evoalloc_core.settings.sandbox import SandboxSettings
 from evoalloc_core.settings.search import SearchSettings
 
@@ -64,6 +65,7 @@ class Settings(Section):
     """The models that propose. With none, the built-in mutator does."""
     api_base: ApiBase | None = None
     """Where every model without an `api_base` of its own is served."""
+    problem: ProblemSettings = ProblemSettings()
     provider: ProviderSettings = ProviderSettings()
     search: SearchSettings = SearchSettings()
     allocator: AllocatorSettings = AllocatorSettings()

@@ -25,6 +25,10 @@ class Learned(SelfEvolving):
             return Verdict.deny(evidence, "It failed on an instance.")
         if best is None or strategy is None or not plan.divisible:
             return Verdict.grant(evidence, "There is no cheaper evidence to be had.")
+        if plan.staged:
+            if seen and plan.beats(best.unit_scores[seen - 1], evidence.score):
+                return Verdict.deny(evidence, f"It is behind the best after stage {seen}.")
+            return Verdict("PARTIAL_EVAL", "It may yet beat the best.", (seen,))
         if seen > 1:
             gaps = [
                 plan.sign * (s - best.unit_scores[u])

@@ -10,7 +10,9 @@ from collections.abc import Callable, Iterable, Mapping, Set
 from pathlib import Path
 from typing import Any
 
-from . import plain
+from . import command, plain, stand_ins
+from .script import Script
+from .stand_ins.openevolve import in_our_terms
 
 MAX_INSTANCES = 100_000
 
@@ -26,21 +28,26 @@ class Evaluator:
         self._path = path
         self._program = str(program)
         self._functions: dict[str, Callable[..., object]] = {}
-        self._kind = ""
+        self._instances: Callable[[], object] = list
+        self._evaluate: Callable[[Any], object]
+        self._script: Script
+        self._theirs = False
 
-    def load(self) -> str:
-        """Import the evaluator, and return the kind of its contract."""
-        loader = importlib.machinery.SourceFileLoader(self._path.stem, str(self._path))
-        spec = importlib.util.spec_from_file_location(loader.name, self._path, loader=loader)
-        assert spec is not None
-        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        loader.exec_module(module)
-        self._functions = {name: value for name, value in vars(module).items() if callable(value)}
-        self._kind = _kind(self._functions.keys())
-        return self._kind
+    def load(self, form: Mapping[str, Any]) -> str:
+        """Make ready to evaluate, and return the kind of contract. `form` holds settings, and the `style`."""
+        self._theirs = form["style"] in ("OpenEvolve", "SkyDiscover")
+        if form["command"]:
+            return self._load_command(form["command"], form["instances"])
+        if form["style"] != "native":
+            stand_ins.install()
+        if form["style"] != "ShinkaEvolve":
+            return self._load_module(form["arguments"], form["stages"])
+        self._script = Script(self._path, self._program, form["arguments"], form["objective"])
+        self._evaluate = self._script.evaluate
+        return "script"
 
     def instances(self) -> list[Any]:
-        found = _listed("instances", self._functions["instances"]())
+        found = _listed("instances", self._instances())
         if not found:
             raise Unusable("instances() returned an empty list. Return at least one instance.")
         return found
@@ -48,17 +55,49 @@ class Evaluator:
     def holdout(self) -> list[Any]:
         return _listed("holdout", self._functions["holdout"]()) if "holdout" in self._functions else []
 
+    def split(self) -> tuple[int, str]:
+        return self._script.split()
+
     def evaluate(self, instance: object) -> object:
-        if self._kind == "instances":
-            return plain.result(self._functions["evaluate_instance"](self._program, instance))
-        return plain.result(self._functions["evaluate"](self._program))
+        try:
+            returned = self._evaluate(instance)
+        except command.CommandFailed as failure:
+            raise Unusable(str(failure)) from None
+        return plain.result(in_our_terms(returned) if self._theirs else returned)
+
+    def _load_command(self, words: list[str], instances: list[Any]) -> str:
+        if bool(instances) != any("{instance}" in word for word in words):
+            raise Unusable("Give both evaluation.instances and {instance} in evaluation.command, or neither.")
+        self._instances = lambda: instances
+        self._evaluate = lambda instance: command.run(words, self._program, instance)
+        return "instances" if instances else "single"
+
+    def _load_module(self, arguments: Mapping[str, Any], most_stages: int) -> str:
+        loader = importlib.machinery.SourceFileLoader(self._path.stem, str(self._path))
+        spec = importlib.util.spec_from_file_location(loader.name, self._path, loader=loader)
+        assert spec is not None
+        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        loader.exec_module(module)
+        functions = self._functions = {name: value for name, value in vars(module).items() if callable(value)}
+        names = (f"evaluate_stage{number + 1}" for number in range(most_stages))
+        stages = list(itertools.takewhile(functions.__contains__, names))
+        if _has_instances(functions.keys(), staged=bool(stages)):
+            self._instances = functions["instances"]
+            self._evaluate = lambda instance: functions["evaluate_instance"](self._program, instance)
+            return "instances"
+        first = stages[0] if stages else "evaluate"
+        self._instances = lambda: stages
+        self._evaluate = lambda stage: functions[stage if stage in stages else first](
+            self._program, **arguments
+        )
+        return "stages" if len(stages) > 1 else "single"
 
 
-def _kind(names: Set[str]) -> str:
+def _has_instances(names: Set[str], *, staged: bool) -> bool:
     if "instances" in names and "evaluate_instance" in names:
-        return "instances"
-    if "evaluate" in names:
-        return "single"
+        return True
+    if staged or "evaluate" in names:
+        return False
     if "instances" in names:
         raise Unusable("It defines instances() but no evaluate_instance(program_path, instance). Add that.")
     if "evaluate_instance" in names:

@@ -8,10 +8,23 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatch
 from pathlib import Path
 
-_NOT_COPIED = (".env", ".git", "__pycache__")
+_NOT_COPIED = (
+    ".env",
+    ".env.*",
+    "*.env",
+    ".envrc",
+    ".git",
+    "__pycache__",
+    ".*_cache",
+    ".DS_Store",
+    "openevolve_output",
+)
+_SIGNS = ("pyvenv.cfg", "conda-meta", "programs.sqlite", "evolution_db.sqlite")
+"""What a virtual environment, or the output of a ShinkaEvolve run, is known by."""
 
 
 class Workspace:
@@ -19,12 +32,12 @@ class Workspace:
 
     def __init__(self, source: Path, scratch: Path, program: str, evaluator: str) -> None:
         self._scratch = scratch
-        root = scratch / "problem"
+        root = self._root = scratch / "problem"
         self.program = root / program
         self.evaluator = root / evaluator
         self._wanted: dict[Path, Path | None] = {scratch / "home": None, scratch / "tmp": None, root: None}
         self._wanted.update(_contents(source, root, (scratch, source.resolve())))
-        self._wanted.pop(self.program, None)
+        self._executable: set[Path] = set()
         self._intact: dict[Path, tuple[int, ...]] = {}
         # Made relative to the working directory, a path is the same on every run, and still leads somewhere.
         folders = [self.evaluator.parent, root, scratch]
@@ -32,8 +45,12 @@ class Workspace:
         plain = [(f"{self.evaluator.parent}/", ""), *relative]
         self._paths = [*plain, *((json.dumps(old)[1:-1], new) for old, new in plain if not old.isascii())]
 
-    def prepare(self, code: str) -> None:
-        """Restore whatever is missing, and write the candidate."""
+    def prepare(self, files: Mapping[str, str]) -> None:
+        """Restore whatever is missing, and write these files in place of the problem's own."""
+        written = {self._root / name: text for name, text in files.items()}
+        for path in written:
+            if (original := self._wanted.pop(path, None)) and os.access(original, os.X_OK):
+                self._executable.add(path)
         missing = [path for path in self._wanted if path not in self._intact]
         for path in missing:
             if (source := self._wanted[path]) is None:
@@ -42,8 +59,11 @@ class Workspace:
                 shutil.copy2(source, path)
                 path.chmod(path.stat().st_mode | stat.S_IRUSR | stat.S_IWUSR)
             self._intact[path] = _fingerprint(path)
-        self.program.parent.mkdir(parents=True, exist_ok=True)
-        self.program.write_bytes(code.encode(errors="replace"))
+        for path, text in written.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text.encode(errors="replace"))
+            if path in self._executable:
+                path.chmod(0o755)
         if missing:
             self._await_tick()
 
@@ -79,6 +99,20 @@ class Workspace:
             time.sleep(0.001)
 
 
+def is_left_out(path: Path) -> bool:
+    """Secrets, caches, virtual environments and the output of runs, ours or a peer's, enter no copy."""
+    if any(
+        fnmatch(name, pattern)
+        for name in {path.name, Path(os.path.realpath(path)).name}
+        for pattern in _NOT_COPIED
+    ):
+        return True
+    if not path.is_dir():
+        return False
+    is_store = (path / "format.json").exists() and (path / "runs").is_dir()
+    return is_store or any((path / sign).exists() for sign in _SIGNS)
+
+
 def remove(path: Path) -> None:
     """Delete a file or tree, whatever its permissions, following no link."""
     pending = [path]
@@ -105,10 +139,10 @@ def _fingerprint(path: Path) -> tuple[int, ...]:
 def _contents(source: Path, copy: Path, above: tuple[Path, ...]) -> Iterator[tuple[Path, Path | None]]:
     """Each path of the copy with its source, or None for a folder. Links are followed, so none leads out."""
     for path in sorted(source.iterdir()):
-        if path.name in _NOT_COPIED:
+        if is_left_out(path):
             continue
         if path.is_file():
             yield copy / path.name, path
-        elif path.is_dir() and path.resolve() not in above and not (path / "pyvenv.cfg").exists():
+        elif path.is_dir() and path.resolve() not in above:
             yield copy / path.name, None
             yield from _contents(path, copy / path.name, (*above, path.resolve()))

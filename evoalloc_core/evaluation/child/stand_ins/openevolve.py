@@ -1,0 +1,51 @@
+"""The result of an OpenEvolve or SkyDiscover evaluator."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class EvaluationResult:
+    metrics: dict[str, Any]
+    artifacts: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def from_dict(cls, metrics: dict[str, Any]) -> EvaluationResult:
+        return cls(metrics)
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.metrics
+
+    def has_artifacts(self) -> bool:
+        return bool(self.artifacts)
+
+    def get_artifact_keys(self) -> list[str]:
+        return list(self.artifacts)
+
+
+def in_our_terms(returned: Any) -> object:
+    """Artifacts become feedback. Evaluators that run without their peer often define the class themselves."""
+    if hasattr(returned, "metrics"):
+        metrics, artifacts = dict(returned.metrics), getattr(returned, "artifacts", None)
+    elif isinstance(returned, Mapping):
+        metrics = dict(returned)
+        artifacts = metrics.pop("artifacts", None)
+        if isinstance(metrics.get("metrics"), Mapping):
+            metrics = {**metrics.pop("metrics"), **metrics}
+    else:
+        return returned
+    if "valid" in metrics:  # a metric like any other to them, and a verdict to us
+        metrics["valid_metric"] = metrics.pop("valid")
+    if metrics.get("status") in ("error", "timeout"):
+        metrics["valid"] = False
+    if artifacts:
+        named = artifacts if isinstance(artifacts, Mapping) else {"artifacts": artifacts}
+        metrics["feedback"] = "\n".join(f"{name}: {_text(item)}" for name, item in named.items())
+    return metrics
+
+
+def _text(artifact: object) -> str:
+    return artifact.decode(errors="replace") if isinstance(artifact, bytes) else str(artifact)

@@ -1,0 +1,84 @@
+"""ShinkaEvolve's config: a YAML file, the script that launches it, or both."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path, PurePath
+from typing import Any
+from urllib.parse import parse_qs
+
+from evoalloc_core.problems.peers.config import Translation
+
+KEYS = frozenset({"evo_config", "evo", "db_config", "db", "job_config", "job", "task_sys_msg"})
+"""Top-level keys that tell such a config from ours."""
+
+_LOCAL = re.compile(r"local/(?P<name>[^@]+)@(?P<base>[^?]+)\??(?P<query>.*)")
+_PROVIDERS = {
+    "gemini": "gemini",
+    "claude": "anthropic",
+    "deepseek": "deepseek",
+    "us.": "bedrock",
+    "anthropic.": "bedrock",
+}
+
+
+def spelled_out(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A file's keys under the long names of their sections."""
+    short = {"evo": "evo_config", "db": "db_config", "job": "job_config"}
+    short["task_sys_msg"] = "evo_config.task_sys_msg"
+    return {short.get(key, key): value for key, value in values.items()}
+
+
+def translate(config: Translation, folder: Path) -> None:
+    """`folder` is the problem's."""
+    config.carry("evo_config.task_sys_msg", "description")
+    config.carry_count("evo_config.num_generations")
+    config.carry("max_evaluation_jobs", "workers")
+    config.carry("job_config.extra_cmd_args", "evaluation.arguments")
+    config.carry("job_config.python_executable", "evaluation.python")
+    config.set("evaluation.timeout", _seconds(config), "job_config.time")
+    # These paths start wherever the peer is launched, so only their ends can be relied on.
+    for key, setting in (
+        ("evo_config.init_program_path", "problem.files"),
+        ("job_config.eval_program_path", "problem.evaluator"),
+    ):
+        name = PurePath(config.take(key, str, "a file's name") or "").name
+        if (folder / name).is_file():
+            config.set(setting, name, key)
+    if config.wants_models:
+        _models(config)
+
+
+def _seconds(config: Translation) -> object:
+    time = config.take("job_config.time")  # YAML itself reads an unquoted 1:30:00 as seconds
+    if match := re.fullmatch(r"(\d+):(\d+):(\d+)", str(time)):
+        return int(match[1]) * 3600 + int(match[2]) * 60 + int(match[3])
+    return time
+
+
+def _models(config: Translation) -> None:
+    key = "evo_config.llm_models"
+    names = config.take(key, list, "a list of names") or []
+    if not all(isinstance(name, str) for name in names):
+        raise config.fault(key, "expected a list of names")
+    if not names:
+        return
+    options = config.take("evo_config.llm_kwargs", dict, "`key: value` lines") or {}
+    parameters = {"max_tokens": options["max_tokens"]} if isinstance(options.get("max_tokens"), int) else {}
+    config.add_unread("evo_config.llm_kwargs", options.keys() - parameters.keys())
+    models = [_model(config, name) | {"parameters": parameters} for name in dict.fromkeys(names)]
+    config.set_models(models, key)
+    config.carry("evo_config.max_api_costs", "max_cost")
+
+
+def _model(config: Translation, name: str) -> dict[str, Any]:
+    if local := _LOCAL.fullmatch(name):
+        variable = parse_qs(local["query"]).get("api_key_env", [""])[0]
+        return {"name": f"openai/{local['name']}", "api_base": local["base"], "api_key_env": variable or None}
+    if name.startswith("headless/"):
+        raise config.fault("evo_config.llm_models", f"{name} is not an API. Give --model")
+    if config.ours.api_base:
+        return {"name": f"openai/{name}"}
+    if name.startswith("azure-"):
+        return {"name": name.replace("-", "/", 1)}
+    provider = next((known for start, known in _PROVIDERS.items() if name.startswith(start)), "openai")
+    return {"name": name if "/" in name else f"{provider}/{name}"}

@@ -1,0 +1,59 @@
+"""Config files without the API keys that people paste into them."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import yaml
+
+from evoalloc_core.errors import BadInput
+from evoalloc_core.settings.files import MAX_BYTES, read_text
+
+_CONFIGS = ("*.y*ml*", "*/*.y*ml*", "run*.py*")
+_NAME = r"api[_-]?key"
+_QUOTED = re.compile(rf"""({_NAME}["'\]]*\s*[:=,]\s*)(["'])(?!\$\{{)[^"'\n]+\2""", re.IGNORECASE)
+_BARE = re.compile(rf"""({_NAME}["']?[ \t]*:[ \t]+)(?!null\b|None\b)\w[^\s,}}]*""", re.IGNORECASE)
+_SHORTEST = 8
+"""A shorter key is a placeholder such as `none`, which may well stand elsewhere in the file as a word."""
+
+
+def redacted(folder: Path) -> dict[str, str]:
+    """Each config file in the folder that holds a key, even in a comment, with the key taken out."""
+    found = {}
+    for path in sorted({path for pattern in _CONFIGS for path in folder.glob(pattern) if path.is_file()}):
+        text = _text(path)
+        clean = _QUOTED.sub(r"\1\2redacted\2", text)
+        if ".py" not in path.name:
+            clean = _BARE.sub(r"\1redacted", clean)
+            for key in _indirect_keys(clean):
+                clean = clean.replace(key, "redacted")
+        if clean != text:
+            found[path.relative_to(folder).as_posix()] = clean
+    return found
+
+
+def _text(path: Path) -> str:
+    with suppress(BadInput):
+        return read_text(path)
+    with suppress(OSError):  # copying the folder reports it
+        if path.stat().st_size <= MAX_BYTES:
+            return path.read_text(encoding="utf-8", errors="replace")
+    return ""
+
+
+def _indirect_keys(text: str) -> Iterator[str]:
+    """Keys that only a parser finds: behind an anchor, or on a line of their own."""
+    if not re.search(_NAME, text, re.IGNORECASE):
+        return
+    with suppress(yaml.YAMLError, RecursionError):
+        nodes, seen = list(yaml.compose_all(text, yaml.SafeLoader)), set()
+        for node in nodes:
+            if node in seen or isinstance(node, yaml.ScalarNode):
+                continue
+            seen.add(node)
+            for name, value in node.value if isinstance(node, yaml.MappingNode) else enumerate(node.value):
+                nodes.append(value)
+                is_key = re.search(f"{_NAME}$", str(getattr(name, "value", "")), re.IGNORECASE)
+                if is_key and isinstance(value.value, str) and not value.value.startswith("${"):
+                    yield from (word for word in value.value.split() if len(word) >= _SHORTEST)

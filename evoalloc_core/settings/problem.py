@@ -1,0 +1,32 @@
+"""Which files of a folder make the problem."""
+
+from pathlib import PurePosixPath
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator
+
+from evoalloc_core.settings.base import Section
+
+
+def _inside(name: str) -> str:
+    path = PurePosixPath(name)
+    if path.is_absolute() or ".." in path.parts or not path.parts or not name.isprintable():
+        raise ValueError("expected a path inside the problem's folder, such as src/solver.py")
+    return str(path)
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+Inside = Annotated[str, AfterValidator(_inside)]
+Paths = Annotated[tuple[Inside, ...], BeforeValidator(_listed)]
+
+
+class ProblemSettings(Section):
+    files: Paths = ()
+    """The files that evolve as one program. The evaluator is given the first. Default: `initial.*`."""
+    seeds: Paths = ()
+    """Further seeds, by name or pattern: files, or folders that hold other versions of `problem.files`."""
+    evaluator: Inside | None = None
+    """The evaluator's file. Default: `evaluator.py`, or the peer's name for it."""
