@@ -48,8 +48,6 @@ class Findings:
 
         row("Problem", f"{self.search.problem.name} ({self.search.problem.style} style)")
         row("Contract", self._contract())
-        if note := self.search.bench.contract.note:
-            row("", note)
         row("Seed", f"scores {number(checkup.seed_score)}, to {settings.direction}")
         row("Time", f"{checkup.seconds:.3g} s for a full evaluation")
         row("Noise", "a repeat gave another score" if checkup.noisy else "none: a repeat gave the same score")
