@@ -10,6 +10,7 @@ from typing import Any, TypeGuard
 
 from evoalloc_core.evaluation.runner import Result, Status
 
+CHOOSE_OBJECTIVE = "Choose the one to optimise with the setting evaluation.objective."
 FEEDBACK_CHARACTERS = 4000
 OUTPUT_CHARACTERS = 1500
 METRICS_CHARACTERS = 16_000
@@ -80,10 +81,7 @@ def _verdict(value: Mapping[str, Any], key: str, objective: str | None) -> tuple
     if key not in value:
         numeric = ", ".join([name for name, item in value.items() if _is_finite(item)][:30]) or "none"
         missing = f"`{objective}`" if objective else "`score` or `combined_score`"
-        return "invalid", (
-            f"The result has no {missing}. Its numeric keys: {numeric}. "
-            "Choose the one to optimise with the setting evaluation.objective."
-        )
+        return "invalid", (f"The result has no {missing}. Its numeric keys: {numeric}. {CHOOSE_OBJECTIVE}")
     if not _is_finite(score):
         return "invalid", f"The result's `{key}` is {_shown(score)}. It must be a finite number."
     return "ok", ""

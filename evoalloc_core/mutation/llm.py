@@ -8,7 +8,7 @@ from typing import Literal
 
 from evoalloc_core.meter import LimitReached
 from evoalloc_core.models.request import Ask, Request
-from evoalloc_core.mutation.mutator import Assignment, Operator, Program, Proposal
+from evoalloc_core.mutation.mutator import Assignment, Attempt, Operator, Program, Proposal
 from evoalloc_core.programs import blocks, bundle
 from evoalloc_core.programs.edits import UnusableReply, apply_reply
 from evoalloc_core.prompts import Prompts, clip
@@ -118,6 +118,10 @@ class LlmMutator:
             filename=self._filename,
             parent=self._listing(parent, _abridge(parent.code, room.frozen), room.notes),
             others=others,
+            lessons=assignment.lessons if room.inspirations else (),
+            attempts=[
+                _quoted(attempt, room.notes // 4) for attempt in assignment.attempts if room.inspirations
+            ],
             blocks=len(blocks.editable(parent.code)) if blocks.START in parent.code else 0,
             bundled=bundle.is_separator(parent.code.partition("\n")[0] + "\n"),
             fault=fault,
@@ -132,6 +136,11 @@ class LlmMutator:
             metrics=clip(metrics, limit) if program.metrics else "",
             feedback=_fenced(clip(program.feedback, limit)) if program.feedback.strip() else "",
         )
+
+
+def _quoted(attempt: Attempt, limit: int) -> str:
+    outcome = {"failed": clip(attempt.failure, limit)} if attempt.score is None else {"score": attempt.score}
+    return json.dumps({"edit": clip(attempt.description, limit), **outcome}, ensure_ascii=False)
 
 
 def _fenced(text: str, language: str = "") -> str:

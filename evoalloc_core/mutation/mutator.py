@@ -22,14 +22,26 @@ class Program:
     feedback: str = ""
 
 
+@dataclass(frozen=True)
+class Attempt:
+    """An earlier edit of the same parent that did not help."""
+
+    description: str
+    score: float | None
+    failure: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Assignment:
     """One slot of a generation."""
 
     candidate_id: str
+    island: int = 0
     parent: Program
     inspirations: tuple[Program, ...] = ()
     """Other good programs. For a crossover, the first is the second parent."""
+    attempts: tuple[Attempt, ...] = ()
+    lessons: tuple[str, ...] = ()
     operator: Operator = "diff"
     model: str | None = None
     rng: random.Random

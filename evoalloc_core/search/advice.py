@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from evoalloc_core.evaluation.containment import gaps
 from evoalloc_core.search.checkpoint import Checkpoint
+from evoalloc_core.search.diversity import LENGTH
 from evoalloc_core.search.search import Search
 
 
@@ -14,6 +15,13 @@ def warnings(search: Search, checkpoint: Checkpoint, *, final: bool) -> Iterator
         yield (
             "sandbox",
             f"{' '.join(missing)} Set sandbox.required to make this an error.",
+        )
+    seed = search.history.get(checkpoint.seed_id)
+    if seed and (absent := [m for m in search.settings.search.diversity if m not in (*seed.metrics, LENGTH)]):
+        offered = ", ".join([*seed.metrics, LENGTH])
+        yield (
+            "diversity",
+            f"search.diversity names {absent[0]}, which the seed does not report. It has: {offered}.",
         )
     if ledger.fallbacks * 2 > ledger.decisions and (final or ledger.decisions >= 10):
         yield (

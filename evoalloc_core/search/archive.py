@@ -1,49 +1,95 @@
-"""The fully evaluated programs that can become parents."""
+"""The fully evaluated programs that can become parents, island by island."""
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from statistics import median
 
 from evoalloc_core.allocation.cases import History
 from evoalloc_core.records import Case
+from evoalloc_core.search.diversity import LENGTH, elites
+from evoalloc_core.settings.search import SearchSettings
 
 SELECTION_PRESSURE = 10
+NICHE_SHARE = 0.3
+"""With diversity, this share of the parents is the best of a niche, whatever its score."""
+TOP = 3
+
+Islands = tuple[tuple[str, ...], ...]
+"""The ids of each island's members, best first."""
 
 
-def merit(case: Case, sign: int) -> float:
-    """A score for which higher is better. A failure is never ranked."""
-    if case.score is None:
-        raise ValueError(f"{case.candidate_id} has no score")
-    return sign * case.score
+@dataclass(frozen=True)
+class Archive:
+    """The rules of an archive. Its members are in the checkpoint."""
 
+    settings: SearchSettings
+    sign: int
+    history: History
+    codes: Mapping[str, str]
 
-def admit(members: Sequence[Case], size: int, sign: int) -> list[Case]:
-    """The best `size` of the members, which come oldest first.
+    def members(self, island: Sequence[str]) -> list[Case]:
+        return [case for case in map(self.history.get, island) if case]
 
-    Of programs that score alike on every instance, only the first and the latest stay: neutral edits may
-    drift, but cannot crowd out the rest.
-    """
-    twins: dict[tuple[float, ...], list[Case]] = {}
-    for case in members:
-        group = twins.setdefault(case.unit_scores, [])
-        group[1:] = [case]
-    kept = [case for group in twins.values() for case in group]
-    return sorted(kept, key=lambda case: -merit(case, sign))[:size]
+    def admit(self, islands: Islands, arrivals: Mapping[str, int | None], *, migrate: bool) -> Islands:
+        """The islands after programs arrive at them; one for no island in particular arrives at all."""
+        count, before = self.settings.islands, islands or ((),)
+        after = []
+        for number in range(count):
+            # If a resume has changed the number of islands, they are merged or copied.
+            residents = [member for old in before[number % len(before) :: count] for member in old]
+            new = [member for member, home in arrivals.items() if home is None or home % count == number]
+            after.append(self._survivors([*residents, *new]))
+        if migrate:
+            after = [self._survivors([*own, *after[number - 1][:1]]) for number, own in enumerate(after)]
+        return tuple(after)
 
+    def parent(self, members: Sequence[Case], rng: random.Random) -> Case:
+        """Weighted by score, and by how little each was tried."""
+        if self.settings.diversity and rng.random() < NICHE_SHARE:
+            return rng.choice(elites(members, self._describe))
+        # Only ratios matter below. Scaled down, even the largest floats cannot overflow.
+        merits = [self._merit(case) / 32 for case in members]
+        middle = median(merits)
+        spread = median(abs(value - middle) for value in merits) or (max(merits) - min(merits)) or 1.0
+        weights = [
+            _sigmoid(SELECTION_PRESSURE * (value - middle) / spread)
+            / (1 + len(self.history.children(case.candidate_id)))
+            for case, value in zip(members, merits, strict=True)
+        ]
+        return rng.choices(members, weights)[0]
 
-def choose_parent(members: Sequence[Case], history: History, sign: int, rng: random.Random) -> Case:
-    """Weighted by score, and by how little each was tried."""
-    # Only ratios matter below. Scaled down, even the largest floats cannot overflow.
-    merits = [merit(case, sign) / 32 for case in members]
-    middle = median(merits)
-    spread = median(abs(value - middle) for value in merits) or (max(merits) - min(merits)) or 1.0
-    weights = [
-        _sigmoid(SELECTION_PRESSURE * (value - middle) / spread)
-        / (1 + len(history.children(case.candidate_id)))
-        for case, value in zip(members, merits, strict=True)
-    ]
-    return rng.choices(members, weights)[0]
+    def inspirations(
+        self, members: Sequence[Case], parent: Case, count: int, rng: random.Random
+    ) -> list[Case]:
+        """By turns one of the best, and any."""
+        others = [case for case in members if case is not parent]
+        return [
+            others.pop(rng.randrange(len(others) if turn % 2 else min(TOP, len(others))))
+            for turn in range(min(count, len(others)))
+        ]
+
+    def _survivors(self, ids: Sequence[str]) -> tuple[str, ...]:
+        """Of programs that behave alike, the first and the latest stay: neutral edits cannot crowd."""
+        twins: dict[object, list[Case]] = {}
+        for case in sorted(self.members(list(dict.fromkeys(ids))), key=lambda c: (c.generation, c.slot)):
+            twins.setdefault((case.unit_scores, repr(self._describe(case))), [])[1:] = [case]
+        ranked = sorted((case for group in twins.values() for case in group), key=self._merit, reverse=True)
+        room = math.ceil(self.settings.archive_size / self.settings.islands)
+        by_claim = dict.fromkeys(case.candidate_id for case in (*elites(ranked, self._describe), *ranked))
+        kept = set(list(by_claim)[:room])
+        return tuple(case.candidate_id for case in ranked if case.candidate_id in kept)
+
+    def _describe(self, case: Case) -> list[object]:
+        own = {LENGTH: len(self.codes[case.candidate_id])}
+        return [case.metrics.get(name, own.get(name)) for name in self.settings.diversity]
+
+    def _merit(self, case: Case) -> float:
+        """A score for which higher is better. A failure is never ranked."""
+        if case.score is None:
+            raise ValueError(f"{case.candidate_id} has no score")
+        return self.sign * case.score
 
 
 def _sigmoid(x: float) -> float:

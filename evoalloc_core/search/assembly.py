@@ -35,7 +35,7 @@ def assemble(
 ) -> Search:
     """Raises `BadInput` for whatever can be known to be wrong before anything is spent."""
     meter = Meter(settings.max_tokens, settings.max_cost, settings.max_time)
-    allocator, prompts, history = allocator_for(settings), Prompts(), History()
+    allocator, prompts, history = allocator_for(settings), Prompts(settings.prompts), History()
     gateway = Gateway(settings.models, settings.provider, meter, api_base=settings.api_base)
     gateway.preflight(models_used(settings))
     history.extend(cases)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from evoalloc_core.allocation.memory import Memory
 from evoalloc_core.budget import Ledger
 from evoalloc_core.records import Row
+from evoalloc_core.search.archive import Islands
 
 
 @dataclass(frozen=True)
@@ -14,7 +15,10 @@ class Checkpoint:
     """The units that this generation reserved."""
     ledger: Ledger = field(default_factory=Ledger)
     memory: Memory = field(default_factory=Memory)
-    archive: tuple[str, ...] = ()
+    islands: Islands = ()
+    lessons: tuple[str, ...] = ()
+    undistilled: int = 0
+    """Known outcomes since the lessons were last distilled."""
     seed_id: str | None = None
     """The best of the seeds."""
     best_id: str | None = None

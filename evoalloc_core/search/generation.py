@@ -16,9 +16,9 @@ from evoalloc_core.journal import Journal
 from evoalloc_core.meter import LimitReached
 from evoalloc_core.models.calls import recorded_calls
 from evoalloc_core.records import Candidate, Case, Row
-from evoalloc_core.search.archive import admit
 from evoalloc_core.search.assignments import assign
 from evoalloc_core.search.checkpoint import Checkpoint, Commit
+from evoalloc_core.search.lessons import distil
 from evoalloc_core.search.search import Search
 from evoalloc_core.threads import fan_out
 
@@ -70,9 +70,13 @@ class Generation:
         with search.consolidating.take(self.number):
             search.history.extend(self.cases)
             before, rows = search.latest, [*self.candidates, *self.cases, *self.rows]
-            after = replace(self._standing(before), ledger=before.ledger.after(rows))
+            after, cases = (
+                self._standing(replace(before, ledger=before.ledger.after(rows))),
+                evidence(self.cases),
+            )
             allocator = search.allocator(search.situation(self.number, after, self.ask))
-            memory, lessons = learn(allocator, before.memory, self.cases, evidence(self.cases))
+            memory, learned = learn(allocator, before.memory, self.cases, cases)
+            after, lessons = distil(search, after, self.cases, cases, self.ask)
             calls = recorded_calls(self.journal)
             summary = records.Generation(
                 generation=self.number,
@@ -81,23 +85,27 @@ class Generation:
                 seconds=time.monotonic() - self._began,
             )
             after = replace(after, memory=memory, ledger=after.ledger.after(calls))
-            commit(Commit([*rows, *lessons, *calls, summary], after))
+            commit(Commit([*rows, *learned, *lessons, *calls, summary], after))
             search.checkpoints = search.including(after)
 
     def _standing(self, before: Checkpoint) -> Checkpoint:
         """The archive and the best, with this generation's results."""
         search = self.search
-        members = [*search.cases(before.archive), *(case for case in self.cases if case.score is not None)]
         best_id = before.best_id
         for case in self.cases:
             if search.plan.beats(case.score, search.score(best_id)):
                 best_id = case.candidate_id
-        archive = admit(members, search.settings.search.archive_size, search.plan.sign)
+        # The first programs with a score, seeds as a rule, go to every island.
+        homes = {c.candidate_id: c.island if before.best_id else None for c in self.candidates}
+        arrivals = {
+            case.candidate_id: homes[case.candidate_id] for case in self.cases if case.score is not None
+        }
+        migrate = before.ledger.candidates % search.settings.search.migration_interval < len(self.candidates)
         return replace(
             before,
             generation=self.number,
             size=self.size if self.number else 0,
-            archive=tuple(case.candidate_id for case in archive),
+            islands=search.archive(self.number).admit(before.islands, arrivals, migrate=migrate),
             seed_id=before.seed_id if self.number else best_id,
             best_id=best_id,
             barren=0 if self.cases else before.barren + 1,
@@ -115,6 +123,7 @@ class Generation:
             generation=self.number,
             slot=slot,
             parent_id=assignment.parent.candidate_id,
+            island=assignment.island,
             code=proposal.code,
             model=proposal.model,
             operator=proposal.operator,

@@ -9,7 +9,7 @@ from evoalloc_core.journal import Journal
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.generation import Generation
 from evoalloc_core.search.search import Search
-from evoalloc_core.search.seeds import Seeds
+from evoalloc_core.search.seeds import Seeds, repairs, seed_failure
 from evoalloc_core.threads import gather, spawn
 
 BARREN_LIMIT = 5
@@ -30,11 +30,6 @@ class Schedule:
         search = self._search
         if search.latest.generation < 0:
             play(Seeds(search, self._journals(0), 0, search.latest, len(search.problem.seeds)))
-        if search.latest.best_id is None:
-            failure = search.history.get("g0-0")
-            raise BadInput(
-                f"The seed has no score. Mend it or the evaluator.\n{failure and failure.feedback}"
-            )
         number = search.latest.generation + 1
         while not isinstance(upcoming := self._reserve(number), str):
             if search.settings.lag:
@@ -42,6 +37,9 @@ class Schedule:
             else:
                 play(upcoming)
             number += 1
+        if search.latest.best_id is None:
+            tried = ", and no proposal mended it" if search.latest.ledger.candidates else ""
+            raise BadInput(f"The seed has no score{tried}. Mend it or the evaluator.\n{seed_failure(search)}")
         return upcoming
 
     def _reserve(self, number: int) -> Generation | str:
@@ -55,9 +53,7 @@ class Schedule:
         for base in range(max(0, number - 1 - search.settings.lag), number):
             seen = self._land(base)
             if reserved is None:
-                left = (
-                    search.budget(seen).reserving(sum(self._sizes[g] for g in range(base + 1, number))).left()
-                )
+                left = self._room(seen, sum(self._sizes[g] for g in range(base + 1, number)))
                 if reason := self._stop_reason(seen, left):
                     continue
                 reserved = {"seen": base, "size": min(search.settings.generation_size, *left.values())}
@@ -66,6 +62,15 @@ class Schedule:
                 self._sizes[number] = reserved["size"]
                 return Generation(search, journal, number, seen, reserved["size"])
         return reason
+
+    def _room(self, seen: Checkpoint, reserved: int) -> dict[str, int]:
+        """For each limit on counts, how many more slots it allows."""
+        budget = self._search.budget(seen).reserving(reserved)
+        if seen.best_id is None:
+            return budget.left() | {
+                "seed_repairs": min(2, max(0, repairs(self._search) - budget.spent.candidates))
+            }
+        return budget.left()
 
     def _land(self, generation: int) -> Checkpoint:
         """Wait until this generation is committed."""

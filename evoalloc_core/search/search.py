@@ -14,6 +14,7 @@ from evoalloc_core.mutation.mutator import Mutator, Program
 from evoalloc_core.problems.problem import Problem
 from evoalloc_core.prompts import Prompts
 from evoalloc_core.records import Case
+from evoalloc_core.search.archive import Archive
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.screen import Screen
 from evoalloc_core.settings.run import Settings
@@ -68,8 +69,9 @@ class Search:
         case = self.history.get(candidate_id)
         return case.score if case else None
 
-    def cases(self, candidate_ids: tuple[str, ...]) -> list[Case]:
-        return [case for case in map(self.history.get, candidate_ids) if case]
+    def archive(self, generation: int) -> Archive:
+        """With what is known up to this generation."""
+        return Archive(self.settings.search, self.plan.sign, self.history.through(generation), self.codes)
 
     def program(self, case: Case) -> Program:
         return Program(

@@ -5,11 +5,13 @@ from dataclasses import replace
 
 from evoalloc_core.allocation.allocator import Brief
 from evoalloc_core.allocation.episode import conclude
+from evoalloc_core.evaluation.results import CHOOSE_OBJECTIVE
 from evoalloc_core.evaluation.trial import Trial
 from evoalloc_core.records import Candidate
 from evoalloc_core.search.assignments import candidate_id
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.generation import Generation
+from evoalloc_core.search.search import Search
 from evoalloc_core.threads import fan_out
 
 
@@ -53,3 +55,14 @@ class Seeds(Generation):
         trial = Trial(seed.candidate_id, 0, self.search.plan, self._measure(seed.candidate_id))
         trial.full("seed")
         return trial
+
+
+def seed_failure(search: Search) -> str:
+    seed = search.history.get(candidate_id(0, 0))
+    return seed.feedback if seed else ""
+
+
+def repairs(search: Search) -> int:
+    """How many proposals may try to mend the seed. That takes a model, and none can pick an objective."""
+    mendable = search.settings.models and CHOOSE_OBJECTIVE not in seed_failure(search)
+    return search.settings.search.seed_repairs if mendable else 0

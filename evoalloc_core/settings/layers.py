@@ -13,7 +13,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from evoalloc_core.errors import BadInput
-from evoalloc_core.settings.files import parse_yaml, read_yaml
+from evoalloc_core.settings.files import parse_yaml, read_text, read_yaml
 from evoalloc_core.settings.run import DEFAULT_BUDGET, LIMITS, Settings
 
 PAPER = {
@@ -123,6 +123,10 @@ def _spelled_out(key: str, value: object, folder: Path) -> tuple[str, object]:
     if key in ("model", "models"):
         listed = value if isinstance(value, list | tuple) else [value] if value else []
         return "models", [{"name": model} if isinstance(model, str) else model for model in listed]
+    if key == "prompts" and isinstance(value, str):
+        if not (templates := sorted((folder / Path(value).expanduser()).glob("*.md"))):
+            raise BadInput(f"`prompts`: {folder / value} is no folder of .md templates. Check the path.")
+        return key, {path.stem: read_text(path) for path in templates}
     if key in _PATH_LISTS and isinstance(value, str | list):
         items = [value] if isinstance(value, str) else value
         return key, [_anchored(item, folder) for item in items]

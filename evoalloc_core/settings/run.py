@@ -2,8 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
+from evoalloc_core.prompts import checked_templates
 from evoalloc_core.settings.allocator import AllocatorSettings
 from evoalloc_core.settings.base import Count, Duration, Natural, Number, Positive, Section
 from evoalloc_core.settings.evaluation import EvaluationSettings
@@ -66,6 +67,8 @@ class Settings(Section):
     api_base: ApiBase | None = None
     """Where every model without an `api_base` of its own is served."""
     problem: ProblemSettings = ProblemSettings()
+    prompts: Annotated[dict[str, str], AfterValidator(checked_templates)] = Field(default_factory=dict)
+    """A folder of templates that replace ours, or their text by name. The run keeps the text."""
     provider: ProviderSettings = ProviderSettings()
     search: SearchSettings = SearchSettings()
     allocator: AllocatorSettings = AllocatorSettings()
