@@ -1,5 +1,7 @@
 """The `evoalloc` command."""
 
+import io
+import os
 import sys
 
 from evoalloc import own_modules
@@ -7,6 +9,29 @@ from evoalloc_core.errors import BadInput, EvoAllocError
 
 
 def main() -> None:
+    try:
+        _allow_any_text()
+        try:
+            _command()
+        finally:
+            print(end="", flush=True)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:  # the reader has had enough, and Python would flush once more as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+
+
+def _allow_any_text() -> None:
+    """An ASCII locale cannot hold an accented path, and Python settles that only as it starts."""
+    if sys.getfilesystemencoding() == "ascii":
+        arguments = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
+        os.execve(sys.executable, arguments, {**os.environ, "PYTHONUTF8": "1"})
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def _command() -> None:
     own_modules.prefer()
     from evoalloc.cli import app
     from evoalloc.text import plain

@@ -39,6 +39,7 @@ def evolve(
     max_time: form.MaxTime = "",
     target: form.Target = None,
     patience: form.Patience = None,
+    config: form.Config = "",
     settings: form.Assignments = "",
     store: form.StorePath = "",
 ) -> State[Any]:
@@ -84,7 +85,7 @@ def _sit(opener: Callable[[Form], Session], filled: Form) -> State[Any]:
 
 def _start_or_extend(filled: Form) -> Session:
     store, layers = filled.store(), filled.layers()
-    prepared = prepare(filled.text("problem"), flags=layers)
+    prepared = prepare(filled.text("problem"), config=filled.config(), flags=layers)
     problem, settings = prepared.problem, prepared.settings
     for note in prepared.notes:
         get_run_logger().info("%s", visible(note))

@@ -41,6 +41,9 @@ MaxCost = Annotated[Number, Field(description="Limit on what the run's models co
 MaxTime = Annotated[str, Field(description="Limit on the run's time, such as 90s, 30m or 2h.")]
 Target = Annotated[Number, Field(description="Stop at this score.")]
 Patience = Annotated[Integer, Field(description="Stop after this many generations with no new best.")]
+Config = Annotated[
+    str, Field(description="The path of a YAML file of settings, or of a peer's config. Other fields win.")
+]
 Assignments = Annotated[
     str, Field(description="Any settings, one key=value a line, such as evaluation.timeout=30.")
 ]
@@ -51,7 +54,7 @@ SecretName = Annotated[
     str, Field(description="The name of a Secret block that holds the model's key. Never type a key here.")
 ]
 
-_NOT_SETTINGS = ("problem", "run_id", "settings", "store", "secret")
+_NOT_SETTINGS = ("problem", "run_id", "config", "settings", "store", "secret")
 
 
 class Form:
@@ -66,6 +69,9 @@ class Form:
 
     def store(self) -> Store:
         return Store.locate(Path(self._given["store"]) if "store" in self._given else None)
+
+    def config(self) -> Path | None:
+        return Path(self._given["config"]).expanduser() if "config" in self._given else None
 
     def layers(self) -> list[Layer]:
         """The settings. A Secret's keys go to the environment, and only their names into the settings."""

@@ -47,9 +47,9 @@ class Flags:
         return Path(self._given["config"]) if "config" in self._given else None
 
     def files(self) -> list["Layer"]:
-        from evoalloc_core.settings.layers import Layer
+        from evoalloc_core.problems.prepare import changes_in
 
-        return [Layer.from_file(self.config)] if self.config else []
+        return [changes_in(self.config)] if self.config else []
 
     def layers(self) -> list["Layer"]:
         from evoalloc_core.settings.layers import Layer

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from evoalloc_core.errors import BadInput
 from evoalloc_core.problems.load import load, locate, settings_layers
 from evoalloc_core.problems.peers import folders
 from evoalloc_core.problems.problem import NATIVE, Problem
@@ -33,3 +34,13 @@ def prepare(name: str, *, config: Path | None = None, flags: Sequence[Layer] = (
     theirs = folders.translate(folder, style, config, ours)
     settings = resolve([*theirs.layers, *layers], flags)
     return Prepared(load(folder, settings, style), settings, tuple(dict.fromkeys(theirs.notes)))
+
+
+def changes_in(config: Path) -> Layer:
+    """A file of settings for a run that exists."""
+    if (author := folders.author_of(config)) != NATIVE:
+        raise BadInput(
+            f"{config} is in {author}'s style, which only a new run reads. Give the changes as flags, or "
+            "start from this run's best programs: evoalloc run PROBLEM --config FILE --seed-from RUN"
+        )
+    return Layer.from_file(config)

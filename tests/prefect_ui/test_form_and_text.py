@@ -27,3 +27,9 @@ def test_nothing_closes_a_fence(text):
     (block,) = MarkdownIt().parse(fenced(text))
     assert block.type == "fence"
     assert block.content == text.replace("\r", "\\r").replace("\x1b", "\\x1b") + "\n"
+
+
+def test_the_config_is_a_path_and_no_setting(tmp_path):
+    filled = Form({"config": tmp_path / "config.yaml"})
+    assert (filled.config(), filled.layers()) == (tmp_path / "config.yaml", [])
+    assert Form({"config": ""}).config() is None

@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import stat
+import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatch
@@ -25,6 +26,8 @@ _NOT_COPIED = (
 )
 _SIGNS = ("pyvenv.cfg", "conda-meta", "programs.sqlite", "evolution_db.sqlite")
 """What a virtual environment, or the output of a ShinkaEvolve run, is known by."""
+_LONGEST = 512
+"""How many bytes a path may grow by while its tree is removed. The system refuses a very long one."""
 
 
 class Workspace:
@@ -114,8 +117,8 @@ def is_left_out(path: Path) -> bool:
 
 
 def remove(path: Path) -> None:
-    """Delete a file or tree, whatever its permissions, following no link."""
-    pending = [path]
+    """Delete a file or tree, whatever its permissions and depth, following no link."""
+    top, pending = path, [path]
     with contextlib.suppress(FileNotFoundError):
         while pending:
             path = pending[-1]
@@ -123,7 +126,9 @@ def remove(path: Path) -> None:
                 pending.pop().unlink()
                 continue
             path.chmod(0o700)
-            if inside := list(path.iterdir()):
+            if len(bytes(path)) > len(bytes(top)) + _LONGEST:
+                pending[-1] = path.replace(tempfile.mkdtemp(dir=top))
+            elif inside := list(path.iterdir()):
                 pending += inside
             else:
                 pending.pop().rmdir()
