@@ -1,6 +1,7 @@
 """Finding a problem by name or path, and reading its folder."""
 
 import difflib
+import re
 from pathlib import Path
 
 from evoalloc_core.errors import BadInput
@@ -23,7 +24,9 @@ def locate(name: str) -> Path:
         return BUILT_IN / name
     folder = Path(name).expanduser()
     if name and folder.is_dir():
-        return folder.resolve()
+        if re.search("[\ud800-\udfff]", str(folder := folder.resolve())):
+            raise BadInput(f"The path {str(folder)!a} is not UTF-8. Rename the folder.")
+        return folder
     if folder.is_file():
         raise BadInput(f"{name} is a file. Give the problem's folder: {folder.parent}")
     close = difflib.get_close_matches(name, built_in_names(), 1)

@@ -1,6 +1,7 @@
 """Reading the text files that users type, however their editor saved them."""
 
 import codecs
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ import yaml
 from evoalloc_core.errors import BadInput
 
 MAX_BYTES = 2_000_000
+_FALSE_SPACE = re.compile(r"^(\xa0|[\w.]+:\xa0)", re.MULTILINE)
+"""Where pasting from a web page breaks a file's structure. No block of text starts in the first column."""
 
 
 def read_text(path: Path) -> str:
@@ -63,8 +66,12 @@ def parse_yaml(text: str) -> Any:
 
 def read_yaml(path: Path) -> dict[str, Any]:
     """A YAML file's mapping. Nothing in it is executed."""
+    text = read_text(path)
+    if found := _FALSE_SPACE.search(text):
+        number = text.count("\n", 0, found.end()) + 1
+        raise BadInput(f"{path}, line {number}: YAML takes a no-break space for a letter. Type a plain one.")
     try:
-        values = parse_yaml(read_text(path))
+        values = parse_yaml(text)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise BadInput(f"{path}{line}: {error.problem}. Correct the YAML there.") from None

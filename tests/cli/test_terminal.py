@@ -24,7 +24,7 @@ def test_what_the_terminal_cannot_show_is_spelled_out(cli):
 def test_a_closed_pipe_ends_it_quietly():
     reader, writer = os.pipe()
     os.close(reader)
-    with open(writer, "wb") as closed:
+    with os.fdopen(writer, "wb") as closed:
         done = subprocess.run(
             [sys.executable, "-m", "evoalloc", "runs"],
             stdout=closed,

@@ -8,6 +8,7 @@ import itertools
 import sys
 from collections.abc import Callable, Iterable, Mapping, Set
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from . import command, plain, stand_ins
@@ -73,6 +74,7 @@ class Evaluator:
         return "instances" if instances else "single"
 
     def _load_module(self, arguments: Mapping[str, Any], most_stages: int) -> str:
+        sys.modules["__main__"] = ModuleType("__main__")  # or a spawned pool would start our server again
         loader = importlib.machinery.SourceFileLoader(self._path.stem, str(self._path))
         spec = importlib.util.spec_from_file_location(loader.name, self._path, loader=loader)
         assert spec is not None

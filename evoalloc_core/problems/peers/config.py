@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
+
 from evoalloc_core.errors import BadInput
 from evoalloc_core.settings.layers import Layer
 from evoalloc_core.settings.run import Settings
@@ -37,6 +39,14 @@ class Translation:
         if value is not None and not isinstance(value, kind):
             raise self.fault(key, f"expected {wanted}")
         return value
+
+    def convert(self, value: object, kind: Any, key: str) -> Any:
+        """A value that passes to a provider unchecked, read as a setting of that kind would be."""
+        try:
+            return TypeAdapter(kind).validate_python(value)
+        except ValidationError as error:
+            cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+            raise self.fault(key, cause[0].lower() + cause[1:]) from None
 
     def carry(self, key: str, setting: str) -> None:
         """Their key means what our setting does."""

@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from evoalloc_core.problems.peers.config import Translation
+from evoalloc_core.settings.base import Count, Number
 from evoalloc_core.settings.files import read_text
 
 KEYS = frozenset({"llm", "prompt", "database", "evaluator", "max_iterations", "diff_based_evolution"})
@@ -16,7 +17,7 @@ THRESHOLDS = (0.5, 0.75)
 KEY_VARIABLE = "EVOALLOC_API_KEY"
 """Where the user puts a key that the config spells out, since we store none."""
 
-_PARAMETERS = ("temperature", "top_p", "max_tokens", "reasoning_effort")
+_PARAMETERS = {"temperature": Number, "top_p": Number, "max_tokens": Count, "reasoning_effort": str}
 _VARIABLE = re.compile(r"\$\{([^}]+)\}")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
@@ -77,7 +78,11 @@ def _model(config: Translation, entry: Mapping[str, Any]) -> dict[str, Any]:
     model = {
         "name": f"openai/{name}" if entry["api_base"] or "/" not in name else name,
         "weight": entry.get("weight", 1),
-        "parameters": {key: entry[key] for key in _PARAMETERS if entry[key] is not None},
+        "parameters": {
+            key: config.convert(entry[key], kind, f"llm.{key}")
+            for key, kind in _PARAMETERS.items()
+            if entry[key] is not None
+        },
     }
     if config.ours.api_base:
         return model | {"name": f"openai/{name}"}

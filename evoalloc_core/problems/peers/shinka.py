@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import parse_qs
 
 from evoalloc_core.problems.peers.config import Translation
+from evoalloc_core.settings.base import Count
 
 KEYS = frozenset({"evo_config", "evo", "db_config", "db", "job_config", "job", "task_sys_msg"})
 """Top-level keys that tell such a config from ours."""
@@ -63,7 +64,9 @@ def _models(config: Translation) -> None:
     if not names:
         return
     options = config.take("evo_config.llm_kwargs", dict, "`key: value` lines") or {}
-    parameters = {"max_tokens": options["max_tokens"]} if isinstance(options.get("max_tokens"), int) else {}
+    parameters = {}
+    if isinstance(most := options.get("max_tokens"), int | float | str):
+        parameters["max_tokens"] = config.convert(most, Count, "evo_config.llm_kwargs")
     config.add_unread("evo_config.llm_kwargs", options.keys() - parameters.keys())
     models = [_model(config, name) | {"parameters": parameters} for name in dict.fromkeys(names)]
     config.set_models(models, key)

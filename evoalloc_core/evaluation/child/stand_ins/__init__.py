@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import sys
+import tempfile
+from pathlib import Path
 from types import ModuleType
 
 from . import openevolve, shinka
@@ -18,10 +20,27 @@ _MODULES: dict[str, dict[str, object]] = {
     "skydiscover.evaluation.evaluation_result": {**_RESULT},
     "shinka.core.wrap_eval": {**_RUNS},
 }
+_FORWARD = f"""\
+import importlib.util, sys
+spec = importlib.util.spec_from_file_location("_evoalloc_stand_ins", {__file__!a})
+module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(module)
+module.register()
+"""
 
 
 def install() -> None:
+    """Serve this process, and those that `multiprocessing` spawns, which inherit only the import path."""
+    register()
+    folder = Path(tempfile.mkdtemp())
+    for dotted in _MODULES:
+        (folder / f"{dotted.partition('.')[0]}.py").write_text(_FORWARD)
+    sys.path.insert(1, str(folder))
+
+
+def register() -> None:
     """Make each module importable. The packages above it offer the same names."""
+    openevolve.EvaluationResult.__module__ = "openevolve.evaluation_result"  # where pickle is to find it
     for dotted, names in _MODULES.items():
         parent = None
         for part in dotted.split("."):
