@@ -10,14 +10,17 @@ from typing import Any
 from pydantic import BaseModel
 
 from evoalloc_core.errors import BadInput
+from evoalloc_core.models import vectors
 from evoalloc_core.models.failures import Failure, diagnose
 from evoalloc_core.models.library import litellm
+from evoalloc_core.models.schemas import response_format
 from evoalloc_core.settings.models import ModelSettings
 
 _NO_KEY = "no-key"
 """Sent to a base that has no `api_key_env`. Given nothing, LiteLLM would send it the user's hosted key."""
 _KEY_VARIABLES = ("_API_KEY", "_ACCESS_KEY", "_TOKEN", "_SECRET")
 _CHARACTERS_PER_TOKEN = 4
+_CLAUDE_HOSTS = ("openrouter", "vertex_ai")
 _UNSUPPORTED = re.compile(
     r"unsupported|not support|unrecognized|unknown|not (permitted|allowed)|deprecated|cannot both",
     re.IGNORECASE,
@@ -65,9 +68,7 @@ class Endpoint:
             self._renamed.get(name, name): value for name, value in self.settings.parameters.items()
         }
         if schema is not None:
-            wanted["response_format"] = litellm().utils.type_to_response_format_param(schema)
-            title = schema.model_json_schema()["title"]
-            wanted["response_format"]["json_schema"]["name"] = re.sub(r"[^\w-]", "_", title, flags=re.ASCII)
+            wanted["response_format"] = response_format(schema)
         return {
             name: value for name, value in wanted.items() if value is not None and name not in self._refused
         }
@@ -93,19 +94,25 @@ class Endpoint:
         """Make exactly one request."""
         try:
             response = litellm().completion(
-                model=self.settings.name,
-                messages=[{"role": "system", "content": system}, {"role": "user", "content": user}],
-                api_base=self.settings.api_base,
-                api_key=self._key,
-                timeout=timeout,
-                max_retries=0,
-                drop_params=True,
-                **options,
+                messages=[*self._system(system), {"role": "user", "content": user}],
+                **self._arguments(options, timeout),
             )
         except Exception as error:  # noqa: BLE001 - LiteLLM's errors share no narrower base
             return diagnose(error)
         self.has_answered = True
         return self._read(response, system + user)
+
+    def embed(self, text: str, options: Mapping[str, Any], timeout: float) -> Answer | Failure:
+        """Make exactly one request, for an embedding."""
+        try:
+            response = litellm().embedding(input=[text], **self._arguments(options, timeout))
+        except Exception as error:  # noqa: BLE001 - as in `send`
+            return diagnose(error)
+        self.has_answered = True
+        vector = vectors.pack(response.data[0].get("embedding")) if response.data else ""
+        reported = getattr(response.usage, "prompt_tokens", 0) or 0
+        tokens = reported if reported > 0 else math.ceil(len(text) / _CHARACTERS_PER_TOKEN)
+        return Answer("ok" if vector else "empty", vector, tokens, 0, self.cost(tokens, 0))
 
     def redact(self, text: str, *, shortest: int) -> str:
         """`text` without any key of `shortest` characters or more."""
@@ -116,6 +123,26 @@ class Endpoint:
             if len(key) >= shortest:
                 text = text.replace(key, "[key]")
         return text
+
+    def _arguments(self, options: Mapping[str, Any], timeout: float) -> dict[str, Any]:
+        return {
+            "model": self.settings.name,
+            "api_base": self.settings.api_base,
+            "api_key": self._key,
+            "timeout": timeout,
+            "max_retries": 0,
+            "drop_params": True,
+            **options,
+        }
+
+    def _system(self, text: str) -> list[dict[str, Any]]:
+        """Claude caches only what is marked. Other providers find a repeated beginning themselves."""
+        if not text:
+            return []
+        if self._provider == "anthropic" or (self._provider in _CLAUDE_HOSTS and "claude" in self._model):
+            marked = {"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}
+            return [{"role": "system", "content": [marked]}]
+        return [{"role": "system", "content": text}]
 
     def _read(self, response: Any, prompt: str) -> Answer:
         choice = response.choices[0] if response.choices else None

@@ -24,9 +24,12 @@ _BY_CODE = {
 }
 _OVERFLOW = re.compile(
     r"context[ _](length|window|size|limit)|maximum context|maximum model length"
-    r"|(prompt|input) is too long|too many (input )?tokens|input token count"
+    r"|(prompt|input) is too long|too many (input )?tokens|input token count|maximum input length"
 )
-_QUOTA = re.compile(r"exceeded your current quota|credit balance|insufficient (credit|balance|fund)")
+_QUOTA = re.compile(
+    r"exceeded your current quota|credit balance|insufficient (credit|balance|fund)|api usage limits"
+)
+_SPENT = re.compile(r"insufficient_quota|quotaid\W+\w*perday")
 _UNREACHABLE = re.compile(
     r"connection refused|name or service not known|name resolution|nodename nor servname"
 )
@@ -54,8 +57,11 @@ def diagnose(error: Exception) -> Failure:
 def _status(error: Exception, said: str, wait: float | None) -> str:
     status = _BY_CODE.get(getattr(error, "status_code", 0), "server_error")
     # Gemini words its limit per minute like an empty account, but says when to come back.
-    if "insufficient_quota" in said or (_QUOTA.search(said) and wait is None):
+    # It says so for its limit per day too, where waiting is of no use.
+    if _SPENT.search(said) or (_QUOTA.search(said) and wait is None):
         return "quota"
+    if "api_key_invalid" in said:  # Gemini sends it as a 400
+        return "unauthorized"
     if isinstance(error, litellm().ContentPolicyViolationError):
         return "refused"
     if isinstance(error, litellm().ContextWindowExceededError):

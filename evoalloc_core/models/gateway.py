@@ -52,8 +52,9 @@ class Gateway:
         meter: Meter,
         *,
         api_base: str | None = None,
+        aides: Sequence[ModelSettings] = (),
     ) -> None:
-        self._roster = Roster(models, api_base)
+        self._roster = Roster(models, api_base, aides)
         self._provider = provider
         self._meter = meter
         self._slots = threading.Semaphore(provider.concurrency)
@@ -114,7 +115,8 @@ class Gateway:
         """Make one request, and the row that tells of it."""
         system, user = _storable(endpoint, request.system), _storable(endpoint, user)
         began = time.monotonic()
-        result = self._in_time(lambda: endpoint.send(system, user, options, self._provider.timeout))
+        send = endpoint.embed if request.embedding else functools.partial(endpoint.send, system)
+        result = self._in_time(lambda: send(user, options, self._provider.timeout))
         if isinstance(result, Answer):
             answer = result
         else:
@@ -130,7 +132,7 @@ class Gateway:
             output_tokens=answer.output_tokens,
             cost=answer.cost,
             seconds=time.monotonic() - began,
-            prompt=f"{system}\n\n{user}",
+            prompt=user if request.embedding else f"{system}\n\n{user}",
             reply=_storable(endpoint, answer.text),
         )
 

@@ -1,7 +1,7 @@
 """The seam between whoever needs a model's answer and whoever gets it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 from pydantic import BaseModel
 
@@ -19,7 +19,11 @@ class Request:
     """Ever shorter stand-ins for `user`, for a model whose context overflows."""
     schema: type[BaseModel] | None = None
     """Asked for where the provider can enforce one, under the model's `title`. The caller validates."""
+    parameters: Mapping[str, float] = field(default_factory=dict)
+    """Sent in place of the model's own parameters of these names."""
     candidate_id: str | None = None
+    embedding: bool = False
+    """Asks for the embedding of `user`. The reply's text is then for `vectors.unpack`."""
 
 
 @dataclass(frozen=True)

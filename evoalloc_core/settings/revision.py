@@ -6,6 +6,7 @@ from functools import reduce
 from evoalloc_core.budget import Budget
 from evoalloc_core.errors import BadInput
 from evoalloc_core.settings.layers import Layer, combine, count_as_preset
+from evoalloc_core.settings.models import ModelSettings
 from evoalloc_core.settings.run import Settings
 
 FIXED = (
@@ -23,6 +24,8 @@ FIXED = (
     "evaluation.stage_work",
     "evaluation.split_runs",
     "problem",
+    "solver",
+    "questions",
 )
 """What a run's scores and its stored state depend on."""
 
@@ -51,10 +54,16 @@ def revise(stored: Settings, changes: Sequence[Layer], committed: Budget) -> Set
             raise BadInput(
                 f"The run has spent or reserved {used:g}. `{name}` is its total: give more than that."
             )
-    # A model that is only named keeps its address, key and price.
-    known = {model.name: model for model in stored.models}
-    models = tuple(known.get(m.name, m) if m.model_fields_set == {"name"} else m for m in revised.models)
-    return revised.model_copy(update={"models": models})
+    return revised.model_copy(update={"models": _models(stored, revised, changes)})
+
+
+def _models(stored: Settings, revised: Settings, changes: Sequence[Layer]) -> tuple[ModelSettings, ...]:
+    """A model that is only named keeps its key and price, and its address unless `api_base` is given."""
+    moved = {"api_base": None} if any(layer.values.get("api_base") for layer in changes) else {}
+    known = {model.name: model.model_copy(update=moved) for model in stored.models}
+    if not any({"model", "models"} & layer.values.keys() for layer in changes):
+        return tuple(known[model.name] for model in stored.models)
+    return tuple(known.get(m.name, m) if m.model_fields_set == {"name"} else m for m in revised.models)
 
 
 def extended(settings: Settings, further: float, committed: Budget) -> Settings:

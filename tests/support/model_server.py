@@ -61,6 +61,13 @@ def completion(content, *, finish_reason="stop", usage=USAGE):
     return body | {"choices": [choice]} | ({"usage": usage} if usage else {})
 
 
+def embedding(vector):
+    """A successful response from an embedding model."""
+    data = [{"object": "embedding", "index": 0, "embedding": vector}]
+    usage = {"prompt_tokens": 100, "total_tokens": 100}
+    return Raw(200, {"object": "list", "model": "scripted", "data": data, "usage": usage})
+
+
 def error(status, message, *, code=None, headers=None):
     """A failure in OpenAI's form."""
     return Raw(status, {"error": {"message": message, "type": code, "code": code}}, headers or {})

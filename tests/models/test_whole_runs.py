@@ -1,0 +1,94 @@
+"""Whole runs on providers that misbehave, with a scripted model."""
+
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from evoalloc_core.errors import EvoAllocError
+from evoalloc_core.settings.layers import Layer
+from tasks.resuming import resume
+from tests.support.model_server import ModelServer, Raw, error
+from tests.support.runs import SEED, play, rows, run, write_problem
+from tests.support.scripted import MODEL, script, served_by
+
+
+@pytest.fixture
+def problem(tmp_path):
+    return write_problem(tmp_path / "line")
+
+
+def go_on(store, **changes):
+    with resume(store, "r", [Layer("the test", changes)]) as session:
+        session.run(play)
+    return rows(store, "from runs")[0]
+
+
+def test_the_accounts_are_the_servers_while_three_requests_in_ten_fail(store, problem):
+    rng, answered = random.Random(0), []
+    faults = [error(429, "busy"), error(500, "oops"), Raw(delay=60), Raw(200, "<html>\0"), Raw(200, "[")]
+
+    def flaky(request):
+        if rng.random() < 0.3:
+            return rng.choice(faults)
+        answered.append(request)
+        return script(request)
+
+    with ModelServer(script) as server:
+        run(store, problem, "warm", **served_by(server), max_candidates=1)  # so that no import times out
+    with ModelServer(flaky) as server:
+        model = {"name": MODEL, "api_base": server.url, "input_price": 2, "output_price": 10}
+        provider = {"timeout": 3, "backoff": 0.001, "retries": 20}
+        ended = run(store, problem, models=[model], provider=provider, max_candidates=24)
+    calls = rows(store, "from llm_calls", "r")
+    assert (ended["status"], ended["candidates"]) == ("completed", 24)
+    assert {call["status"] for call in calls} == {"ok", "rate_limit", "server_error", "timeout"}
+    assert len(calls) == len(server.requests)
+    assert (
+        ended["tokens"] == sum(c["input_tokens"] + c["output_tokens"] for c in calls) == 120 * len(answered)
+    )
+    assert ended["cost"] == pytest.approx(0.0004 * len(answered))
+
+
+@pytest.mark.parametrize(
+    ("refusal", "cause"),
+    [
+        (error(401, "bad key"), "key"),
+        (error(404, "no such model"), "not found"),
+        (error(429, "none left", code="insufficient_quota"), "quota"),
+    ],
+)
+def test_a_refusal_stops_the_run_at_once_and_it_resumes_at_another_address(store, problem, refusal, cause):
+    with ModelServer(lambda _: refusal) as old, pytest.raises(EvoAllocError, match=cause):
+        run(store, problem, models=[{"name": MODEL, "api_base": old.url}], max_candidates=1)
+    assert len(old.requests) == 1
+    with ModelServer(script) as new:
+        assert go_on(store, api_base=new.url)["status"] == "completed"
+
+
+def test_after_a_failed_proposal_a_resume_goes_on_from_the_records(store, problem):
+    answers = iter(["No.", error(401, "bad key")])
+    small = {"generation_size": 1, "max_candidates": 3, "search": {"attempts": 1}, "allocator": "full"}
+    with ModelServer(lambda request: next(answers, None) or script(request)) as server:
+        with pytest.raises(EvoAllocError):
+            run(store, problem, **served_by(server), **small)
+        assert go_on(store)["candidates"] == 3
+    screens = [row["screen"] for row in rows(store, "from candidates order by generation")]
+    assert screens == ["passed", "no_edit", "passed", "passed"]
+
+
+def test_a_bom_and_an_arrow_under_an_ascii_locale_are_as_clean_utf8(store, problem):
+    (problem / "initial.py").write_text(f"# →\n{SEED}", encoding="utf-8-sig")
+    program = (
+        "import sys; from pathlib import Path; from storage.store import Store\n"
+        "from tests.support.runs import run\n"
+        "run(Store(Path(sys.argv[1])), sys.argv[2], max_candidates=2)"
+    )
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-c", program, store.root, problem]
+    subprocess.run(command, env=ascii_only, cwd=Path(__file__).parents[2], check=True)
+    assert [row["code"][:4] for row in rows(store, "from candidates")] == ["# →\n"] * 3
+    assert rows(store, "from runs")[0]["seed_score"] is not None
