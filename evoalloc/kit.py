@@ -1,8 +1,8 @@
-"""For evaluators: run the candidate in a process of its own. docs/containment.md has the details.
+"""For evaluated code: `call` (docs/containment.md) and `solver` (docs/harnesses.md).
 
 Inside a run, the fork server supplies these names itself, so the evaluator's interpreter needs no EvoAlloc.
 """
 
-from evoalloc_core.evaluation.child.kit import CandidateError, call
+from evoalloc_core.evaluation.child.kit import CandidateError, SolverError, call, solver
 
-__all__ = ["CandidateError", "call"]
+__all__ = ["CandidateError", "SolverError", "call", "solver"]

@@ -63,7 +63,9 @@ def examine(search: Search) -> Checkup:
 
 
 def _trial(search: Search, code: str, units: Sequence[int]) -> Trial:
-    measure = partial(search.bench.measure, MemoryJournal(), "check", code, limited=False)
+    journal = MemoryJournal()
+    ask = search.gateway.bind(journal, 0)
+    measure = partial(search.bench.measure, journal, "check", code, limited=False, ask=ask)
     trial = Trial("check", 0, search.plan, measure)
     trial.partial(units, "seed")
     return trial

@@ -13,6 +13,7 @@ from evoalloc_core.evaluation.local import LocalRunner
 from evoalloc_core.evaluation.runner import Runner
 from evoalloc_core.problems import snapshot
 from evoalloc_core.problems.problem import Problem
+from evoalloc_core.problems.questions import with_questions
 from evoalloc_core.records import Notice
 from evoalloc_core.search.assembly import assemble
 from evoalloc_core.settings.run import Settings
@@ -44,7 +45,9 @@ def start(
         snapshot.take(problem.folder, writer.folder / SNAPSHOT, without=[store.root], texts=problem.redacted)
         runner = runner_for(writer.folder, problem, settings)
         undo.callback(runner.close)
-        definition = Definition(problem=problem, contract=runner.describe())
+        definition = Definition(
+            problem=problem, contract=with_questions(runner.describe(), settings.questions)
+        )
         search = assemble(problem, settings, runner, definition.contract)
         files.write_atomic(writer.folder / DEFINITION, definition.model_dump_json().encode())
         state = State(

@@ -2,13 +2,19 @@
 
 import hashlib
 import threading
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from evoalloc_core.errors import EvoAllocError
 from evoalloc_core.evaluation.runner import Call, Contract, Result, Runner, Split
+from evoalloc_core.evaluation.solver import Solver
 from evoalloc_core.journal import Journal
 from evoalloc_core.meter import LimitReached, Meter
+from evoalloc_core.models.request import Ask
+from evoalloc_core.settings.solver import SolverSettings
+
+RESULTS = "evaluation/"
+"""Starts the journal key of every result."""
 
 
 @dataclass
@@ -16,6 +22,7 @@ class Bench:
     runner: Runner
     contract: Contract
     meter: Meter
+    solver: SolverSettings = field(default_factory=SolverSettings)
     calls_made: int = 0
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -28,8 +35,12 @@ class Bench:
         *,
         split: Split = "search",
         limited: bool = True,
+        ask: Ask | None = None,
     ) -> list[Result]:
-        """The units' results in order, ending early at a failure or, if `limited`, at a limit."""
+        """The units' results in order, ending early at a failure or, if `limited`, at a limit.
+
+        `ask` serves the solver, whose requests heed the limits even if the evaluation is not `limited`.
+        """
         instances = self.contract.holdout if split == "holdout" else self.contract.instances
         places = (divmod(unit, len(instances)) for unit in units)
         calls = [Call(split, index, repeat, instances[index]) for repeat, index in places]
@@ -37,23 +48,18 @@ class Bench:
         # A resume with other settings may put another program in the same slot.
         digest = hashlib.sha256(code.encode(errors="replace")).hexdigest()[:12]
 
+        def place(call: Call) -> str:
+            return f"{candidate_id}/{digest}/{call.split}/{call.index}/{call.repeat}"
+
         def key(call: Call) -> str:
-            return f"evaluation/{candidate_id}/{digest}/{call.split}/{call.index}/{call.repeat}"
+            return f"{RESULTS}{place(call)}"
 
-        results: list[Result] = []
-        for call in calls:
-            if (found := journal.get(key(call))) is None:
-                break
-            results.append(Result(**found))
-            if results[-1].status != "ok":
-                return results
+        if ask and self.solver.enabled:
+            calls = [replace(c, solve=Solver(self.solver, ask, candidate_id, place(c))) for c in calls]
 
-        def check() -> None:
-            try:
-                self.meter.check(spends_tokens=False)
-            except LimitReached:
-                if limited:
-                    raise
+        results = _known(journal, map(key, calls))
+        if results and results[-1].status != "ok":
+            return results
 
         def deliver(call: Call, result: Result) -> None:
             journal.put(key(call), vars(result))
@@ -61,13 +67,37 @@ class Bench:
             with self._lock:
                 self.calls_made += 1
             if len(results) < len(calls):
-                check()
+                self._check(limited)
 
         if missing := calls[len(results) :]:
             if self.contract.kind == "stages":
                 before = journal.get(key(replace(missing[0], index=missing[0].index - 1)))
                 missing[0] = replace(missing[0], earlier=before["metrics"] if before else {})
-            with suppress(LimitReached):
-                check()
+            try:
+                self._check(limited)
                 self.runner.run(code, missing, deliver)
+            except LimitReached as limit:
+                if not limited and split == "search":
+                    raise EvoAllocError(
+                        f"The solver reached `{limit}` before the seed had a score. Raise that limit."
+                    ) from None
         return results
+
+    def _check(self, limited: bool) -> None:
+        try:
+            self.meter.check(spends_tokens=False)
+        except LimitReached:
+            if limited:
+                raise
+
+
+def _known(journal: Journal, keys: Iterable[str]) -> list[Result]:
+    """The journal's results, up to the first that is missing or is a failure."""
+    results: list[Result] = []
+    for key in keys:
+        if (found := journal.get(key)) is None:
+            break
+        results.append(Result(**found))
+        if results[-1].status != "ok":
+            break
+    return results

@@ -1,6 +1,7 @@
 """The host's handle on one fork server. The server itself is in `child/`."""
 
 import contextlib
+import itertools
 import json
 import os
 import signal
@@ -20,12 +21,14 @@ from evoalloc_core.evaluation.child.wire import Wire
 from evoalloc_core.evaluation.child.workspace import remove
 from evoalloc_core.evaluation.containment import Containment
 from evoalloc_core.evaluation.interpreter import WAY_OUT, environment, find_interpreter
+from evoalloc_core.evaluation.runner import Solve, Solved
 from evoalloc_core.problems.problem import Problem
 from evoalloc_core.settings.evaluation import EvaluationSettings
 
 GRACE_SECONDS = 60.0
 """How long a server may take over its own work before it counts as lost."""
 _EXIT_SECONDS = 5.0
+_NO_SOLVER = Solved("solver() needs the setting solver.enabled, and works only while an instance is scored.")
 _MAIN = Path(__file__).parent / "child" / "__main__.py"
 
 
@@ -42,6 +45,8 @@ class Answer(BaseModel):
     timed_out: bool = False
     isolated: bool = False
     imported: list[str] = []
+    query: tuple[Any] | None = None
+    """Set if the child is not done, but waits for the solver's reply to this."""
 
 
 @dataclass(frozen=True)
@@ -85,11 +90,21 @@ class ForkServer:
         files = {**self._problem.redacted, **self._problem.unpack(code)}
         self.child = self._request({"open": files}, None)["pid"]  # copying data takes as long as it takes
 
-    def ask(self, method: str, *arguments: object, timeout: float) -> Answer:
-        """Call a method of the child's `Evaluator`."""
-        started = time.monotonic()
-        reply = self._request({"ask": [method, *arguments], "timeout": timeout}, timeout + GRACE_SECONDS)
-        seconds = time.monotonic() - started
+    def ask(self, method: str, *arguments: object, timeout: float, solve: Solve | None = None) -> Answer:
+        """Call a method of the child's `Evaluator`. The deadline's clock stops while `solve` works."""
+        message, spent, numbers = (method, *arguments), 0.0, itertools.count()
+        while True:
+            started, left = time.monotonic(), timeout - spent
+            reply = self._request({"ask": message, "timeout": left}, left + GRACE_SECONDS)
+            spent += time.monotonic() - started
+            answer = self._read(reply, spent, timeout)
+            if answer.query is None:
+                return answer
+            if spent >= timeout:
+                return self._read({"timeout": True}, spent, timeout)
+            message = solve(next(numbers), *answer.query) if solve else _NO_SOLVER
+
+    def _read(self, reply: dict[str, Any], seconds: float, timeout: float) -> Answer:
         if "timeout" in reply:
             error = f"No result within {timeout:g} s. The deadline is the setting evaluation.timeout."
             return Answer(seconds=seconds, error=error, timed_out=True)

@@ -99,10 +99,11 @@ class LocalRunner:
         )
         earlier, result = pending[0].earlier, None
         while answer.error is None and pending:
-            answer = server.ask("evaluate", pending[0].instance, timeout=self._settings.timeout)
+            call = pending[0]
+            answer = server.ask("evaluate", call.instance, timeout=self._settings.timeout, solve=call.solve)
             if answer.error is None:
                 if stages:
-                    last = pending[0].instance == stages[-1]
+                    last = call.instance == stages[-1]
                     result = interpret_stage(
                         answer.value, answer.seconds, self._settings.objective, earlier, last=last
                     )

@@ -16,6 +16,8 @@ class Plan:
     """1 if higher scores are better, -1 if lower ones are."""
     stage_work: tuple[float, ...] = ()
     """What each stage costs, in any unit. With these, the units are stages, which run only in order."""
+    look_size: int | None = None
+    """How many instances a fixed look takes, whatever share is asked for."""
 
     @property
     def staged(self) -> bool:
@@ -43,7 +45,8 @@ class Plan:
         """The first stage, or one repeat of the first instances, never all of the evaluation."""
         if self.staged:
             return (0,)
-        return tuple(range(min(max(1, round(share * self.instances)), self.size - 1)))
+        wanted = self.look_size or max(1, round(share * self.instances))
+        return tuple(range(min(wanted, self.instances, self.size - 1)))
 
     def beats(self, score: float | None, other: float | None) -> bool:
         """Better by more than rounding. Any score beats none."""

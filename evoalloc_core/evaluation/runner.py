@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 Split = Literal["search", "holdout"]
 Status = Literal["ok", "invalid", "error", "timeout"]
@@ -20,6 +20,17 @@ class Contract:
     """For the user: what was decided about the evaluator, where there was something to decide."""
 
 
+class Solved(NamedTuple):
+    """The reply to a query for the solver model, or why there is none."""
+
+    refusal: str = ""
+    text: str = ""
+
+
+Solve = Callable[[int, object], Solved]
+"""Serves a call's queries, numbered from 0. What it raises ends the work, and is no fault of the program."""
+
+
 @dataclass(frozen=True)
 class Call:
     """One call of the evaluator."""
@@ -30,6 +41,8 @@ class Call:
     instance: Any = None
     earlier: Mapping[str, Any] = field(default_factory=dict)
     """For a stage, the metrics of the stage before it, if that is not among the same calls."""
+    solve: Solve | None = None
+    """Given where the problem has `solver.enabled`. It works only in the run's own process."""
 
 
 @dataclass(frozen=True)

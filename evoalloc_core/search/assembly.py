@@ -16,8 +16,9 @@ from evoalloc_core.mutation.mutator import Mutator
 from evoalloc_core.problems.problem import Problem
 from evoalloc_core.prompts import Prompts
 from evoalloc_core.records import Candidate, Case
+from evoalloc_core.screening.screen import Screen
+from evoalloc_core.screening.similarity import Similarity
 from evoalloc_core.search.checkpoint import Checkpoint
-from evoalloc_core.search.screen import Screen
 from evoalloc_core.search.search import Search
 from evoalloc_core.settings.evaluation import EvaluationSettings
 from evoalloc_core.settings.run import Settings
@@ -34,10 +35,16 @@ def assemble(
     cases: Sequence[Case] = (),
 ) -> Search:
     """Raises `BadInput` for whatever can be known to be wrong before anything is spent."""
+    if settings.solver.enabled and not settings.solver.model:
+        raise BadInput(
+            f"{problem.name} needs a solver model for its programs to ask. "
+            "Give --model, or --set solver.model=NAME to keep the built-in mutator."
+        )
     meter = Meter(settings.max_tokens, settings.max_cost, settings.max_time)
     allocator, prompts, history = allocator_for(settings), Prompts(settings.prompts), History()
-    gateway = Gateway(settings.models, settings.provider, meter, api_base=settings.api_base)
-    gateway.preflight(models_used(settings))
+    aides = [settings.screen.embedding_model] if settings.screen.embedding_model else []
+    gateway = Gateway(settings.models, settings.provider, meter, api_base=settings.api_base, aides=aides)
+    gateway.preflight([*models_used(settings), *(aide.name for aide in aides)])
     history.extend(cases)
     return Search(
         problem=problem,
@@ -47,14 +54,16 @@ def assemble(
             settings.evaluation.repeats,
             1 if settings.direction == "maximize" else -1,
             _stage_work(contract, settings.evaluation, checkpoints),
+            look_size=settings.allocator.partial_size,
         ),
         meter=meter,
-        bench=Bench(runner, contract, meter),
+        bench=Bench(runner, contract, meter, settings.solver),
         gateway=gateway,
         prompts=prompts,
         mutator=_mutator(problem, settings, prompts),
         allocator=allocator,
-        screen=Screen(problem.program, candidates, problem.companions),
+        screen=Screen(problem.program, candidates, problem.companions, settings.screen),
+        similarity=Similarity(problem.files, settings.screen, prompts, candidates),
         history=history,
         codes={c.candidate_id: c.code for c in candidates if c.code is not None and c.screen == "passed"},
         checkpoints=tuple(checkpoints) or (Checkpoint(),),
@@ -65,6 +74,10 @@ def models_used(settings: Settings) -> list[str]:
     names = [model.name for model in settings.models]
     if allocator_for(settings).needs_model and settings.allocator_model:
         names.append(settings.allocator_model)
+    if settings.solver.enabled and settings.solver.model:
+        names.append(settings.solver.model)
+    if settings.screen.judge_model:
+        names.append(settings.screen.judge_model)
     return list(dict.fromkeys(names))
 
 

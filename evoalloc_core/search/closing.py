@@ -1,12 +1,15 @@
 """After the last generation: the seed and the best program meet the holdout. No decision sees this."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
+from evoalloc_core.evaluation.bench import RESULTS
 from evoalloc_core.evaluation.plan import Plan
-from evoalloc_core.evaluation.trial import Trial
+from evoalloc_core.evaluation.trial import Cut, Trial
 from evoalloc_core.journal import Journal
+from evoalloc_core.models.calls import recorded_calls
 from evoalloc_core.records import Notice, Row
 from evoalloc_core.search.search import Search
 from evoalloc_core.threads import fan_out
@@ -16,26 +19,44 @@ from evoalloc_core.threads import fan_out
 class Closing:
     holdout: Mapping[str, float | None] = field(default_factory=dict)
     """By candidate, kept so that a run that is extended does not pay for it again."""
+    unfinished: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """The journal's results, if a limit on the solver cut the holdout short."""
 
 
 def close(search: Search, journal: Journal, earlier: Closing) -> tuple[Closing, list[Row]]:
     latest, instances = search.latest, search.bench.contract.holdout
     wanted = [c for c in dict.fromkeys((latest.seed_id, latest.best_id)) if c and c not in earlier.holdout]
+    ask = search.gateway.bind(journal, latest.generation)
+    for key, result in earlier.unfinished.items():
+        journal.put(key, result)
 
-    def test(candidate_id: str) -> Trial:
+    def test(candidate_id: str) -> Trial | None:
         code = search.codes[candidate_id]
-        measure = partial(search.bench.measure, journal, candidate_id, code, split="holdout", limited=False)
+        measure = partial(
+            search.bench.measure, journal, candidate_id, code, split="holdout", limited=False, ask=ask
+        )
         plan = Plan(len(instances), search.plan.repeats, search.plan.sign)
         trial = Trial(candidate_id, latest.generation, plan, measure, "holdout")
-        trial.full("holdout")
+        try:
+            trial.full("holdout")
+        except Cut:
+            return None
         return trial
 
     scores, rows = dict(earlier.holdout), list[Row]()
-    for trial in fan_out(test, wanted if instances else [], search.meter.halted):
+    trials = fan_out(test, wanted if instances else [], search.meter.halted)
+    for trial in filter(None, trials):
         evidence = trial.evidence()
         scores[trial.candidate_id] = evidence.score
         rows += trial.rows()
         if evidence.failed:
             text = f"{trial.candidate_id} failed on the holdout: {evidence.feedback[-300:]}"
             rows.append(Notice(generation=latest.generation, kind="warning", text=text))
-    return Closing(scores), rows
+    unfinished = {}
+    if None in trials:
+        unfinished = {key: result for key, result in journal.entries().items() if key.startswith(RESULTS)}
+        text = f"The holdout needs the solver, and `{search.meter.reached()}` is used up. Resume with more."
+        rows.append(Notice(generation=latest.generation, kind="warning", text=text))
+    calls = recorded_calls(journal)
+    search.checkpoints = (*search.checkpoints[:-1], replace(latest, ledger=latest.ledger.after(calls)))
+    return Closing(scores, unfinished), [*rows, *calls]

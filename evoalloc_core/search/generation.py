@@ -47,7 +47,8 @@ class Generation:
     def screen(self) -> None:
         search = self.search
         with search.screening.take(self.number):
-            self.candidates = [search.screen.check(c, self._parent_code(c)) for c in self.candidates]
+            checked = [search.screen.check(c, self._parent_code(c)) for c in self.candidates]
+            self.candidates = search.similarity.check(checked, self.ask, self._halted)
         search.codes.update({c.candidate_id: c.code or "" for c in self.passed})
 
     def allocate(self) -> None:
@@ -139,4 +140,6 @@ class Generation:
 
     def _measure(self, candidate_id: str) -> Measure:
         code = self.search.codes[candidate_id]
-        return partial(self.search.bench.measure, self.journal, candidate_id, code, limited=self.number > 0)
+        return partial(
+            self.search.bench.measure, self.journal, candidate_id, code, limited=self.number > 0, ask=self.ask
+        )

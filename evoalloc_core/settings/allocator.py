@@ -12,6 +12,8 @@ class AllocatorSettings(Section):
     """The chance that a denied candidate is evaluated all the same."""
     partial_share: Share = 8 / 30
     """The share of the instances in a fixed partial evaluation."""
+    partial_size: Count | None = None
+    """The number of instances in a fixed partial evaluation. It overrides `partial_share`."""
     warmup_limit: Count | None = 15
     """Warm-up ends after this many outcomes, even with no new best."""
     contest_limit: Count | None = 40

@@ -23,12 +23,14 @@ PAPER = {
         "name": "evoalloc",
         "exploration_rate": 0.3,
         "partial_share": 8 / 30,
+        "partial_size": None,
         "warmup_limit": None,
         "contest_limit": None,
     },
 }
 _PATHS = ("evaluation.python",)
 """Settings that may be a path, which is relative to the file that gives it."""
+_FILES = ("questions.file", "questions.holdout")
 _PATH_LISTS = ("sandbox.read", "sandbox.write")
 
 
@@ -62,10 +64,14 @@ def resolve(layers: Sequence[Layer], flags: Sequence[Layer] = ()) -> Settings:
     """The settings of a new run, with its seed drawn and its default limit filled in."""
     settings = combine([*layers, *flags])
     if settings.preset:
-        settings = combine([*layers, Layer("the preset", PAPER), *flags])
+        folder = next((layer.folder for layer in reversed(layers) if "presets" in layer.values), Path())
+        own = Layer(f"presets.{settings.preset}", settings.presets.get(settings.preset, {}), folder)
+        settings = combine([*layers, Layer("the preset", PAPER), own, *flags])
     # Named for good, so that a model given on a resume does not change the allocator.
     allocator = settings.allocator.model_copy(update={"name": settings.allocator_name})
     chosen: dict[str, object] = {"allocator": allocator}
+    if settings.solver.enabled and not settings.solver.model and settings.models:
+        chosen["solver"] = settings.solver.model_copy(update={"model": settings.models[0].name})
     if settings.seed is None:
         chosen["seed"] = secrets.randbelow(2**31)
     if all(getattr(settings, limit) is None for limit in LIMITS):
@@ -130,6 +136,8 @@ def _spelled_out(key: str, value: object, folder: Path) -> tuple[str, object]:
     if key in _PATH_LISTS and isinstance(value, str | list):
         items = [value] if isinstance(value, str) else value
         return key, [_anchored(item, folder) for item in items]
+    if key in _FILES:
+        return key, _anchored(value, folder)
     if key in _PATHS and isinstance(value, str):
         path = folder / Path(value).expanduser()
         # Not resolved: a virtual environment's interpreter is a link, and works only under its own name.

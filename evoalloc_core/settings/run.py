@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, JsonValue
 
 from evoalloc_core.prompts import checked_templates
 from evoalloc_core.settings.allocator import AllocatorSettings
@@ -11,7 +11,9 @@ from evoalloc_core.settings.evaluation import EvaluationSettings
 from evoalloc_core.settings.models import ApiBase, ModelSettings, ProviderSettings
 from evoalloc_core.settings.problem import ProblemSettings
 from evoalloc_core.settings.sandbox import SandboxSettings
+from evoalloc_core.settings.screen import ScreenSettings
 from evoalloc_core.settings.search import SearchSettings
+from evoalloc_core.settings.solver import QuestionSettings, SolverSettings
 
 LIMITS = (
     "budget",
@@ -36,6 +38,8 @@ class Settings(Section):
     """Decides every random choice. Default: drawn, and stored."""
     preset: Literal["paper"] | None = None
     """`paper` pins the published method."""
+    presets: dict[Literal["paper"], dict[str, JsonValue]] = Field(default_factory=dict)
+    """For each preset, the settings that this problem adds to it."""
     seed_from: str | None = None
     """An earlier run, whose best programs are evaluated anew as further seeds."""
     generation_size: Annotated[Count, Field(le=256)] = 8
@@ -71,9 +75,12 @@ class Settings(Section):
     """A folder of templates that replace ours, or their text by name. The run keeps the text."""
     provider: ProviderSettings = ProviderSettings()
     search: SearchSettings = SearchSettings()
+    screen: ScreenSettings = ScreenSettings()
     allocator: AllocatorSettings = AllocatorSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
     sandbox: SandboxSettings = SandboxSettings()
+    solver: SolverSettings = SolverSettings()
+    questions: QuestionSettings = QuestionSettings()
 
     @property
     def allocator_model(self) -> str | None:

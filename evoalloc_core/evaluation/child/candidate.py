@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import socket
 import sys
@@ -10,7 +11,11 @@ from pathlib import Path
 from types import ModuleType
 
 from . import codec, imports
+from .solving import Line
 from .tracebacks import explain
+
+QUERY = b"solver "
+"""Starts a line that is a query for the solver, and not yet the result."""
 
 
 def main(channel: socket.socket) -> None:
@@ -18,6 +23,12 @@ def main(channel: socket.socket) -> None:
     pid, known = os.getpid(), len(sys.modules)
     try:
         with channel.makefile("rb") as lines:
+
+            def exchange(query: object) -> object:
+                channel.sendall(QUERY + json.dumps(query).encode() + b"\n")
+                return codec.decode(lines.readline())
+
+            Line.current = Line(exchange)
             value = _run(*codec.decode(lines.readline()))
         reply = codec.encode([None, value, _imported_since(known)])
     except BaseException as error:  # noqa: BLE001 - whatever the program raises is its result

@@ -12,6 +12,7 @@ from . import imports, processes
 from .forms import Evaluator, Unusable
 from .launchers import Link
 from .sandbox import Sandbox
+from .solving import Line
 from .tracebacks import explain
 from .wire import Wire
 from .workspace import Workspace
@@ -40,11 +41,21 @@ def main(
     sys.argv = [str(workspace.evaluator)]
     evaluator = Evaluator(workspace.evaluator, workspace.program)
     server, pid, known = Wire(channel), os.getpid(), set(sys.modules)
+
+    def exchange(query: object) -> object:
+        server.send({"query": [query], "seconds": 0})
+        return server.receive()
+
+    line = Line.current = Line(exchange)
+    line.turn.acquire()  # between questions, a thread that was left running must keep off the channel
     channel.sendall(READY)
     while True:
-        answer = _answer(evaluator, *server.receive())
+        question = server.receive()
+        line.turn.release()
+        answer = _answer(evaluator, *question)
         if os.getpid() != pid:  # the program forked, and both halves returned
             return
+        line.turn.acquire()
         if len(sys.modules) != len(known):
             before, known = known, set(sys.modules)
             answer["imported"] = sorted(known - before)

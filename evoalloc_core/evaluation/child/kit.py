@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import socket
 from pathlib import Path
 from typing import Any
 
-from . import codec, launchers, processes
+from . import candidate, codec, launchers, processes, solving
+from .solving import SolverError, solver
+
+__all__ = ["CandidateError", "SolverError", "call", "solver"]
 
 REPLY_BYTES = 256 * 2**20
 
@@ -46,10 +50,17 @@ def call(program_path: str | os.PathLike[str], function: str, /, *args: object, 
 
 
 def _exchange(channel: socket.socket, request: bytes) -> bytes:
+    """The line that holds the result. Queries for the solver come before it, and are passed on."""
     channel.settimeout(None)  # the evaluator may have set a default
     try:
         channel.sendall(request)
         with channel.makefile("rb") as lines:
-            return lines.readline(REPLY_BYTES)
+            while (line := lines.readline(REPLY_BYTES)).startswith(candidate.QUERY):
+                try:
+                    query = json.loads(line[len(candidate.QUERY) :])
+                except (ValueError, RecursionError):
+                    break
+                channel.sendall(codec.encode(solving.relay(query)))
+            return line
     except ConnectionError:
         return b""

@@ -49,9 +49,9 @@ def main(descriptor: int) -> None:
 def _serve(host: Wire, scratch: Path, family: Family) -> None:
     setup = host.receive()
     sandbox = Sandbox(Policy(**setup["policy"]), scratch)
+    imports.serve("evoalloc", kit=kit)  # before the nursery, since candidates import it too
     nursery = Nursery(sandbox)
     family.spared = nursery.pid
-    imports.serve("evoalloc", kit=kit)
     workspace = Workspace(Path(setup["folder"]), scratch, setup["program"], setup["evaluator"])
     while True:
         request = host.receive()
