@@ -80,6 +80,12 @@ class Candidate:
     screen_detail: str = ""
     fingerprint: str | None = None
     """Equal for programs that differ only in comments and layout."""
+    shape: str | None = None
+    """Equal also if they differ in Python's local names, docstrings and plain annotations."""
+    embedding: str | None = None
+    """With `screen.embedding_model`: a unit vector, as base64 of little-endian 16-bit floats."""
+    embedding_group: str | None = None
+    """Equal for programs whose embeddings are compared: the same model, the same constants."""
 
 
 @dataclass(frozen=True, kw_only=True)

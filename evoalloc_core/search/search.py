@@ -14,9 +14,10 @@ from evoalloc_core.mutation.mutator import Mutator, Program
 from evoalloc_core.problems.problem import Problem
 from evoalloc_core.prompts import Prompts
 from evoalloc_core.records import Case
+from evoalloc_core.screening.screen import Screen
+from evoalloc_core.screening.similarity import Similarity
 from evoalloc_core.search.archive import Archive
 from evoalloc_core.search.checkpoint import Checkpoint
-from evoalloc_core.search.screen import Screen
 from evoalloc_core.settings.run import Settings
 from evoalloc_core.threads import Turns
 
@@ -33,6 +34,7 @@ class Search:
     mutator: Mutator
     allocator: type[Allocator]
     screen: Screen
+    similarity: Similarity
     history: History
     codes: dict[str, str]
     """The text of each program that has been evaluated, or may be."""

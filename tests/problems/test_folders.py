@@ -3,7 +3,7 @@ import pytest
 from evoalloc_core.errors import BadInput
 from evoalloc_core.problems.prepare import prepare
 from evoalloc_core.programs import bundle
-from evoalloc_core.programs.fingerprint import Unparsable, fingerprint
+from evoalloc_core.screening.fingerprint import Unparsable, fingerprint
 from tests.support.runs import SEED, rows, run, write_problem
 
 

@@ -1,0 +1,1 @@
+"""Rejecting what cannot be worth an evaluation."""

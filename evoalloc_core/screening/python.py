@@ -1,0 +1,121 @@
+"""Python is compared by its syntax tree, and more loosely by what it compiles to."""
+
+import ast
+import inspect
+import re
+import warnings
+from collections.abc import Iterator
+from types import CodeType
+
+from evoalloc_core.mutation.syntax.source import parse
+
+_FILENAME = "<evoalloc-screened>"
+_REFLECTIVE = re.compile(
+    r"\b(locals|vars|dir|eval|exec|globals|inspect|doctest|f_locals|_getframe|get_type_hints"
+    r"|__(doc|annotations|code|dict|file)__)\b"
+)
+"""A program with one of these may read its own names, docstrings or annotations."""
+_ARITHMETIC = re.compile(r"Constant\(value=\d[^)]*|op=\w+")
+_SCALARS = frozenset({"bool", "bytes", "complex", "float", "int", "object", "str"})
+_CONTAINERS = frozenset({"dict", "frozenset", "list", "set", "tuple"})
+
+
+def essence_and_shape(text: str) -> tuple[str, str]:
+    """What is left without comments and layout; and without names that nothing can see.
+
+    Raises `SyntaxError` for whatever `compile` rejects.
+    """
+    if (tree := parse(text)) is None:
+        raise SyntaxError
+    try:
+        code = _compile(tree)
+    except (ValueError, RecursionError, MemoryError):
+        raise SyntaxError from None
+    try:
+        essence = ast.dump(tree)
+        if _REFLECTIVE.search(text):
+            return essence, essence
+        if _strip(tree, text):
+            code = _compile(tree)
+        # The compiler folds and drops some arithmetic, and a change to it is still a change.
+        return essence, repr((_behaviour(code, _quoted(code)), _ARITHMETIC.findall(essence)))
+    except (ValueError, RecursionError):  # valid, but with a number too long or a tree too deep to print
+        return text, text
+
+
+def _compile(tree: ast.Module) -> CodeType:
+    warnings.filterwarnings("ignore", module=_FILENAME)
+    return compile(tree, _FILENAME, "exec", dont_inherit=True, optimize=0)
+
+
+def _strip(scope: ast.Module | ast.ClassDef, text: str) -> bool:
+    """Remove the docstrings and annotations that no library can be reading. True if there were any."""
+    # Libraries such as DSPy and pydantic do read a class's docstring.
+    found = isinstance(scope, ast.Module) and _strip_docstring(scope)
+    for node in scope.body:
+        if isinstance(node, ast.ClassDef) and not (node.bases or node.keywords or node.decorator_list):
+            found |= _strip(node, text)
+        elif isinstance(node, ast.FunctionDef) and not node.decorator_list:
+            found |= _strip_function(node, text)
+    return found
+
+
+def _strip_function(node: ast.FunctionDef, text: str) -> bool:
+    if re.search(rf"[(\[{{,=:.]\s*{node.name}\b(?!\s*\()", text):  # it is handed to someone
+        return False
+    found = _strip_docstring(node)
+    for argument in (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs):
+        if _is_plain(argument.annotation):
+            argument.annotation, found = None, True
+    if _is_plain(node.returns):
+        node.returns, found = None, True
+    return found
+
+
+def _strip_docstring(node: ast.Module | ast.FunctionDef) -> bool:
+    if len(node.body) < 2 or ast.get_docstring(node, clean=False) is None:
+        return False
+    del node.body[0]
+    return True
+
+
+def _is_plain(annotation: ast.expr | None) -> bool:
+    """Any other annotation may raise when it is evaluated, and then removing it is a repair."""
+    match annotation:
+        case ast.Constant(value=None):
+            return True
+        case ast.Name(id=name):
+            return name in _SCALARS or name in _CONTAINERS
+        case ast.Subscript(value=ast.Name(id=name), slice=inner) if name in _CONTAINERS:
+            return all(map(_is_plain, inner.elts if isinstance(inner, ast.Tuple) else [inner]))
+    return False
+
+
+def _quoted(code: CodeType) -> set[str]:
+    """Words in strings: numexpr and pandas look variables up by them."""
+    return {word for text in _strings(code) for word in re.findall(r"\w+", text)}
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, CodeType | tuple | frozenset):
+        for item in value.co_consts if isinstance(value, CodeType) else value:
+            yield from _strings(item)
+
+
+def _behaviour(value: object, quoted: set[str]) -> object:
+    """Bytecode refers to locals by number, so the compiler has already worked out every scope."""
+    if isinstance(value, frozenset):
+        return "set", sorted(map(repr, value))
+    if not isinstance(value, CodeType):
+        return value
+    starred = bool(value.co_flags & inspect.CO_VARARGS) + bool(value.co_flags & inspect.CO_VARKEYWORDS)
+    public = value.co_argcount + value.co_kwonlyargcount + starred
+    names = (*value.co_varnames, *value.co_cellvars, *value.co_freevars)
+    return (
+        (value.co_name, value.co_flags, value.co_argcount, value.co_posonlyargcount, public),
+        (value.co_code, value.co_exceptiontable, value.co_names),
+        [name if position < public or name in quoted else "" for position, name in enumerate(names)],
+        [_behaviour(constant, quoted) for constant in value.co_consts],
+    )

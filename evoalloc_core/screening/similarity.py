@@ -1,0 +1,105 @@
+"""Rejecting what an embedding model finds too like an earlier program."""
+
+import threading
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from evoalloc_core.meter import LimitReached
+from evoalloc_core.models import vectors
+from evoalloc_core.models.request import Ask, Request
+from evoalloc_core.prompts import Prompts
+from evoalloc_core.records import Candidate
+from evoalloc_core.screening.fingerprint import constants_of
+from evoalloc_core.screening.judge import finds_same
+from evoalloc_core.settings.screen import ScreenSettings
+from evoalloc_core.threads import fan_out
+
+WINDOW = 256
+"""A candidate is compared with its parent and at most this many others, the latest with its constants.
+
+An index would not bound the cost: versions of one program all lie in one small cluster.
+"""
+
+
+@dataclass(frozen=True)
+class _Known:
+    candidate: Candidate
+    vector: vectors.Vector
+
+
+class Similarity:
+    """Remembers every program that it has let through, so generations must come in order."""
+
+    def __init__(
+        self,
+        filenames: Sequence[str],
+        settings: ScreenSettings,
+        prompts: Prompts,
+        earlier: Iterable[Candidate] = (),
+    ) -> None:
+        self._filenames, self._settings, self._prompts = filenames, settings, prompts
+        self._groups: defaultdict[str | None, deque[_Known]] = defaultdict(lambda: deque(maxlen=WINDOW))
+        self._known: dict[str | None, _Known] = {}
+        for candidate in sorted(earlier, key=lambda c: (c.generation, c.slot)):
+            if candidate.screen == "passed" and candidate.embedding:
+                self._remember(_Known(candidate, vectors.unpack(candidate.embedding)))
+
+    def check(self, candidates: Sequence[Candidate], ask: Ask, halted: threading.Event) -> list[Candidate]:
+        """The candidates with their verdicts. One that cannot be embedded passes."""
+        if (model := self._settings.embedding_model) is None:
+            return list(candidates)
+        embedded = fan_out(partial(self._embed, model.name, ask), candidates, halted)
+        return [self._compare(candidate, ask) for candidate in embedded]
+
+    def _embed(self, model: str, ask: Ask, candidate: Candidate) -> Candidate:
+        if candidate.screen != "passed" or not candidate.code:
+            return candidate
+        own = candidate.candidate_id
+        request = Request(
+            key=f"embed/{own}",
+            role="embed",
+            model=model,
+            system="",
+            user=candidate.code,
+            embedding=True,
+            candidate_id=own,
+        )
+        try:
+            reply = ask(request)
+        except LimitReached:
+            return candidate
+        if reply.trouble:
+            return candidate
+        group = f"{reply.model} {len(reply.text)} {constants_of(candidate.code, self._filenames)}"
+        return replace(candidate, embedding=reply.text, embedding_group=group)
+
+    def _compare(self, candidate: Candidate, ask: Ask) -> Candidate:
+        if not candidate.embedding:
+            return candidate
+        new = _Known(candidate, vectors.unpack(candidate.embedding))
+        if candidate.parent_id and (rivals := self._rivals(candidate)):
+            cosines = np.array([rival.vector for rival in rivals]) @ new.vector
+            nearest, cosine = rivals[int(cosines.argmax())].candidate, round(float(cosines.max()), 4)
+            judge = self._settings.judge_model
+            if cosine >= self._settings.similarity and (
+                judge is None or finds_same(judge, nearest, candidate, self._prompts, ask)
+            ):
+                detail = f"it is too like {nearest.candidate_id} (cosine {cosine:g})"
+                return replace(candidate, screen="similar", screen_detail=detail)
+        self._remember(new)
+        return candidate
+
+    def _rivals(self, candidate: Candidate) -> list[_Known]:
+        rivals = list(self._groups[candidate.embedding_group])
+        parent = self._known.get(candidate.parent_id)
+        if parent and parent.candidate.embedding_group == candidate.embedding_group:
+            rivals.append(parent)
+        return rivals
+
+    def _remember(self, known: _Known) -> None:
+        self._groups[known.candidate.embedding_group].append(known)
+        self._known[known.candidate.candidate_id] = known
