@@ -71,7 +71,7 @@ class Session:
         ledger, error = self.search.latest.ledger, None
         if ledger.candidates and not ledger.usable:
             error = "No proposal was usable. `candidates.screen_detail` says why; try another --model."
-        state = self.state.model_copy(update={"closing": closing})
+        state = self.state.model_copy(update={"closing": closing, "checkpoints": self.search.checkpoints})
         self._save(rows, state, [CLOSING], "failed" if error else "completed", reason, error)
         self._ended = True
         if error:

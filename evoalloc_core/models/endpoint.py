@@ -62,11 +62,14 @@ class Endpoint:
             return None
         return input_tokens * self._prices[0] + output_tokens * self._prices[1]
 
-    def options(self, schema: type[BaseModel] | None) -> dict[str, Any]:
+    def options(
+        self, schema: type[BaseModel] | None, chosen: Mapping[str, float] | None = None
+    ) -> dict[str, Any]:
         """The parameters worth sending, given what the server has refused so far."""
-        wanted: dict[str, Any] = {
-            self._renamed.get(name, name): value for name, value in self.settings.parameters.items()
-        }
+        parameters = {**self.settings.parameters, **(chosen or {})}
+        if chosen and "max_tokens" in chosen:
+            parameters.pop("max_completion_tokens", None)  # the same cap, under its other name
+        wanted: dict[str, Any] = {self._renamed.get(name, name): value for name, value in parameters.items()}
         if schema is not None:
             wanted["response_format"] = response_format(schema)
         return {

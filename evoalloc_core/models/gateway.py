@@ -87,7 +87,7 @@ class Gateway:
             endpoint = self._roster.endpoint(request.model)
             with self._slot():
                 self._meter.check()
-                options = endpoint.options(request.schema)
+                options = endpoint.options(request.schema, request.parameters)
                 result, call = self._try(endpoint, request, prompts[overflows], options, generation)
                 # Before the slot is free, so that whoever gets it next sees what was spent.
                 self._meter.add(call.input_tokens + call.output_tokens, call.cost)

@@ -192,3 +192,20 @@ def test_the_preset_looks_at_the_first_eight_of_three_repeats(store, tmp_path, c
     with open_run(store, "math-harness", questions={"file": file}, **settings) as session:
         plan, share = session.search.plan, session.search.settings.allocator.partial_share
     assert (plan.repeats, plan.fixed_look(share)) == (3, tuple(range(look)))
+
+
+def test_a_query_chooses_its_parameters_under_the_cap(store, tmp_path):
+    body = "solver('Double 1', system='Be brief.', temperature=0, max_tokens=999)"
+    _, (plain, chosen) = seed_result(store, tmp_path / "p", body, solver={"max_tokens": 50})
+    assert (plain.body["max_tokens"], plain.body.get("temperature")) == (50, None)
+    assert (chosen.body["max_tokens"], chosen.body["temperature"], chosen.system) == (50, 0, "Be brief.")
+
+
+def test_a_holdout_cut_by_a_limit_is_counted_and_then_finished(store, harness):
+    harness |= {"model": "openai/proposer", "workers": 1}
+    with ModelServer(voter_or(truth)) as server:
+        cut = run(store, "math-harness", api_base=server.url, max_tokens=26 * 120, **harness)
+        done = finish(store, max_tokens=10**6)
+    assert (cut["tokens"], cut["holdout_seed_score"]) == (26 * 120, None)
+    assert (done["tokens"], done["holdout_seed_score"]) == (27 * 120, 1)
+    assert len(server.requests) == len(rows(store, "from llm_calls")) == 27
