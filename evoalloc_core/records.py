@@ -115,6 +115,10 @@ class Case:
     """The best program's score on the same part."""
     partial_work: float = 0.0
     """Work spent before the incumbent's last action."""
+    chance: float | None = None
+    """The allocator's last estimate that it beats the best, if it makes one."""
+    notes: Mapping[str, Any] = field(default_factory=dict)
+    """What the allocator noted at each step, to learn from."""
     cause: Cause | None = None
     """Why it got a full evaluation; null if it got none."""
     probability: float = 1.0
@@ -145,6 +149,8 @@ class Decision:
     experience_ids: tuple[str, ...] = ()
     fallback: bool = False
     """True if the allocator gave no usable answer."""
+    chance: float | None = None
+    """The estimate, at this step, that the candidate beats the best."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -232,7 +238,8 @@ class Validation:
     challenger_id: str
     adopted: bool
     decided_by: str
-    """The first count that differed: `missed_bests`, `full_evals` or `partial_evals`; `tie`; `lapsed`."""
+    """The first count that differed: `missed_bests`, `full_evals` or `partial_evals`. Or else `tie`,
+    `lapsed` or `past_cases`."""
     incumbent_counts: tuple[int, ...]
     challenger_counts: tuple[int, ...]
     candidate_ids: tuple[str, ...]

@@ -48,6 +48,8 @@ class Brief:
     diff: str = ""
     keywords: tuple[str, ...] = ()
     lines_changed: int = 0
+    repeats: bool = False
+    """Whether its text is that of an earlier candidate. In a run, the screen lets none such through."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,10 @@ class Verdict:
     """For `PARTIAL_EVAL`: the units to run next."""
     experience_ids: tuple[str, ...] = ()
     fallback: bool = False
+    chance: float | None = None
+    """That the candidate beats the best, if the allocator estimates that."""
+    note: Mapping[str, Any] = field(default_factory=dict)
+    """JSON values, kept in the case's `notes` for the allocator to learn from."""
 
     @classmethod
     def grant(cls, evidence: Evidence, reason: str) -> "Verdict":
@@ -73,6 +79,8 @@ class Allocator(ABC):
 
     warms_up: ClassVar[bool] = False
     explores: ClassVar[bool] = False
+    exploration_rate: ClassVar[float] = 0.3
+    """Unless the settings give one."""
     needs_model: ClassVar[bool] = False
 
     def __init__(self, situation: Situation) -> None:
@@ -82,9 +90,13 @@ class Allocator(ABC):
     def decide(self, brief: Brief, evidence: Evidence, strategy: Strategy | None) -> Verdict:
         """The next action, given the evidence that this strategy has asked for so far."""
 
+    def warming_up(self, memory: Memory) -> bool:
+        return self.warms_up and memory.warming_up(self.situation.settings.warmup_limit)
+
     def exploration_probability(self, verdict: Verdict) -> float:
         """The chance that a candidate denied by this verdict is evaluated all the same."""
-        return self.situation.settings.exploration_rate
+        rate = self.situation.settings.exploration_rate
+        return self.exploration_rate if rate is None else rate
 
 
 @dataclass(frozen=True)
@@ -114,3 +126,7 @@ class SelfEvolving(Allocator):
     @abstractmethod
     def reflect(self, memory: Memory, cases: CaseSource) -> Draft | None:
         """A challenger to the strategy in force."""
+
+    def holds_up(self, challenger: Strategy, incumbent: Strategy, cases: CaseSource) -> bool:
+        """A further test of a challenger that has won in shadow."""
+        return True

@@ -25,7 +25,7 @@ def learn(
         return memory, []
     if memory.strategy is None:
         return strategy.start(allocator, memory)
-    memory, settled = strategy.settle(allocator, memory, fresh)
+    memory, settled = strategy.settle(allocator, memory, fresh, cases)
     memory, revised = _revise(allocator, memory, cases)
     memory, drafted = strategy.challenge(allocator, memory, cases)
     return memory, [*settled, *revised, *drafted]

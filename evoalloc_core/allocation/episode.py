@@ -88,21 +88,23 @@ class Episode:
 
     def _cause(self, sides: list[_Side]) -> Cause | None:
         """Who asks for a full evaluation. The first match wins."""
-        situation = self.allocator.situation
         if asks_for_full(sides[0].path):
             return "strategy"
-        if self.allocator.warms_up and situation.memory.warming_up(situation.settings.warmup_limit):
+        if self.allocator.warming_up(self.allocator.situation.memory):
             return "warmup"
         return "validation" if any(asks_for_full(side.path) for side in sides[1:]) else None
 
     def _with_paths(self, case: Case, sides: list[_Side]) -> Case:
         situation, (incumbent, *challengers) = self.allocator.situation, sides
+        steps = [verdict.note for verdict in incumbent.verdicts]
         for challenger in challengers:
             case = replace(case, challenger_id=challenger.strategy_id, shadow_path=challenger.path)
         return replace(
             case,
             strategy_id=incumbent.strategy_id,
             path=incumbent.path,
+            chance=incumbent.verdicts[-1].chance,
+            notes={"steps": steps} if any(steps) else {},
             partial_score=incumbent.evidence.score,
             partial_reference=reference_score(situation, incumbent.evidence),
             partial_work=situation.plan.work(incumbent.evidence.units),
@@ -120,6 +122,7 @@ class Episode:
                 reason=verdict.reason,
                 experience_ids=verdict.experience_ids,
                 fallback=verdict.fallback,
+                chance=verdict.chance,
             )
             for side in sides
             for step, verdict in enumerate(side.verdicts)

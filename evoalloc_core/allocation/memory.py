@@ -1,6 +1,7 @@
 """What an allocator has learned so far."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from evoalloc_core.allocation.validation import Contest
 from evoalloc_core.records import Experience, Strategy
@@ -19,6 +20,8 @@ class Memory:
     reflected_at: int = 0
     strategies_drafted: int = 0
     experiences_added: int = 0
+    beliefs: Mapping[str, float] = field(default_factory=dict)
+    """What an earlier run found each trait to add to the log odds of a new best."""
 
     def warming_up(self, limit: int | None) -> bool:
         """Until there is one new best and one outcome that is not, or `limit` outcomes."""

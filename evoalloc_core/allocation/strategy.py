@@ -18,7 +18,9 @@ def start(allocator: SelfEvolving, memory: Memory) -> tuple[Memory, list[Row]]:
     return replace(memory, strategy=first, strategies_drafted=1), [first]
 
 
-def settle(allocator: SelfEvolving, memory: Memory, fresh: Sequence[Case]) -> tuple[Memory, list[Row]]:
+def settle(
+    allocator: SelfEvolving, memory: Memory, fresh: Sequence[Case], cases: CaseSource
+) -> tuple[Memory, list[Row]]:
     """Count fresh cases toward the contest, and end it as soon as it is decided."""
     contest, incumbent, situation = memory.contest, memory.strategy, allocator.situation
     if contest is None or incumbent is None:
@@ -27,6 +29,8 @@ def settle(allocator: SelfEvolving, memory: Memory, fresh: Sequence[Case]) -> tu
         contest = contest.after(case)
         if (result := contest.result(situation.generation, situation.settings.contest_limit)) is None:
             continue
+        if result.adopted and not allocator.holds_up(contest.challenger, incumbent, cases):
+            result = replace(result, adopted=False, decided_by="past_cases")
         if result.adopted:
             winner = replace(contest.challenger, status="active")
             rows: list[Row] = [result, replace(incumbent, status="retired"), winner]
@@ -41,7 +45,7 @@ def challenge(allocator: SelfEvolving, memory: Memory, cases: CaseSource) -> tup
     if (
         memory.strategy is None
         or memory.contest is not None
-        or memory.warming_up(allocator.situation.settings.warmup_limit)
+        or allocator.warming_up(memory)
         or memory.outcomes - memory.reflected_at < OUTCOMES_PER_REFLECTION
     ):
         return memory, []

@@ -8,12 +8,20 @@ class AllocatorSettings(Section):
     """The allocator. Default: `evoalloc` with a model, `learned` without."""
     model: str | None = None
     """The model that allocates. Default: the first of `models`."""
-    exploration_rate: Share = 0.3
-    """The chance that a denied candidate is evaluated all the same."""
+    exploration_rate: Share | None = None
+    """The chance that a denied candidate is evaluated all the same. Default: 0.3; for `learned`, 0.01."""
     partial_share: Share = 8 / 30
     """The share of the instances in a fixed partial evaluation."""
     partial_size: Count | None = None
     """The number of instances in a fixed partial evaluation. It overrides `partial_share`."""
+    racing: bool = True
+    """Whether a partial evaluation is a race against the best, not one look at fixed instances."""
+    pacing: bool = True
+    """Whether a model is told how its spending compares with an even pace."""
+    show_estimate: bool = False
+    """Whether a model is shown `learned`'s estimate that the candidate beats the best."""
+    weighted_exploration: bool = False
+    """Whether a model's denials are explored in proportion to that estimate's doubt."""
     warmup_limit: Count | None = 15
     """Warm-up ends after this many outcomes, even with no new best."""
     contest_limit: Count | None = 40

@@ -25,7 +25,9 @@ LOOK, GRANT = {"action": "PARTIAL_EVAL"}, {"action": "FULL_EVAL"}
 
 def episode(*replies, memory=None, scores=2.0, candidate=None, **fields):
     ask = Answers(*replies)
-    found, rows, _ = play(EvoAlloc(situation(memory, ask=ask, **fields)), scores, candidate)
+    found, rows, _ = play(
+        EvoAlloc(situation(memory, ask=ask, **{"racing": False} | fields)), scores, candidate
+    )
     return found, only(Decision, rows), ask.requests
 
 

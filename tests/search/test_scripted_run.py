@@ -10,7 +10,7 @@ from tests.support.model_server import ModelServer
 from tests.support.runs import INSTANCES, rows, run, search_of, write_problem
 from tests.support.scripted import propose, script, served_by
 
-SETTINGS = {"budget": 45, "generation_size": 6}
+SETTINGS = {"budget": 45, "generation_size": 6, "allocator.racing": False}
 MASKED = f"""{INSTANCES}
 honest = evaluate_instance
 

@@ -53,7 +53,8 @@ def situation(memory=None, *, cases=(), plan=PLAN, ask=None, **settings):
     units = tuple(range(plan.size))
     best = case(0, None, parent_id=None, cause="seed", score=1.0, units=units, unit_scores=(1.0,) * plan.size)
     history = History()
-    history.extend([best, *cases])
+    whole = [replace(c, units=units, unit_scores=(c.score,) * plan.size) if c.score else c for c in cases]
+    history.extend([best, *whole])
     return Situation(
         seed=1,
         generation=len(cases) + 1,

@@ -7,6 +7,7 @@ from typing import Any
 
 from evoalloc_core.allocation.allocator import Brief, Situation
 from evoalloc_core.allocation.episode import reference_score
+from evoalloc_core.budget import Budget
 from evoalloc_core.evaluation.trial import Evidence
 from evoalloc_core.prompts import clip
 from evoalloc_core.records import Action, Case, Experience
@@ -60,6 +61,7 @@ def standing(situation: Situation, recent: Iterable[Case]) -> dict[str, Any]:
     """The values that every one of the agent's prompts may use."""
     return {
         "budget": situation.budget,
+        "pace": _pace(situation.budget) if situation.settings.pacing else None,
         "best_score": _short(situation.best.score if situation.best else None),
         "decision_counts": quoted(Counter(_route(case.path) for case in recent)),
     }
@@ -83,6 +85,21 @@ def decision(situation: Situation, brief: Brief, evidence: Evidence, *, scale: f
         "family": quoted(_family(situation, brief)),
         "evidence": None if evidence.empty else quoted(_partial(situation, evidence)),
     }
+
+
+def _pace(budget: Budget) -> str | None:
+    """Models pace a budget badly, so the sum is done for them."""
+    limit, spent = (
+        (budget.work, budget.spent.work) if budget.work else (budget.full_evals, budget.spent.full_evals)
+    )
+    if not limit or not budget.candidates:
+        return None
+    ahead = spent - limit * budget.spent.candidates / budget.candidates
+    each = (limit - spent) / max(1, budget.candidates - budget.spent.candidates)
+    return (
+        f"Pace: spending is {abs(ahead):.1f} units {'ahead of' if ahead > 0 else 'behind'} an even pace "
+        f"over all the candidates allowed. What is left comes to {each:.2f} for each."
+    )
 
 
 def _family(situation: Situation, brief: Brief) -> dict[str, Any]:

@@ -1,70 +1,99 @@
 """The allocator that needs no model."""
 
-import math
+import zlib
 from collections.abc import Sequence
-from statistics import NormalDist, mean, stdev
+from dataclasses import replace
+from functools import cached_property
 
+from evoalloc_core.allocation import observations
 from evoalloc_core.allocation.allocator import Brief, Draft, SelfEvolving, Verdict
 from evoalloc_core.allocation.cases import CaseSource
+from evoalloc_core.allocation.estimate.estimator import WINDOW
 from evoalloc_core.allocation.experience import Operation
 from evoalloc_core.allocation.memory import Memory
+from evoalloc_core.allocation.price import surplus
+from evoalloc_core.allocation.racing import Racing
 from evoalloc_core.evaluation.trial import Evidence
-from evoalloc_core.randomness import derive
-from evoalloc_core.records import Selectivity, Strategy
+from evoalloc_core.records import Case, Selectivity, Strategy
 
-BARS: dict[Selectivity, float] = {"low": 0.05, "medium": 0.15, "high": 0.3}
+BARS: dict[float, Selectivity] = {0.6: "low", 0.8: "low", 1.0: "low", 1.25: "medium", 1.6: "high"}
+"""A strategy is a bar: how many times its price a step must be expected to buy."""
+OBSERVED_CASES = 60
 
 
 class Learned(SelfEvolving):
-    """Races each candidate against the best on the same instances, and stops when a win is unlikely."""
+    """Races each candidate against the best, while its chance to win is worth the price of the work."""
+
+    warms_up = False  # a race needs no earlier outcomes
+    exploration_rate = 0.01
+
+    @cached_property
+    def racing(self) -> Racing:
+        return Racing(self.situation)
 
     def decide(self, brief: Brief, evidence: Evidence, strategy: Strategy | None) -> Verdict:
-        situation, seen = self.situation, len(evidence.units)
-        plan, best = situation.plan, situation.best
+        situation = self.situation
+        if situation.best is None:
+            return Verdict.grant(evidence, "There is no best to compare it with.")
         if evidence.failed:
-            return Verdict.deny(evidence, "It failed on an instance.")
-        if best is None or strategy is None or not plan.divisible:
-            return Verdict.grant(evidence, "There is no cheaper evidence to be had.")
-        if plan.staged:
-            if seen and plan.beats(best.unit_scores[seen - 1], evidence.score):
-                return Verdict.deny(evidence, f"It is behind the best after stage {seen}.")
-            return Verdict("PARTIAL_EVAL", "It may yet beat the best.", (seen,))
-        if seen > 1:
-            gaps = [
-                plan.sign * (s - best.unit_scores[u])
-                for u, s in zip(evidence.units, evidence.scores, strict=True)
-            ]
-            error = stdev(gaps) / math.sqrt(seen) * math.sqrt(1 - seen / plan.size)
-            chance = NormalDist().cdf(mean(gaps) / error) if error else float(gaps[0] > 0)
-            if chance < BARS[strategy.selectivity]:
-                return Verdict.deny(evidence, f"After {seen} instances, its chance to win is {chance:.0%}.")
-        order = derive(situation.seed, situation.generation, brief.slot, "race").sample(
-            range(plan.size), plan.size
+            return replace(Verdict.deny(evidence, "It failed."), chance=0.0)
+        standing, bar = self.racing.standing(brief, evidence), _bar(strategy)
+        when = f"After {standing.estimate.share:.0%} of an evaluation" if evidence.units else "Unseen"
+        reason = (
+            f"{when}, its chance to beat the best is {standing.estimate.chance:.1%}: "
+            f"worth {standing.value:.2f} times the price of going on."
         )
-        step = max(2, plan.size // 12, seen)
-        return Verdict("PARTIAL_EVAL", "It may yet beat the best.", tuple(order[seen : seen + step]))
+        if standing.value < bar:
+            verdict = Verdict.deny(evidence, reason)
+        elif situation.plan.divisible and (situation.settings.racing or evidence.empty):
+            verdict = Verdict("PARTIAL_EVAL", reason, self.racing.step(evidence, standing))
+        else:
+            verdict = Verdict.grant(evidence, reason)
+        traits = standing.estimate.note.get("traits", ())
+        live = (e for e in situation.memory.experiences if e.status != "stale" and e.applies_when in traits)
+        return replace(standing.noted_on(verdict), experience_ids=tuple(e.experience_id for e in live))
 
     def exploration_probability(self, verdict: Verdict) -> float:
-        return self.situation.settings.exploration_rate / 3
+        return self.racing.exploration_probability(verdict, super().exploration_probability(verdict))
 
     def first_strategy(self) -> Draft:
-        return _draft("low", "Nothing is known yet.")
+        return _draft(1.0, "Nothing is known yet, so the estimate is taken at its word.")
 
     def revise_experiences(self, memory: Memory, cases: CaseSource) -> Sequence[Operation]:
-        return ()
+        known = cases.recent(OBSERVED_CASES, known=True)
+        return list(observations.operations(self.racing.estimator.effects, memory.experiences, known))
 
     def reflect(self, memory: Memory, cases: CaseSource) -> Draft | None:
-        explored = [case for case in cases.recent(40, known=True) if case.cause == "explore"]
-        missed = sum(case.outcome == "new_best" for case in explored)
-        levels = list(BARS)
-        level = levels.index(memory.strategy.selectivity if memory.strategy else "low") + (
-            -1 if missed else 1
-        )
-        if not 0 <= level < len(levels):
+        """The next bar up or down, if half of the past cases speak for it. `holds_up` asks the other half."""
+        fitted, bar, bars = _half(cases, 0), _bar(memory.strategy), list(BARS)
+        place = min(range(len(bars)), key=lambda n: abs(bars[n] - bar))
+        gains = {
+            other: surplus(fitted, other) - surplus(fitted, bar)
+            for other in bars[max(0, place - 1) : place + 2]
+        }
+        choice = max(gains, key=gains.__getitem__)
+        if gains[choice] <= 0:
             return None
-        return _draft(levels[level], f"{missed} of {len(explored)} explored candidates were new bests.")
+        return _draft(
+            choice, f"On {len(fitted)} past cases it would have been ahead by {gains[choice]:.2f} new bests."
+        )
+
+    def holds_up(self, challenger: Strategy, incumbent: Strategy, cases: CaseSource) -> bool:
+        unfitted = _half(cases, 1)
+        return surplus(unfitted, _bar(challenger)) > surplus(unfitted, _bar(incumbent))
 
 
-def _draft(selectivity: Selectivity, rationale: str) -> Draft:
-    text = f"Race each candidate against the best, and stop once its chance is under {BARS[selectivity]:.0%}."
-    return Draft(selectivity, text, rationale)
+def _bar(strategy: Strategy | None) -> float:
+    return float(strategy.parameters.get("bar", 1)) if strategy else 1.0
+
+
+def _half(cases: CaseSource, which: int) -> list[Case]:
+    known = cases.recent(WINDOW // 2, known=True)
+    return [case for case in known if zlib.crc32(case.candidate_id.encode()) // 7 % 2 == which]
+
+
+def _draft(bar: float, rationale: str) -> Draft:
+    text = (
+        f"Go on with a candidate while its chance of a new best is worth {bar:g} times the price of the work."
+    )
+    return Draft(BARS[bar], text, rationale, {"bar": bar})

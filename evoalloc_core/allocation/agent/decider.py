@@ -1,0 +1,122 @@
+"""A model that decides about candidates."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from evoalloc_core.allocation.agent import context, replies
+from evoalloc_core.allocation.allocator import Allocator, Brief, Verdict
+from evoalloc_core.allocation.experience import MAX_LIVE, MAX_STALE
+from evoalloc_core.allocation.racing import Racing, Standing
+from evoalloc_core.evaluation.trial import Evidence
+from evoalloc_core.meter import LimitReached
+from evoalloc_core.models.request import Request
+from evoalloc_core.prompts import clip
+from evoalloc_core.records import Strategy
+
+TEXT_LIMIT = 2000
+LONGEST_RACE = 0.5
+"""The share of an evaluation after which the model is asked, however the race stands."""
+
+
+class Decider(Allocator):
+    """The model takes the first decision, and the one after partial evidence. Code runs the race between."""
+
+    warms_up = True
+    explores = True
+    needs_model = True
+
+    @cached_property
+    def racing(self) -> Racing:
+        return Racing(self.situation)
+
+    def decide(self, brief: Brief, evidence: Evidence, strategy: Strategy | None) -> Verdict:
+        situation, settings = self.situation, self.situation.settings
+        wanted = settings.racing or settings.show_estimate or settings.weighted_exploration
+        if not wanted or situation.best is None:
+            return self._consult(brief, evidence, strategy, None)
+        if evidence.failed:
+            return replace(self._consult(brief, evidence, strategy, None), chance=0.0)
+        standing = self.racing.standing(brief, evidence)
+        if settings.racing and not evidence.empty and standing.value >= 1:
+            step = self.racing.step(evidence, standing)
+            if situation.plan.work((*evidence.units, *step)) <= LONGEST_RACE:
+                return standing.noted_on(
+                    Verdict("PARTIAL_EVAL", "The race against the best is still open.", step)
+                )
+        return standing.noted_on(self._consult(brief, evidence, strategy, standing))
+
+    def exploration_probability(self, verdict: Verdict) -> float:
+        rate = super().exploration_probability(verdict)
+        if self.situation.settings.weighted_exploration:
+            return self.racing.exploration_probability(verdict, rate)
+        return rate
+
+    def _consult(
+        self, brief: Brief, evidence: Evidence, strategy: Strategy | None, standing: Standing | None
+    ) -> Verdict:
+        situation, plan = self.situation, self.situation.plan
+        live = {e.experience_id: e for e in situation.memory.experiences if e.status != "stale"}
+        shape: type[replies.Continuation | replies.FirstChoice | replies.UndividedChoice]
+        first = replies.FirstChoice if plan.divisible else replies.UndividedChoice
+        shape = first if evidence.empty else replies.Continuation
+        values = {
+            "strategy": strategy,
+            "experiences": [context.experience_card(experience) for experience in live.values()],
+            "chance": standing.estimate.chance if standing and situation.settings.show_estimate else None,
+        }
+        request = self._request(
+            "allocate",
+            "decision" if evidence.empty else "continuation",
+            f"{brief.candidate_id}/{strategy.strategy_id if strategy else ''}",
+            lambda scale: context.decision(situation, brief, evidence, scale=scale) | values,
+            brief.candidate_id,
+        )
+        try:
+            choice = replies.consult(situation, request, shape)
+        except LimitReached as limit:  # no fault of the model's, so no fallback
+            return Verdict.grant(evidence, f"The allocator could not be asked: {limit} was reached.")
+        except replies.NoAnswer as fault:
+            action = Verdict.grant(evidence, "").action
+            return Verdict(action, f"Fallback: the allocator gave no usable answer ({fault}).", fallback=True)
+        return Verdict(
+            choice.action,
+            clip(choice.reason, TEXT_LIMIT),
+            units=self._first_look(evidence, standing) if choice.action == "PARTIAL_EVAL" else (),
+            experience_ids=tuple(key for key in live if key in choice.experience_ids),
+        )
+
+    def _first_look(self, evidence: Evidence, standing: Standing | None) -> tuple[int, ...]:
+        if standing:
+            return self.racing.step(evidence, standing)
+        return self.situation.plan.fixed_look(self.situation.settings.partial_share)
+
+    def _request(
+        self,
+        template: str,
+        role: str,
+        key: str,
+        values: Callable[[float], dict[str, Any]],
+        candidate_id: str | None = None,
+    ) -> Request:
+        situation, prompts = self.situation, self.situation.prompts
+        system = prompts.render(
+            f"{template}_system",
+            description=clip(situation.description, 4000),
+            plan=situation.plan,
+            look=len(situation.plan.fixed_look(situation.settings.partial_share)),
+            racing=situation.settings.racing and not situation.plan.staged,
+            max_live=MAX_LIVE,
+            max_stale=MAX_STALE,
+        )
+        user, *shorter = (prompts.render(template, plan=situation.plan, **values(s)) for s in (1, 0.25))
+        return Request(
+            key=f"{role}/{key}",
+            role=role,
+            model=situation.model or "",
+            system=system,
+            user=user,
+            shorter=tuple(shorter),
+            candidate_id=candidate_id,
+        )

@@ -1,0 +1,1 @@
+"""The chance that a candidate beats the best, from its lineage, its edit and paired results."""

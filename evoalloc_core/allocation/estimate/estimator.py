@@ -1,0 +1,143 @@
+"""One generation's estimate, fitted to the cases before it."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from evoalloc_core.allocation.allocator import Brief, Situation
+from evoalloc_core.allocation.estimate import logistic
+from evoalloc_core.allocation.estimate.race import InstanceRace, Race, StageRace
+from evoalloc_core.allocation.estimate.traits import BELIEFS, WORD, Outlook
+from evoalloc_core.evaluation.trial import Evidence
+from evoalloc_core.records import Case
+
+WINDOW = 300
+"""The estimate is fitted to this many cases: the search moves on, and the cost stays flat."""
+FAMILIES = 20
+MAX_TRAITS = 48
+MAX_WEIGHT = 10
+"""An explored case stands for 1 / probability of its kind, but one alone must not overturn the rest."""
+EVERY = "any candidate"
+TRAIT_SPREAD, WORD_SPREAD = 0.5, 0.3
+CALIBRATION_SPREADS = (0.3, 0.15)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    chance: float
+    """That the candidate beats the best."""
+    share: float
+    """Of a full evaluation, spent so far."""
+    note: Mapping[str, Any]
+    """Kept with the case, for later estimates to learn from."""
+
+
+class Estimator:
+    def __init__(self, situation: Situation) -> None:
+        self._situation = situation
+        self.recent = situation.history.recent(WINDOW)
+        self.estimated = [case for case in self.recent if case.chance is not None]
+        self.outlook = Outlook(situation, self.recent)
+
+    def estimate(self, brief: Brief, evidence: Evidence) -> Estimate:
+        situation, traits = self._situation, self.outlook.traits(brief)
+        prior = self.outlook.odds + sum(self.effects.get(trait, 0) for trait in (EVERY, *traits))
+        if evidence.empty or situation.best is None:
+            return Estimate(
+                logistic.sigmoid(prior), 0, {"outlook": round(self.outlook.odds, 3), "traits": traits}
+            )
+        parent, share = situation.history.get(brief.parent_id), situation.plan.work(evidence.units)
+        lead = self.race.lead(evidence, parent if parent and parent.score is not None else situation.best)
+        odds = prior + lead if situation.plan.staged else _odds(lead, prior, share, len(evidence.units))
+        shift, stretch = self._calibration
+        return Estimate(logistic.sigmoid(odds + shift + stretch * odds), share, {"odds": round(odds, 3)})
+
+    @cached_property
+    def race(self) -> Race:
+        situation, history = self._situation, self._situation.history
+        assert situation.best is not None
+        if situation.plan.staged:
+            return StageRace(situation.plan, situation.best, self.recent)
+        scored = [case for case in history.recent(2 * FAMILIES, known=True) if case.score is not None]
+        parents = (history.get(case.parent_id) for case in scored)
+        families = [
+            (c, p if p and p.score is not None else None) for c, p in zip(scored, parents, strict=True)
+        ]
+        turn = situation.generation if situation.settings.racing else None
+        return InstanceRace(situation.plan, situation.best, families[-FAMILIES:], situation.seed, turn)
+
+    @cached_property
+    def effects(self) -> dict[str, float]:
+        """What each trait adds to the log odds of a new best."""
+        beliefs = BELIEFS | dict(self._situation.memory.beliefs)
+        # A candidate that was discarded unseen would only teach the estimate its own opinion.
+        cases = [case for case in self.estimated if case.outcome or len(case.path) > 1]
+        if not cases:
+            return beliefs
+        seen = [(EVERY, *traits_of(case)) for case in cases]
+        names = [name for name, _ in Counter(t for traits in seen for t in traits).most_common(MAX_TRAITS)]
+        column = {name: number for number, name in enumerate(names)}
+        features = np.zeros((len(cases), len(names)))
+        for row, traits in zip(features, seen, strict=True):
+            row[[column[trait] for trait in traits if trait in column]] = 1
+        offsets = np.array([case.notes["steps"][0]["outlook"] for case in cases])
+        offsets += features @ np.array([beliefs.get(name, 0) for name in names])
+        labels = np.array([label(case) for case in cases])
+        spreads = np.array([WORD_SPREAD if name.startswith(WORD) else TRAIT_SPREAD for name in names])
+        moved = logistic.fit(features, offsets, labels, np.ones(len(cases)), spreads).tolist()
+        return beliefs | {name: beliefs.get(name, 0) + step for name, step in zip(names, moved, strict=True)}
+
+    @cached_property
+    def calibrated(self) -> bool:
+        """False once exploration has found far more new bests than the estimate allowed for."""
+        explored = [case for case in self.estimated if case.cause == "explore"]
+        expected = sum(case.chance or 0 for case in explored)
+        found = sum(case.outcome == "new_best" for case in explored)
+        fewer = sum(
+            math.exp(n * math.log(expected or 1e-12) - expected - math.lgamma(n + 1)) for n in range(found)
+        )
+        return found < 2 or fewer < 0.98
+
+    @cached_property
+    def _calibration(self) -> tuple[float, float]:
+        """How this run's outcomes shift and stretch the log odds that races have given."""
+        rows = [
+            (step["odds"], truth, 1 / len(steps))
+            for case in self.estimated
+            for steps, truth in [(case.notes["steps"][1:], label(case))]
+            for step in steps
+            if "odds" in step
+        ]
+        if not rows:
+            return 0, 0
+        odds, labels, weights = np.array(rows).T
+        features = np.stack([np.ones(len(odds)), odds], axis=1)
+        shift, stretch = logistic.fit(features, odds, labels, weights, np.array(CALIBRATION_SPREADS)).tolist()
+        return shift, max(stretch, -0.7)
+
+
+def traits_of(case: Case) -> list[str]:
+    return list(case.notes["steps"][0]["traits"]) if case.chance is not None else []
+
+
+def label(case: Case) -> float:
+    """An estimate, 1 or 0 where it is known, of whether a case was a new best.
+
+    A candidate that lost its race counts as its last chance. If it was explored, the error of that chance is
+    added once for each such candidate that it stands for.
+    """
+    chance, won = case.chance or 0.0, float(case.outcome == "new_best")
+    if case.cause == "explore" and len(case.path) > 1:
+        return chance + (won - chance) * min(MAX_WEIGHT, 1 / case.probability)
+    return won if case.outcome else chance
+
+
+def _odds(lead: float, prior: float, share: float, count: int) -> float:
+    """The log odds of a win. Early on, the prior counts and a lead counts less; a single result least."""
+    left, single = 1 - share, count == 1
+    return lead * (2.3 - 1.2 * left - 0.9 * single) + left * (0.6 * max(prior, -3.5) - 0.2) - 0.4 * single
