@@ -1,0 +1,118 @@
+"""Whole searches with no Prefect, store or sandbox, for benchmarks that need hundreds of them.
+
+The core is the product's own, so the search is the one that `evoalloc run` makes with the same seed. Only
+programs of the built-in mutator, or of a simulation, are run this way.
+"""
+
+import runpy
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from types import CodeType
+from typing import Any, TypeVar
+
+from evoalloc_core.evaluation.results import interpret
+from evoalloc_core.evaluation.runner import Call, Contract, Result
+from evoalloc_core.journal import MemoryJournal
+from evoalloc_core.problems.prepare import prepare
+from evoalloc_core.problems.problem import Problem
+from evoalloc_core.records import Row
+from evoalloc_core.search.assembly import assemble
+from evoalloc_core.search.closing import Closing, close
+from evoalloc_core.search.generation import Generation
+from evoalloc_core.search.schedule import Schedule
+from evoalloc_core.search.search import Search
+from evoalloc_core.settings.layers import Layer
+from evoalloc_core.settings.run import Settings
+
+R = TypeVar("R")
+
+
+@dataclass
+class FunctionRunner:
+    """A `Runner` for an evaluator that is a function of the program's text and the call."""
+
+    contract: Contract
+    evaluate: Callable[[str, Call], object]
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def describe(self) -> Contract:
+        return self.contract
+
+    def run(self, code: str, calls: Sequence[Call], deliver: Callable[[Call, Result], None]) -> None:
+        with self._lock:
+            for call in calls:
+                try:
+                    result = interpret(self.evaluate(code, call))
+                except Exception as error:  # noqa: BLE001 - whatever a candidate raises is its result
+                    result = Result("error", feedback=repr(error))
+                deliver(call, result)
+                if result.status != "ok":
+                    return
+
+    def close(self) -> None:
+        """There is no process to end."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    search: Search
+    closing: Closing
+    rows: list[Row]
+    seconds: float
+
+    def only(self, kind: type[R]) -> list[R]:
+        return [row for row in self.rows if isinstance(row, kind)]
+
+
+def search_in_process(
+    problem: Problem,
+    settings: Settings,
+    runner: FunctionRunner,
+    adjust: Callable[[Search], None] | None = None,
+) -> Finished:
+    """`adjust` may replace parts of the search before it starts."""
+    began, rows = time.monotonic(), list[Row]()
+    search = assemble(problem, settings, runner, runner.contract)
+    if adjust:
+        adjust(search)
+
+    def play(generation: Generation) -> None:
+        generation.mutate()
+        generation.screen()
+        generation.allocate()
+        generation.evaluate()
+        generation.consolidate(lambda _: search.history, lambda commit: rows.extend(commit.rows))
+
+    Schedule(search, cache(lambda _: MemoryJournal())).run(play)
+    closing, last = close(search, MemoryJournal(), Closing())
+    return Finished(search, closing, [*rows, *last], time.monotonic() - began)
+
+
+def evolve_built_in(name: str, settings: dict[str, Any]) -> Finished:
+    prepared = prepare(name, flags=[Layer("the benchmark", settings)])
+    return search_in_process(prepared.problem, prepared.settings, _runner(prepared.problem))
+
+
+def _runner(problem: Problem) -> FunctionRunner:
+    """The problem's own evaluator. It is handed a program's text for a path, and `call` runs that text."""
+    evaluator = runpy.run_path(str(problem.folder / problem.evaluator))
+    evaluate = evaluator.get("evaluate_instance") or evaluator["evaluate"]
+    evaluate.__globals__["call"] = _call
+    if "instances" not in evaluator:
+        return FunctionRunner(Contract("single"), lambda code, _: evaluate(code))
+    contract = Contract("instances", tuple(evaluator["instances"]()), tuple(evaluator["holdout"]()))
+    return FunctionRunner(contract, lambda code, call: evaluate(code, call.instance))
+
+
+def _call(code: str, function: str, *arguments: object) -> object:
+    namespace: dict[str, Any] = {"__name__": "candidate"}
+    exec(_compiled(code), namespace)
+    return namespace[function](*arguments)
+
+
+@lru_cache(maxsize=64)
+def _compiled(code: str) -> CodeType:
+    return compile(code, "initial.py", "exec")
