@@ -33,6 +33,10 @@ class Situation:
     model: str | None
     ask: Ask
     prompts: Prompts
+    thresholds: tuple[float, ...] = ()
+    """The problem's own gate after each stage."""
+    codes: Mapping[str, str] = field(default_factory=dict)
+    """The text of programs by id, where it is known."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,9 +86,17 @@ class Allocator(ABC):
     exploration_rate: ClassVar[float] = 0.3
     """Unless the settings give one."""
     needs_model: ClassVar[bool] = False
+    replayable: ClassVar[bool] = True
+    """False if it needs a say in what is proposed, which a recorded run cannot give it."""
+    brood: ClassVar[int] = 1
+    """If more than 1, a generation is this many proposals from one parent, and one unit for them all."""
 
     def __init__(self, situation: Situation) -> None:
         self.situation = situation
+
+    def facing(self, briefs: Sequence[Brief]) -> "Allocator":
+        """The allocator that decides about these, for one that first weighs them against each other."""
+        return self
 
     @abstractmethod
     def decide(self, brief: Brief, evidence: Evidence, strategy: Strategy | None) -> Verdict:

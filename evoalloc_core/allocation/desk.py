@@ -38,7 +38,7 @@ class Desk:
 
     def open(self, briefs: Sequence[Brief]) -> list[Episode]:
         """Take the first decisions. What each episode's `play` gives is for `close`."""
-        allocator = self._allocator(self._situation(self.round - 1))
+        allocator = self._allocator(self._situation(self.round - 1)).facing(briefs)
         return [Episode(allocator, brief) for brief in briefs]
 
     def close(self, cases: Sequence[Case], rows: Sequence[Row]) -> list[Row]:
@@ -70,4 +70,5 @@ class Desk:
             model=self._settings.allocator_model,
             ask=self._asking(self.round),
             prompts=self._prompts,
+            thresholds=self._settings.evaluation.thresholds,
         )

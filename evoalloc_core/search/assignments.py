@@ -19,9 +19,10 @@ def candidate_id(generation: int, slot: int) -> str:
 def assign(search: Search, seen: Checkpoint, generation: int, slot: int) -> Assignment:
     rng, settings = partial(derive, search.seed, generation, slot), search.settings.search
     archive, models = search.archive(seen.generation), search.settings.models
-    island = (generation + slot) % len(seen.islands)
+    lead = slot if search.allocator.brood == 1 else 0  # a brood shares its first slot's parent
+    island = (generation + lead) % len(seen.islands)
     if members := archive.members(seen.islands[island]):
-        parent = archive.parent(members, rng("parent"))
+        parent = archive.parent(members, derive(search.seed, generation, lead, "parent"))
     else:  # nothing has a score yet, so the seed is to be mended
         (parent,) = archive.members([candidate_id(0, 0)])
     operator = rng("operator").choices(list(settings.operators), list(settings.operators.values()))[0]

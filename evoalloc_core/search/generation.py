@@ -24,10 +24,19 @@ from evoalloc_core.threads import fan_out
 
 
 class Generation:
-    """Has `size` units reserved, and sees what was committed up to `seen`."""
+    """Has `size` units reserved for its `slots`, and sees what was committed up to `seen`."""
 
-    def __init__(self, search: Search, journal: Journal, number: int, seen: Checkpoint, size: int) -> None:
+    def __init__(
+        self,
+        search: Search,
+        journal: Journal,
+        number: int,
+        seen: Checkpoint,
+        size: int,
+        slots: int | None = None,
+    ) -> None:
         self.search, self.journal, self.number, self.seen, self.size = search, journal, number, seen, size
+        self.slots = slots or size
         self.ask = search.gateway.bind(journal, number)
         self.situation = search.situation(number, seen, self.ask)
         self.candidates: list[Candidate] = []
@@ -42,7 +51,7 @@ class Generation:
         return [candidate for candidate in self.candidates if candidate.screen == "passed"]
 
     def mutate(self) -> None:
-        self.candidates = [made for made in fan_out(self._propose, range(self.size), self._halted) if made]
+        self.candidates = [made for made in fan_out(self._propose, range(self.slots), self._halted) if made]
 
     def screen(self) -> None:
         search = self.search
@@ -52,8 +61,9 @@ class Generation:
         search.codes.update({c.candidate_id: c.code or "" for c in self.passed})
 
     def allocate(self) -> None:
-        allocator = self.search.allocator(self.situation)
-        self.episodes = fan_out(partial(Episode, allocator), self._briefs(), self._halted)
+        briefs = self._briefs()
+        allocator = self.search.allocator(self.situation).facing(briefs)
+        self.episodes = fan_out(partial(Episode, allocator), briefs, self._halted)
 
     def evaluate(self) -> None:
         def play(episode: Episode) -> tuple[Case, list[Row]]:

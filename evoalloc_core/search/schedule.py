@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 
 from evoalloc_core.errors import BadInput
@@ -57,15 +58,19 @@ class Schedule:
                 if reason := self._stop_reason(seen, left):
                     continue
                 reserved = {"seen": base, "size": min(search.settings.generation_size, *left.values())}
+                if (brood := search.allocator.brood) > 1:
+                    reserved |= {"size": 1, "slots": min(brood, left["max_candidates"])}
                 journal.put(RESERVATION, reserved)
             if reserved["seen"] <= base:
                 self._sizes[number] = reserved["size"]
-                return Generation(search, journal, number, seen, reserved["size"])
+                return Generation(search, journal, number, seen, reserved["size"], reserved.get("slots"))
         return reason
 
     def _room(self, seen: Checkpoint, reserved: int) -> dict[str, int]:
         """For each limit on counts, how many more slots it allows."""
         budget = self._search.budget(seen).reserving(reserved)
+        proposed = budget.spent.candidates + reserved * (self._search.allocator.brood - 1)
+        budget = replace(budget, spent=replace(budget.spent, candidates=proposed))
         if seen.best_id is None:
             return budget.left() | {
                 "seed_repairs": min(2, max(0, repairs(self._search) - budget.spent.candidates))

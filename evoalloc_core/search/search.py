@@ -65,7 +65,8 @@ class Search:
 
     def budget(self, checkpoint: Checkpoint) -> Budget:
         limits = self.settings
-        return Budget(checkpoint.ledger, limits.budget, limits.full_evals, limits.candidate_limit)
+        candidates = limits.max_candidates or limits.candidate_limit * self.allocator.brood
+        return Budget(checkpoint.ledger, limits.budget, limits.full_evals, candidates)
 
     def score(self, candidate_id: str | None) -> float | None:
         case = self.history.get(candidate_id)
@@ -95,4 +96,6 @@ class Search:
             model=self.settings.allocator_model,
             ask=ask,
             prompts=self.prompts,
+            thresholds=self.settings.evaluation.thresholds,
+            codes=self.codes,
         )

@@ -3,9 +3,15 @@
 import difflib
 
 from evoalloc_core.allocation.allocator import Allocator
+from evoalloc_core.allocation.allocators.cascade import Cascade
 from evoalloc_core.allocation.allocators.evoalloc import EvoAlloc
 from evoalloc_core.allocation.allocators.full import Full
+from evoalloc_core.allocation.allocators.halving import Halving
 from evoalloc_core.allocation.allocators.learned import Learned
+from evoalloc_core.allocation.allocators.lineage_ucb import LineageUcb
+from evoalloc_core.allocation.allocators.one_step import OneStep
+from evoalloc_core.allocation.allocators.random import Random
+from evoalloc_core.allocation.allocators.rpm import Rpm
 from evoalloc_core.errors import BadInput
 from evoalloc_core.settings.run import Settings
 
@@ -13,6 +19,12 @@ ALLOCATORS: dict[str, type[Allocator]] = {
     "evoalloc": EvoAlloc,
     "learned": Learned,
     "full": Full,
+    "random": Random,
+    "one-step": OneStep,
+    "lineage-ucb": LineageUcb,
+    "rpm": Rpm,
+    "cascade": Cascade,
+    "halving": Halving,
 }
 
 

@@ -1,0 +1,101 @@
+"""The baseline in which a model picks one of many proposals, by comparing them in pairs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from threading import Event
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from evoalloc_core.allocation.agent import replies
+from evoalloc_core.allocation.agent.context import quoted
+from evoalloc_core.allocation.agent.decider import TEXT_LIMIT
+from evoalloc_core.allocation.allocator import Allocator, Brief, Situation, Verdict
+from evoalloc_core.evaluation.trial import Evidence
+from evoalloc_core.meter import LimitReached
+from evoalloc_core.models.request import Request
+from evoalloc_core.prompts import clip
+from evoalloc_core.randomness import derive
+from evoalloc_core.records import Strategy
+from evoalloc_core.threads import fan_out
+
+PROGRAMS_SHOWN = 10
+PROGRAM_LIMIT = 6000
+
+
+class Preference(BaseModel):
+    model_config = ConfigDict(title="comparison")
+    reason: str = ""
+    winner: Literal["A", "B"]
+
+
+@dataclass
+class Rpm(Allocator):
+    """A knockout among a generation's proposals, all from one parent. Only the winner is evaluated."""
+
+    situation: Situation
+    losers: Mapping[str, Verdict] = field(default_factory=dict)
+
+    needs_model = True
+    replayable = False
+    brood = 15
+
+    def facing(self, briefs: Sequence[Brief]) -> "Rpm":
+        rng = derive(self.situation.seed, self.situation.generation, 0, "knockout")
+        standing, losers = list(briefs), {}
+        while len(standing) > 1:
+            rng.shuffle(standing)  # which draws the pairs, who is shown first, and who has a bye
+            pairs = list(zip(standing[::2], standing[1::2], strict=False))
+            losers |= dict(fan_out(self._compare, pairs, Event()))
+            standing = [brief for brief in standing if brief.candidate_id not in losers]
+        return Rpm(self.situation, losers)
+
+    def decide(self, brief: Brief, evidence: Evidence, strategy: Strategy | None) -> Verdict:
+        return self.losers.get(brief.candidate_id, Verdict("FULL_EVAL", "It won the knockout."))
+
+    def _compare(self, pair: tuple[Brief, Brief]) -> tuple[str, Verdict]:
+        """The loser, and why. With no answer the second loses, which is a fair lot."""
+        first, second = (brief.candidate_id for brief in pair)
+        try:
+            choice = replies.consult(self.situation, self._request(*pair), Preference)
+        except LimitReached as limit:
+            return second, Verdict("DISCARD", f"It lost to {first} by lot: {limit} was reached.")
+        except replies.NoAnswer as fault:
+            reason = f"Fallback: it lost to {first} by lot, as the allocator gave no usable answer ({fault})."
+            return second, Verdict("DISCARD", reason, fallback=True)
+        winner, loser = (first, second) if choice.winner == "A" else (second, first)
+        said = clip(choice.reason, TEXT_LIMIT)
+        return loser, Verdict("DISCARD", f"It lost to {winner}, which was shown as {choice.winner}. {said}")
+
+    def _request(self, first: Brief, second: Brief) -> Request:
+        situation, prompts = self.situation, self.situation.prompts
+        a, b = (quoted({"description": clip(x.description, 600), "diff": x.diff}) for x in (first, second))
+        parent, others = self._program(first.parent_id), self._evaluated(first.parent_id)
+        user, *shorter = (
+            prompts.render("knockout", parent=parent, programs=others[:count], a=a, b=b)
+            for count in (PROGRAMS_SHOWN - 1, 2, 0)
+        )
+        return Request(
+            key=f"comparison/{first.candidate_id}/{second.candidate_id}",
+            role="comparison",
+            model=situation.model or "",
+            system=prompts.render(
+                "knockout_system", description=clip(situation.description, 4000), plan=situation.plan
+            ),
+            user=user,
+            shorter=tuple(shorter),
+        )
+
+    def _evaluated(self, parent_id: str | None) -> list[str]:
+        """The best program, then the latest with a known outcome."""
+        best, latest = self.situation.best, self.situation.history.recent(PROGRAMS_SHOWN, known=True)
+        ids = dict.fromkeys(case.candidate_id for case in (best, *reversed(latest)) if case)
+        return [self._program(candidate_id) for candidate_id in ids if candidate_id != parent_id]
+
+    def _program(self, candidate_id: str | None) -> str:
+        case, code = (
+            self.situation.history.get(candidate_id),
+            self.situation.codes.get(candidate_id or "", ""),
+        )
+        result = {"score": case.score, "outcome": case.outcome or "seed"} if case else {}
+        return quoted({"id": candidate_id, **result, "program": clip(code, PROGRAM_LIMIT)})
