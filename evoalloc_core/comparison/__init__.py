@@ -1,0 +1,1 @@
+"""Comparing allocators over seeds: pure functions of plain curves."""

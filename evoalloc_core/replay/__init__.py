@@ -1,0 +1,1 @@
+"""Trying an allocator on recorded runs, with nothing executed."""
