@@ -11,6 +11,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from evoalloc.paths import path_name, tally
 from evoalloc.text import count, duration, number, one_line, plain
 from evoalloc_core.records import Case, Generation, Notice, Row, Validation
 from tasks.session import Session
@@ -33,7 +34,7 @@ def showing_progress(session: Session, console: Console) -> Iterator[None]:
 class _Progress:
     def __init__(self, session: Session, console: Console) -> None:
         self._session, self._console = session, console
-        self._paths = Counter(map(_fate, session.search.history.recent(10**9)))
+        self._paths = Counter(path_name(c.path, c.cause) for c in session.search.history.recent(10**9))
         self._best_id = session.search.latest.best_id
         self._said_at = time.monotonic()
 
@@ -44,7 +45,8 @@ class _Progress:
     def note(self, rows: Sequence[Row]) -> None:
         for row in rows:
             if isinstance(row, Case) and row.cause != "seed":
-                self._paths = self._paths + Counter([_fate(row)])  # a new one: the display's thread reads it
+                # A new counter, since the display's thread reads it.
+                self._paths = self._paths + Counter([path_name(row.path, row.cause)])
             elif isinstance(row, Notice) and row.kind == "warning":
                 self.say(f"Warning: {row.text}", "yellow")
             elif isinstance(row, Notice) and row.kind == "contract":
@@ -80,6 +82,8 @@ class _Progress:
         improved, self._best_id = best_id != self._best_id, best_id
         if row.generation == 0:
             self.say(f"generation 0: the seed scores {number(row.best_score)}")
+            if self._session.state.checkpoints[-1].noisy:
+                self.say("Scores are noisy: new bests are confirmed, and the run ends in a run-off.", "cyan")
         elif improved:
             self.say(
                 f"generation {row.generation}: new best {number(row.best_score)} · {self._spent()}", "green"
@@ -113,7 +117,7 @@ class _Progress:
         return max(spent / limit for spent, limit in pairs if limit)
 
     def _decisions(self) -> str:
-        return ", ".join(f"{n:,} {fate}" for fate, n in self._paths.most_common()) or "none yet"
+        return tally(self._paths) or "none yet"
 
     def _strategy(self) -> str:
         strategy = self._session.state.checkpoints[-1].memory.strategy
@@ -122,9 +126,3 @@ class _Progress:
             if strategy
             else ""
         )
-
-
-def _fate(case: Case) -> str:
-    if case.cause:
-        return "explored" if case.cause == "explore" else "full"
-    return "stopped early" if "PARTIAL_EVAL" in case.path else "discarded"

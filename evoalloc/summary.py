@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from evoalloc.paths import path_name, tally
 from evoalloc.text import count, duration, number, one_line, plain
 from evoalloc_core.records import Run
 from storage.query import select
@@ -17,16 +18,11 @@ from storage.store import Store
 
 STATUS_STYLES = {"running": "cyan", "completed": "green", "failed": "red", "interrupted": "yellow"}
 
-_STEPS = {
-    "FULL_EVAL": "full",
-    "PARTIAL_EVAL": "partial",
-    "DISCARD": "discarded",
-    "CONTINUE_TO_FULL": "full",
-    "STOP": "stopped",
-}
 _JSON_KEYS = (
     *("status", "stop_reason", "error", "problem", "allocator", "seed", "direction"),
     *("seed_score", "best_score", "best_id", "holdout_seed_score", "holdout_best_score"),
+    *("noisy", "final_repeats", "best_low", "best_high", "gain_low", "gain_high"),
+    *("hidden_bests", "hidden_low", "hidden_high"),
     *("generations", "candidates", "full_evals", "work", "tokens", "cost", "seconds"),
 )
 _WARNINGS_SHOWN = 5
@@ -79,8 +75,9 @@ def summarise(store: Store, run_id: str) -> Summary:
         store,
         """
         SELECT *,
-            (SELECT list((path, n)) FROM (
-                SELECT path, count(*) AS n FROM episodes WHERE cause IS DISTINCT FROM 'seed' GROUP BY path
+            (SELECT list((path, cause, n)) FROM (
+                SELECT path, cause, count(*) AS n FROM episodes
+                WHERE cause IS DISTINCT FROM 'seed' GROUP BY path, cause
             )) AS paths,
             (SELECT [
                 count(*), count(*) FILTER (explored), count(*) FILTER (new_best),
@@ -133,6 +130,8 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
     if run.error:
         yield "Error", run.error
     yield "Best", _gain(run, run.seed_score, run.best_score)
+    if run.noisy and run.best_id:
+        yield "", _trust(run)
     if run.holdout_best_score is not None:
         yield "Holdout", _gain(run, run.holdout_seed_score, run.holdout_best_score)
     passed = count(summary.past_screen, "candidate")
@@ -140,19 +139,40 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
     yield "Work", f"{number(round(run.work, 2))} units for {passed} past the screen{ratio}"
     yield "", f"{run.candidates:,} proposed, {count(run.full_evals, 'full evaluation')}"
     if summary.paths:
-        yield "Paths", ", ".join(f"{n:,} {path}" for path, n in summary.paths.items())
+        yield "Paths", tally(summary.paths)
     if run.tokens:
         cost = "price unknown" if run.cost is None else f"${run.cost:,.{2 if run.cost >= 0.1 else 4}f}"
         yield "Models", f"{count(run.tokens, 'token')}, {cost}"
-    if found.denied:
-        finds = f": {count(found.new_bests, 'new best')}, {found.beat_parent:,} more beat their parent"
-        yield "Explored", f"{found.explored:,} of {found.denied:,} denied{finds if found.explored else ''}"
+    if found.explored:
+        finds = f"{count(found.new_bests, 'new best')}, {found.beat_parent:,} more beat their parent"
+        yield "Explored", f"{found.explored:,} of {found.denied:,} denied: {finds}{_hidden(run)}"
+    elif found.denied or (run.hidden_bests is None and run.stop_reason):
+        yield "Explored", "none of the denied, so how many new bests they hid is unknown"
     if summary.strategy:
         yield "Strategy", one_line(summary.strategy, 260)
     for warning in summary.warnings[-_WARNINGS_SHOWN:]:
         yield "Warning", one_line(warning, 400)
     if (earlier := len(summary.warnings) - _WARNINGS_SHOWN) > 0:
         yield "", f"{count(earlier, 'earlier warning')} in the table `notices`"
+
+
+def _trust(run: Run) -> str:
+    if not run.final_repeats:
+        return "Scores are noisy, and this one helped to choose the program, so it may be luck."
+    text = f"from {count(run.final_repeats, 'fresh evaluation')} after a noisy search"
+    if run.best_low is not None:
+        text += f"; 90% interval {number(run.best_low)} to {number(run.best_high)}"
+    if run.gain_low is not None and run.gain_high is not None and run.best_score != run.seed_score:
+        text += f", gain {number(run.gain_low)} to {number(run.gain_high)}"
+        text += ", which is within noise" if run.gain_low <= 0 <= run.gain_high else ""
+    return text
+
+
+def _hidden(run: Run) -> str:
+    if run.hidden_bests is None:
+        return ""
+    span = f"90% interval {run.hidden_low} to {run.hidden_high}"
+    return f"; the rest hid about {count(run.hidden_bests, 'new best')} ({span})"
 
 
 def _gain(run: Run, seed: float | None, best: float | None) -> str:
@@ -176,11 +196,10 @@ def _next_commands(summary: Summary) -> Iterator[str]:
     yield f"sql \"from progress where run_id = '{summary.run_id}' order by generation\""
 
 
-def _named_paths(counted: list[tuple[list[str], int]]) -> dict[str, int]:
-    """A race of many partial steps reads the same as one of a single step."""
+def _named_paths(counted: list[tuple[list[str], str | None, int]]) -> dict[str, int]:
     totals: dict[str, int] = {}
-    for path, n in counted:
-        name = " then ".join(dict.fromkeys(_STEPS.get(action, action) for action in path)) or "undecided"
+    for path, cause, n in counted:
+        name = path_name(path, cause)
         totals[name] = totals.get(name, 0) + n
     return dict(sorted(totals.items(), key=lambda item: (-item[1], item[0])))
 

@@ -51,18 +51,22 @@ class Budget:
     full_evals: int | None = None
     candidates: int | None = None
 
-    def reserving(self, episodes: int) -> "Budget":
-        """As it would stand if that many more episodes each took their whole unit."""
+    def reserving(self, episodes: int, repeats: int = 0) -> "Budget":
+        """As it would stand if that many more episodes, and repeats, each took their whole unit."""
         spent = self.spent
         return replace(
             self,
             spent=replace(
                 spent,
                 candidates=spent.candidates + episodes,
-                full_evals=spent.full_evals + episodes,
-                work=spent.work + episodes,
+                full_evals=spent.full_evals + episodes + repeats,
+                work=spent.work + episodes + repeats,
             ),
         )
+
+    def evaluations_left(self, most: int) -> int:
+        """How many more full evaluations there is room for, up to `most`."""
+        return min([most, *replace(self, candidates=None).left().values()])
 
     def left(self) -> dict[str, int]:
         """For each limit that is set, how many more episodes it has room for."""

@@ -31,6 +31,21 @@ class Run:
     seed_score: float | None = None
     best_id: str | None = None
     best_score: float | None = None
+    noisy: bool = False
+    """Whether scores were treated as noisy."""
+    final_repeats: int = 0
+    """How many fresh evaluations `best_score` is the mean of. With 0, it is the search's own score."""
+    best_low: float | None = None
+    """With `best_high`, a 90% interval for `best_score`."""
+    best_high: float | None = None
+    gain_low: float | None = None
+    """With `gain_high`, a 90% interval for the gain over the seed, which is positive when better."""
+    gain_high: float | None = None
+    hidden_bests: int | None = None
+    """About how many denied, unexplored candidates were new bests. Null if unknown, or still running."""
+    hidden_low: int | None = None
+    """With `hidden_high`, a 90% interval for `hidden_bests`."""
+    hidden_high: int | None = None
     holdout_seed_score: float | None = None
     holdout_best_score: float | None = None
     generations: int = 0
@@ -126,6 +141,8 @@ class Case:
     outcome: Outcome | None = None
     """Null if unknown. A failure on any instance is `invalid`."""
     score: float | None = None
+    confirmations: int = 0
+    """Fresh full evaluations of a would-be best. If there are any, the scores are their mean."""
     work: float = 0.0
     units: tuple[int, ...] = ()
     """The instances run without failure, in order; repeat r of instance i of n is r * n + i."""

@@ -43,7 +43,8 @@ VIEWS = {
         )
         SELECT run_id, generation,
             last_value(g.best_score IGNORE NULLS) OVER so_far AS best_score,
-            last_value({_SIGN} * g.best_score - {_SIGN} * r.seed_score IGNORE NULLS) OVER so_far AS gain,
+            last_value({_SIGN} * g.best_score IGNORE NULLS) OVER so_far
+                - {_SIGN} * if(r.noisy, first_value(g.best_score) OVER so_far, r.seed_score) AS gain,
             coalesce(sum(p.n) OVER so_far, 0)::BIGINT AS candidates,
             coalesce(sum(e.n) OVER so_far, 0)::BIGINT AS full_evals,
             coalesce(sum(e.work) OVER so_far, 0) AS work,

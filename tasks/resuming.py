@@ -10,6 +10,7 @@ from evoalloc_core.problems import snapshot
 from evoalloc_core.problems.problem import Problem
 from evoalloc_core.records import Candidate, Case, Notice
 from evoalloc_core.search.assembly import assemble
+from evoalloc_core.search.runoff import planned
 from evoalloc_core.search.schedule import BARREN_LIMIT, RESERVATION
 from evoalloc_core.settings.layers import Layer
 from evoalloc_core.settings.revision import extended, revise
@@ -55,8 +56,10 @@ def resume(
 
 def _revised(state: State, writer: RunWriter, changes: Sequence[Layer], grant: Grant | None) -> State:
     *older, latest = state.checkpoints
-    reservations = (writer.journal(name).get(RESERVATION) for name in writer.journal_names())
-    committed = Budget(latest.ledger).reserving(sum(found["size"] for found in reservations if found))
+    journals = [writer.journal(name) for name in writer.journal_names()]
+    reservations = [found for journal in journals if (found := journal.get(RESERVATION))]
+    repeats = sum(found.get("spare", 0) for found in reservations) + sum(map(planned, journals))
+    committed = Budget(latest.ledger).reserving(sum(found["size"] for found in reservations), repeats)
     settings, grants = revise(state.settings, changes, committed), state.grants
     if grant and grant.giver not in grants:
         settings, grants = extended(settings, grant.budget, committed), (*grants, grant.giver)

@@ -14,6 +14,8 @@ from evoalloc_core.search import advice
 from evoalloc_core.search.checkpoint import Commit
 from evoalloc_core.search.closing import close
 from evoalloc_core.search.generation import Generation
+from evoalloc_core.search.result import with_audit, with_winner
+from evoalloc_core.search.runoff import planned
 from evoalloc_core.search.schedule import Schedule
 from evoalloc_core.search.search import Search
 from storage import files
@@ -39,6 +41,7 @@ class Session:
         self.opening_notices: Sequence[Notice] = ()
         self._generations: dict[int, Generation] = {}
         self._ended = False
+        self._written: str | None = None
         ledger = search.latest.ledger.after(self._unsettled_calls())
         search.meter.add(ledger.tokens, ledger.cost, state.seconds)
 
@@ -65,14 +68,13 @@ class Session:
             play(self.run_id, generation.number)
             del self._generations[generation.number]
 
+        if CLOSING in self.writer.journal_names() and planned(self.writer.journal(CLOSING)):
+            self._close("running")  # its results are paid for, so they count before a raised limit is spent
         reason = Schedule(self.search, self.journal).run(launch)
-        self.stage = "closing"
-        closing, rows = close(self.search, self.writer.journal(CLOSING), self.state.closing)
         ledger, error = self.search.latest.ledger, None
         if ledger.candidates and not ledger.usable:
             error = "No proposal was usable. `candidates.screen_detail` says why; try another --model."
-        state = self.state.model_copy(update={"closing": closing, "checkpoints": self.search.checkpoints})
-        self._save(rows, state, [CLOSING], "failed" if error else "completed", reason, error)
+        self._close("failed" if error else "completed", reason, error)
         self._ended = True
         if error:
             raise EvoAllocError(error)
@@ -91,13 +93,23 @@ class Session:
 
     def commit(self, commit: Commit) -> None:
         state = self.state.model_copy(update={"checkpoints": self.search.including(commit.checkpoint)})
-        best_id = commit.checkpoint.best_id
-        if best_id and best_id != self.search.latest.best_id:
+        self._write_best(commit.checkpoint.winner_id)
+        self._save(commit.rows, state, [f"g{commit.checkpoint.generation}"], "running")
+
+    def _close(self, status: RunStatus, reason: str | None = None, error: str | None = None) -> None:
+        self.stage = "closing"
+        closing, rows = close(self.search, self.writer.journal(CLOSING), self.state.closing)
+        state = self.state.model_copy(update={"closing": closing, "checkpoints": self.search.checkpoints})
+        self._write_best(self.search.latest.winner_id)
+        self._save(rows, state, [CLOSING], status, reason, error)
+
+    def _write_best(self, best_id: str | None) -> None:
+        if best_id and best_id != self._written:
             for name, text in self.search.problem.unpack(self.search.codes[best_id]).items():
                 files.write_atomic(
                     self.writer.folder / BEST / name, text.encode(), scratch=self.writer.folder
                 )
-        self._save(commit.rows, state, [f"g{commit.checkpoint.generation}"], "running")
+            self._written = best_id
 
     def _save(
         self,
@@ -144,17 +156,14 @@ class Session:
     def _row(self, state: State, status: RunStatus, unsettled: Sequence[Row] = ()) -> Run:
         search, latest, holdout = self.search, state.checkpoints[-1], state.closing.holdout
         ledger = latest.ledger.after(unsettled)
-        return Run(
+        run = Run(
             problem=search.problem.name,
             allocator=search.settings.allocator_name,
             seed=search.seed,
             direction=search.settings.direction,
             status=status,
-            seed_score=search.score(latest.seed_id),
-            best_id=latest.best_id,
-            best_score=search.score(latest.best_id),
             holdout_seed_score=holdout.get(latest.seed_id or ""),
-            holdout_best_score=holdout.get(latest.best_id or ""),
+            holdout_best_score=holdout.get(latest.winner_id or ""),
             generations=max(0, latest.generation),
             candidates=ledger.candidates,
             full_evals=ledger.full_evals,
@@ -165,3 +174,5 @@ class Session:
             started_at=state.started_at,
             config=search.settings.model_dump_json(),
         )
+        run = with_winner(run, search, latest)
+        return run if status == "running" else with_audit(run, search, latest)

@@ -1,5 +1,6 @@
 """An episode: the decisions about one candidate, and the evaluation that they lead to."""
 
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -7,6 +8,7 @@ from evoalloc_core.allocation.allocator import Allocator, Brief, Situation, Verd
 from evoalloc_core.allocation.exploration import Draw
 from evoalloc_core.allocation.validation import asks_for_full
 from evoalloc_core.errors import EvoAllocError
+from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.evaluation.trial import Cut, Evidence, Measure, Trial
 from evoalloc_core.records import Action, Case, Cause, Decision, Outcome, Row, Strategy
 
@@ -30,10 +32,12 @@ class _Side:
 
 
 class Episode:
-    """Creating one takes the first decisions. `play` changes nothing, so it can be run again."""
+    """Creating one takes the first decisions. `play` changes no decision, so it can be run again."""
 
     def __init__(self, allocator: Allocator, brief: Brief) -> None:
         self.allocator, self.brief = allocator, brief
+        self.seconds = 0.0
+        """The processor time that its decisions took."""
         memory = allocator.situation.memory
         strategies = [memory.strategy, *([memory.contest.challenger] if memory.contest else [])]
         self.openings = [(strategy, self._decide(Evidence(), strategy)) for strategy in strategies]
@@ -72,7 +76,9 @@ class Episode:
             side.verdicts.append(self._decide(side.evidence, side.strategy))
 
     def _decide(self, evidence: Evidence, strategy: Strategy | None) -> Verdict:
+        began = time.thread_time()
         verdict = self.allocator.decide(self.brief, evidence, strategy)
+        self.seconds += time.thread_time() - began
         if verdict.action != "PARTIAL_EVAL":
             return verdict
         unseen = set(range(self.allocator.situation.plan.size)).difference(evidence.units)
@@ -137,6 +143,11 @@ def reference_score(situation: Situation, evidence: Evidence) -> float | None:
     return situation.plan.score([scores[unit] for unit in evidence.units])
 
 
+def outcome_of(plan: Plan, score: float, parent_score: float | None, best_score: float | None) -> Outcome:
+    gained = parent_score is not None and plan.beats(score, parent_score)
+    return "new_best" if plan.beats(score, best_score) else "beat_parent" if gained else "no_gain"
+
+
 def conclude(situation: Situation, brief: Brief, trial: Trial, cause: Cause | None) -> Case:
     """The case of a trial. It has a score only if, for `cause`, the evaluation was full."""
     evidence, plan = trial.evidence(range(situation.plan.size) if cause else None), situation.plan
@@ -146,8 +157,7 @@ def conclude(situation: Situation, brief: Brief, trial: Trial, cause: Cause | No
     score = evidence.score if cause else None
     outcome: Outcome | None = "invalid" if evidence.failed else None
     if score is not None and cause != "seed":
-        gained = parent_score is not None and plan.beats(score, parent_score)
-        outcome = "new_best" if plan.beats(score, best_score) else "beat_parent" if gained else "no_gain"
+        outcome = outcome_of(plan, score, parent_score, best_score)
     return Case(
         candidate_id=brief.candidate_id,
         generation=situation.generation,

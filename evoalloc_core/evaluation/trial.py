@@ -47,6 +47,8 @@ class Trial:
     plan: Plan
     measure: Measure
     split: Split = "search"
+    rerun: int = 0
+    """From 1, the same units on repeats that no earlier rerun has had."""
     results: dict[int, Result] = field(default_factory=dict)
     stretches: list[Evaluation] = field(default_factory=list)
 
@@ -83,7 +85,7 @@ class Trial:
                 generation=self.generation,
                 split=self.split,
                 instance=unit % self.plan.instances,
-                repeat=unit // self.plan.instances,
+                repeat=self.rerun * self.plan.repeats + unit // self.plan.instances,
                 status=result.status,
                 score=result.score,
                 seconds=result.seconds,
@@ -95,7 +97,8 @@ class Trial:
     def _stretch(self, units: Sequence[int], fidelity: Literal["partial", "full"], cause: Cause) -> Evidence:
         doomed = any(self.results[unit].score is None for unit in units if unit in self.results)
         missing = [] if doomed else [unit for unit in units if unit not in self.results]
-        fresh = dict(zip(missing, self.measure(missing) if missing else (), strict=False))
+        shifted = [self.rerun * self.plan.size + unit for unit in missing]
+        fresh = dict(zip(missing, self.measure(shifted) if missing else (), strict=False))
         self.results |= fresh
         evidence = self.evidence(units)
         cut = not evidence.failed and len(fresh) < len(missing)
@@ -103,7 +106,7 @@ class Trial:
             stretch = Evaluation(
                 candidate_id=self.candidate_id,
                 generation=self.generation,
-                step=len(self.stretches),
+                step=self.rerun * (self.plan.size + 1) + len(self.stretches),
                 fidelity="partial" if cut else fidelity,
                 cause=cause,
                 status=evidence.status,

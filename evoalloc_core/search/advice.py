@@ -23,6 +23,7 @@ def warnings(search: Search, checkpoint: Checkpoint, *, final: bool) -> Iterator
             "diversity",
             f"search.diversity names {absent[0]}, which the seed does not report. It has: {offered}.",
         )
+    yield from checkpoint.overhead.losses(ledger)
     if ledger.fallbacks * 2 > ledger.decisions and (final or ledger.decisions >= 10):
         yield (
             "fallbacks",

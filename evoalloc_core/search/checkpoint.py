@@ -6,6 +6,8 @@ from evoalloc_core.allocation.memory import Memory
 from evoalloc_core.budget import Ledger
 from evoalloc_core.records import Row
 from evoalloc_core.search.archive import Islands
+from evoalloc_core.search.final import Final
+from evoalloc_core.search.overhead import Overhead
 
 
 @dataclass(frozen=True)
@@ -13,6 +15,8 @@ class Checkpoint:
     generation: int = -1
     size: int = 0
     """The units that this generation reserved."""
+    spare: int = 0
+    """The further units that it reserved for confirming a would-be best."""
     ledger: Ledger = field(default_factory=Ledger)
     memory: Memory = field(default_factory=Memory)
     islands: Islands = ()
@@ -28,6 +32,21 @@ class Checkpoint:
     """Generations in a row with no new best."""
     stage_work: tuple[float, ...] = ()
     """Each stage's share of a full evaluation, fixed when the seeds are committed."""
+    noisy: bool = False
+    """Fixed when the seeds are committed."""
+    final: Final | None = None
+    """The latest run-off."""
+    overhead: Overhead = field(default_factory=Overhead)
+
+    @property
+    def verdict(self) -> Final | None:
+        """The run-off, unless the search has gone on since."""
+        return self.final if self.final and self.final.generation == self.generation else None
+
+    @property
+    def winner_id(self) -> str | None:
+        """The program that the run stands behind."""
+        return self.verdict.winner_id if self.verdict else self.best_id
 
 
 @dataclass(frozen=True)

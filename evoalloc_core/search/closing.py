@@ -1,4 +1,4 @@
-"""After the last generation: the seed and the best program meet the holdout. No decision sees this."""
+"""After the last generation: a run-off if scores are noisy, then the holdout, which no decision sees."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -11,6 +11,7 @@ from evoalloc_core.evaluation.trial import Cut, Trial
 from evoalloc_core.journal import Journal
 from evoalloc_core.models.calls import recorded_calls
 from evoalloc_core.records import Notice, Row
+from evoalloc_core.search.runoff import RunOff, is_due
 from evoalloc_core.search.search import Search
 from evoalloc_core.threads import fan_out
 
@@ -24,8 +25,9 @@ class Closing:
 
 
 def close(search: Search, journal: Journal, earlier: Closing) -> tuple[Closing, list[Row]]:
-    latest, instances = search.latest, search.bench.contract.holdout
-    wanted = [c for c in dict.fromkeys((latest.seed_id, latest.best_id)) if c and c not in earlier.holdout]
+    latest, rows = RunOff(search, journal).play() if is_due(search) else (search.latest, [])
+    instances = search.bench.contract.holdout
+    wanted = [c for c in dict.fromkeys((latest.seed_id, latest.winner_id)) if c and c not in earlier.holdout]
     ask = search.gateway.bind(journal, latest.generation)
     for key, result in earlier.unfinished.items():
         journal.put(key, result)
@@ -43,7 +45,7 @@ def close(search: Search, journal: Journal, earlier: Closing) -> tuple[Closing, 
             return None
         return trial
 
-    scores, rows = dict(earlier.holdout), list[Row]()
+    scores = dict(earlier.holdout)
     trials = fan_out(test, wanted if instances else [], search.meter.halted)
     for trial in filter(None, trials):
         evidence = trial.evidence()

@@ -11,6 +11,7 @@ from evoalloc_core.allocation.brief import brief_of
 from evoalloc_core.allocation.cases import CaseSource
 from evoalloc_core.allocation.consolidation import learn
 from evoalloc_core.allocation.episode import Episode
+from evoalloc_core.budget import Budget, Ledger
 from evoalloc_core.evaluation.trial import Measure
 from evoalloc_core.journal import Journal
 from evoalloc_core.meter import LimitReached
@@ -18,13 +19,14 @@ from evoalloc_core.models.calls import recorded_calls
 from evoalloc_core.records import Candidate, Case, Row
 from evoalloc_core.search.assignments import assign
 from evoalloc_core.search.checkpoint import Checkpoint, Commit
+from evoalloc_core.search.confirmation import confirm_bests
 from evoalloc_core.search.lessons import distil
 from evoalloc_core.search.search import Search
 from evoalloc_core.threads import fan_out
 
 
 class Generation:
-    """Has `size` units reserved for its `slots`, and sees what was committed up to `seen`."""
+    """Has `size` units reserved for its `slots`, and `spare` for confirming. It sees commits up to `seen`."""
 
     def __init__(
         self,
@@ -34,9 +36,10 @@ class Generation:
         seen: Checkpoint,
         size: int,
         slots: int | None = None,
+        spare: int = 0,
     ) -> None:
         self.search, self.journal, self.number, self.seen, self.size = search, journal, number, seen, size
-        self.slots = slots or size
+        self.slots, self.spare = slots or size, spare
         self.ask = search.gateway.bind(journal, number)
         self.situation = search.situation(number, seen, self.ask)
         self.candidates: list[Candidate] = []
@@ -72,6 +75,13 @@ class Generation:
         for case, rows in fan_out(play, self.episodes, self._halted):
             self.cases.append(case)
             self.rows += rows
+        if self.seen.noisy:
+            reserved = self.size + self.spare
+            counted = reserved if self.search.settings.full_evals else None
+            room = Budget(Ledger().after(self.rows), reserved, counted).evaluations_left(reserved)
+            self.cases, self.rows = confirm_bests(
+                self.search.plan, self.cases, self.rows, room, self._measure
+            )
 
     def consolidate(
         self, evidence: Callable[[Sequence[Case]], CaseSource], commit: Callable[[Commit], None]
@@ -95,7 +105,8 @@ class Generation:
                 best_score=search.score(after.best_id),
                 seconds=time.monotonic() - self._began,
             )
-            after = replace(after, memory=memory, ledger=after.ledger.after(calls))
+            overhead = after.overhead.after([*rows, *calls], sum(each.seconds for each in self.episodes))
+            after = replace(after, memory=memory, ledger=after.ledger.after(calls), overhead=overhead)
             commit(Commit([*rows, *learned, *lessons, *calls, summary], after))
             search.checkpoints = search.including(after)
 
@@ -104,7 +115,8 @@ class Generation:
         search = self.search
         best_id = before.best_id
         for case in self.cases:
-            if search.plan.beats(case.score, search.score(best_id)):
+            trusted = case.confirmations or not before.noisy or best_id is None
+            if trusted and search.plan.beats(case.score, search.score(best_id)):
                 best_id = case.candidate_id
         # The first programs with a score, seeds as a rule, go to every island.
         homes = {c.candidate_id: c.island if before.best_id else None for c in self.candidates}
@@ -116,6 +128,7 @@ class Generation:
             before,
             generation=self.number,
             size=self.size if self.number else 0,
+            spare=self.spare,
             islands=search.archive(self.number).admit(before.islands, arrivals, migrate=migrate),
             seed_id=before.seed_id if self.number else best_id,
             best_id=best_id,

@@ -5,10 +5,13 @@ from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 
+from evoalloc_core.budget import Budget
 from evoalloc_core.errors import BadInput
 from evoalloc_core.journal import Journal
 from evoalloc_core.search.checkpoint import Checkpoint
+from evoalloc_core.search.confirmation import CONFIRMATIONS
 from evoalloc_core.search.generation import Generation
+from evoalloc_core.search.noise import kept_for_final, nearly_reached
 from evoalloc_core.search.search import Search
 from evoalloc_core.search.seeds import Seeds, repairs, seed_failure
 from evoalloc_core.threads import gather, spawn
@@ -24,6 +27,7 @@ class Schedule:
     def __init__(self, search: Search, journals: Callable[[int], Journal]) -> None:
         self._search, self._journals = search, journals
         self._sizes = {kept.generation: kept.size for kept in search.checkpoints}
+        self._spares = {kept.generation: kept.spare for kept in search.checkpoints}
         self._flying: dict[int, Future[None]] = {}
 
     def run(self, play: Callable[[Generation], None]) -> str:
@@ -54,23 +58,32 @@ class Schedule:
         for base in range(max(0, number - 1 - search.settings.lag), number):
             seen = self._land(base)
             if reserved is None:
-                left = self._room(seen, sum(self._sizes[g] for g in range(base + 1, number)))
+                budget = self._unreserved(seen, range(base + 1, number))
+                left = self._room(seen, budget)
                 if reason := self._stop_reason(seen, left):
                     continue
-                reserved = {"seen": base, "size": min(search.settings.generation_size, *left.values())}
+                spare = budget.evaluations_left(2 * CONFIRMATIONS) // 2 if seen.noisy else 0
+                left = self._room(seen, budget.reserving(0, spare))
+                size = min(search.settings.generation_size, *left.values())
+                reserved = {"seen": base, "size": size, "spare": spare}
                 if (brood := search.allocator.brood) > 1:
                     reserved |= {"size": 1, "slots": min(brood, left["max_candidates"])}
                 journal.put(RESERVATION, reserved)
             if reserved["seen"] <= base:
-                self._sizes[number] = reserved["size"]
-                return Generation(search, journal, number, seen, reserved["size"], reserved.get("slots"))
+                size, spare = reserved["size"], reserved.get("spare", 0)
+                self._sizes[number], self._spares[number] = size, spare
+                return Generation(search, journal, number, seen, size, reserved.get("slots"), spare)
         return reason
 
-    def _room(self, seen: Checkpoint, reserved: int) -> dict[str, int]:
-        """For each limit on counts, how many more slots it allows."""
-        budget = self._search.budget(seen).reserving(reserved)
+    def _unreserved(self, seen: Checkpoint, flying: range) -> Budget:
+        repeats = sum(self._spares[g] for g in flying) + kept_for_final(self._search, seen)
+        reserved = sum(self._sizes[g] for g in flying)
+        budget = self._search.budget(seen).reserving(reserved, repeats)
         proposed = budget.spent.candidates + reserved * (self._search.allocator.brood - 1)
-        budget = replace(budget, spent=replace(budget.spent, candidates=proposed))
+        return replace(budget, spent=replace(budget.spent, candidates=proposed))
+
+    def _room(self, seen: Checkpoint, budget: Budget) -> dict[str, int]:
+        """For each limit on counts, how many more slots it allows."""
         if seen.best_id is None:
             return budget.left() | {
                 "seed_repairs": min(2, max(0, repairs(self._search) - budget.spent.candidates))
@@ -94,4 +107,5 @@ class Schedule:
             "patience": limits.patience is not None and seen.stagnant >= limits.patience,
             "no_usable_proposals": seen.barren >= BARREN_LIMIT,
         }
-        return next((name for name, reached in reasons.items() if reached), search.meter.reached() or "")
+        metered = search.meter.reached() or nearly_reached(search, seen) or ""
+        return next((name for name, reached in reasons.items() if reached), metered)

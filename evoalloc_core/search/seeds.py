@@ -7,15 +7,19 @@ from evoalloc_core.allocation.allocator import Brief
 from evoalloc_core.allocation.episode import conclude
 from evoalloc_core.evaluation.results import CHOOSE_OBJECTIVE
 from evoalloc_core.evaluation.trial import Trial
-from evoalloc_core.records import Candidate
+from evoalloc_core.records import Candidate, Case
 from evoalloc_core.search.assignments import candidate_id
 from evoalloc_core.search.checkpoint import Checkpoint
+from evoalloc_core.search.confirmation import CONFIRMATIONS, confirm
 from evoalloc_core.search.generation import Generation
+from evoalloc_core.search.noise import detect
 from evoalloc_core.search.search import Search
 from evoalloc_core.threads import fan_out
 
 
 class Seeds(Generation):
+    _noisy = False
+
     def mutate(self) -> None:
         self.candidates = [
             Candidate(
@@ -39,6 +43,26 @@ class Seeds(Generation):
             brief = Brief(candidate_id=seed.candidate_id, slot=seed.slot, parent_id=None, operator="seed")
             self.cases.append(conclude(self.situation, brief, trial, "seed"))
             self.rows += trial.rows()
+        self._look_for_noise(trials)
+        if self._noisy:
+            self.cases = [self._held_to_target(case) for case in self.cases]
+
+    def _look_for_noise(self, trials: Sequence[Trial]) -> None:
+        settings = self.search.settings
+        whole = next((trial for trial in trials if not trial.evidence().failed), None)
+        self._noisy = bool(settings.evaluation.noisy)
+        if whole and settings.evaluation.noisy is None and not settings.preset:
+            self._noisy, rows = detect(replace(whole, plan=self.search.plan))
+            self.rows += rows
+
+    def _held_to_target(self, case: Case) -> Case:
+        """A seed that would end the run at once must reach the target on fresh repeats."""
+        plan, target = self.search.plan, self.search.settings.target
+        if target is None or plan.beats(target, case.score):
+            return case
+        case, rows = confirm(plan, case, None, CONFIRMATIONS, self._measure(case.candidate_id), "seed")
+        self.rows += rows
+        return case
 
     def _weigh_stages(self, trials: Sequence[Trial]) -> None:
         """Unless it is set, a stage's work is its share of the time on the first seed that got through."""
@@ -49,7 +73,7 @@ class Seeds(Generation):
             search.plan = replace(search.plan, stage_work=tuple(each / sum(seconds) for each in seconds))
 
     def _standing(self, before: Checkpoint) -> Checkpoint:
-        return replace(super()._standing(before), stage_work=self.search.plan.stage_work)
+        return replace(super()._standing(before), stage_work=self.search.plan.stage_work, noisy=self._noisy)
 
     def _try(self, seed: Candidate) -> Trial:
         trial = Trial(seed.candidate_id, 0, self.search.plan, self._measure(seed.candidate_id))

@@ -30,6 +30,8 @@ class EvaluationSettings(Section):
     """The interpreter, or virtual environment, that runs the evaluator. Default: EvoAlloc's own."""
     repeats: Count = 1
     """How many times a full evaluation runs each instance."""
+    noisy: bool | None = None
+    """Whether scores vary by chance. Default: if a repeat of the seed differs; false under the preset."""
     objective: str | None = None
     """The key of the evaluator's result that holds the score. Default: `score`, else `combined_score`."""
     command: Annotated[tuple[str, ...], BeforeValidator(_words)] = ()

@@ -16,6 +16,7 @@ FIXED = (
     "lag",
     "allocator.name",
     "evaluation.repeats",
+    "evaluation.noisy",
     "evaluation.objective",
     "evaluation.command",
     "evaluation.instances",

@@ -12,9 +12,11 @@ solver:
 evaluation:
   timeout: 30
   repeats: 2
+  noisy: true
 presets:
   paper:
     evaluation:
       repeats: 3
+      noisy: false
     allocator:
       partial_size: 8
