@@ -12,12 +12,12 @@ import numpy as np
 
 from evoalloc_core.records import Case
 
-DRAWS = 20_000
+DRAWS = 8000
 ODDS = np.arange(-12, 4.5, 0.5)
 """Denials are grouped by the log odds of their chance. Those with no chance are one more group."""
-SHIFT, SHIFT_SPREAD = -0.3, 0.8
+SHIFT, SHIFT_SPREAD = -0.3, 0.6
 """The prior on how far the allocator's log odds are out, all in one direction."""
-BLIND, BLIND_SPREAD = -8.0, 2.5
+BLIND, BLIND_SPREAD = -7.0, 2.0
 """The prior on the log odds of a new best that the allocator had no sign of."""
 UNRATED = (0.5, 2.0)
 """The Beta prior on the share of new bests among denials with no chance."""

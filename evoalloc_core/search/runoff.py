@@ -9,7 +9,7 @@ from statistics import mean
 
 from evoalloc_core.evaluation.trial import Cut, Trial
 from evoalloc_core.journal import Journal
-from evoalloc_core.records import Notice, Row
+from evoalloc_core.records import Case, Notice, Row
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.confirmation import CONFIRMATIONS, FIRST_RERUN
 from evoalloc_core.search.final import Final
@@ -91,10 +91,10 @@ class RunOff:
         return [each for each in ids if each and each not in self._failed]
 
     def _rank(self, leaders: Sequence[str]) -> list[str]:
-        """Best first. The score from the search counts, once for each evaluation that it rests on."""
+        """Best first."""
         search, standing, dropped = self._search, list(leaders), list[str]()
         cases = filter(None, map(search.history.get, leaders))
-        scores = {case.candidate_id: [case.score or 0.0] * max(1, case.confirmations) for case in cases}
+        scores = {case.candidate_id: self._head_start(case) for case in cases}
         while len(standing) > 1:
             fresh = self._round(standing)
             if self._cut:
@@ -106,6 +106,12 @@ class RunOff:
                 dropped.insert(0, ranked.pop())
             standing = ranked
         return [*standing, *dropped]
+
+    def _head_start(self, case: Case) -> list[float]:
+        """Its score in the search, once for each evaluation behind it. An unconfirmed lead does not count."""
+        best = self._search.score(self._latest.best_id)
+        score = best if self._search.plan.beats(case.score, best) else case.score
+        return [score or 0.0] * max(1, case.confirmations)
 
     def _score(self, winner_id: str, repeats: int) -> tuple[list[float], list[float]]:
         """The winner's scores and the seed's. A seed that has failed is not run again."""

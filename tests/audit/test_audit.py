@@ -1,0 +1,48 @@
+from dataclasses import replace
+
+from evoalloc.paths import path_name
+from evoalloc_core.allocation.audit import Hidden, audit
+from evoalloc_core.budget import Ledger
+from evoalloc_core.search.overhead import Overhead, Spend
+from tests.support.situations import FULL, STOP, case
+
+
+def denials(unseen, lost=0, won=0, chance=None):
+    outcomes = [None] * unseen + ["no_gain"] * lost + ["new_best"] * won
+    return [
+        case(n, outcome, path=STOP, chance=chance, cause=outcome and "explore")
+        for n, outcome in enumerate(outcomes)
+    ]
+
+
+def test_with_no_denial_nothing_is_hidden_and_with_no_exploration_it_is_unknown():
+    cut_short = case(2, None, path=FULL, probability=0.0)
+    assert audit([case(1, path=FULL), cut_short]) == Hidden(0, 0, 0)
+    assert audit(denials(50, chance=0.01)) is None
+
+
+def test_a_few_explored_losers_leave_doubt_and_low_chances_narrow_it():
+    rated, unrated = audit(denials(300, 3, chance=0.002)), audit(denials(300, 3))
+    assert rated.low == 0 < rated.high < unrated.high / 4
+
+
+def test_exploration_overrules_a_wrong_chance():
+    for chance in 1e-5, None:
+        hidden = audit(denials(700, 270, 30, chance))
+        assert 35 < hidden.low < 70 < hidden.high < 110
+
+
+def test_each_kind_of_loss_is_warned_of():
+    def topics(overhead):
+        return [topic for topic, _ in overhead.losses(Ledger(usable=100))]
+
+    sound = Overhead(Spend(50, 1000, 0.1), Spend(400, 4000, 0.4), work=40, episode_work=40, looks=90)
+    assert topics(sound) == []
+    assert topics(replace(sound, allocating=Spend(700, 1000, 0.1))) == ["allocator_seconds"]
+    assert topics(replace(sound, allocating=Spend(50, 1000, 0.7))) == ["allocator_spend"]
+    assert topics(replace(sound, allocating=Spend(50, 7000))) == ["allocator_spend"]
+    assert topics(replace(sound, allocating=Spend(), episode_work=99)) == ["partial_looks"]
+
+
+def test_a_path_says_when_its_denial_was_overruled():
+    assert path_name(("PARTIAL_EVAL", *STOP), "explore") == "partial then stopped but explored"

@@ -1,0 +1,136 @@
+"""Whole runs on the real store, with an evaluator in this process whose noise depends only on the call."""
+
+import random
+import threading
+
+import pytest
+
+from evoalloc.summary import summarise
+from evoalloc_core.evaluation.runner import Result
+from evoalloc_core.search.final import interval
+from evoalloc_core.settings.layers import Layer
+from tasks.resuming import resume
+from tests.support.runs import SEED, open_run, play, rows, search_of, write_problem
+
+FIRST_RUN_OFF_REPEAT = 4
+
+
+class Noisy:
+    """No program is better than another, unless `score` says so."""
+
+    def __init__(self, spread=1.0, score=lambda code, call: 0.0):
+        self.spread, self.score, self.calls, self.lock = spread, score, [], threading.Lock()
+
+    def run(self, code, calls, deliver):
+        for call in calls:
+            place = (code, call.split, call.index, call.repeat)
+            with self.lock:
+                if (level := self.score(code, call)) is None:
+                    deliver(call, Result("error", feedback="flaky"))
+                    return
+                self.calls.append(place)
+                deliver(call, Result("ok", level + random.Random(repr(place)).gauss(0, self.spread)))
+
+    def close(self):
+        pass
+
+
+@pytest.fixture
+def go(store, tmp_path):
+    evaluator = "instances = lambda: [1, 2]\nholdout = lambda: [3]\nevaluate_instance = lambda path, x: 0\n"
+    problem = write_problem(tmp_path / "problem", evaluator=evaluator)
+
+    def go(runner, run_id="r", *, again=False, **settings):
+        session = (
+            resume(store, run_id, [Layer("the test", settings)])
+            if again
+            else open_run(store, problem, run_id, **{"allocator": "full"} | settings)
+        )
+        with session:
+            session.search.bench.runner.close()
+            session.search.bench.runner = runner
+            session.run(play)
+        summary = summarise(store, run_id)
+        assert summary.best_path.read_text() == session.search.codes[summary.run.best_id]
+        return summary
+
+    return go
+
+
+def test_a_steady_problem_pays_only_for_the_probe(go, store):
+    run = go(Noisy(spread=0), budget=3).run
+    assert (run.noisy, run.final_repeats, run.work) == (False, 0, 3)
+    extra = "select cause, fidelity from evaluations where cause in ('seed', 'confirm') order by step"
+    assert [tuple(row.values()) for row in rows(store, extra)] == [("seed", "full"), ("seed", "partial")]
+
+
+def test_reported_scores_come_from_the_last_repeats_and_no_repeat_is_used_twice(go, store):
+    runner = Noisy(score=lambda code, call: 5.0 * (code != SEED))
+    summary = go(runner, budget=24)
+    run = summary.run
+    scores = "select score from evaluations where cause = 'confirm' and candidate_id = '{}' order by step"
+    for candidate, reported in (run.best_id, run.best_score), ("g0-0", run.seed_score):
+        last = [row["score"] for row in rows(store, scores.format(candidate))][-run.final_repeats :]
+        assert reported == pytest.approx(sum(last) / len(last))
+    assert run.best_low < run.best_score < run.best_high
+    assert summary.to_json()["gain_low"] < run.best_score - run.seed_score < run.gain_high
+    assert run.holdout_best_score is not None
+    assert len(set(runner.calls)) == len(runner.calls)
+    assert rows(store, "select sum(work) as work from spend")[0]["work"] == run.work
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "lag"),
+    [("budget", 1, 0), ("budget", 3.5, 1), ("budget", 21, 2), ("full_evals", 13, 2)],
+)
+def test_no_limit_is_passed(go, limit, value, lag):
+    summary = go(Noisy(), allocator="learned", lag=lag, generation_size=2, **{limit: value})
+    assert summary.run.candidates > 0
+    assert (summary.run.work if limit == "budget" else summary.run.full_evals) <= value
+    if value == 1:
+        assert "no room for an honest estimate" in summary.warnings[-1]
+
+
+def test_a_run_stopped_in_its_run_off_ends_the_same_and_pays_once(go, store):
+    def stop(code, call):
+        if call.repeat > FIRST_RUN_OFF_REPEAT:
+            raise KeyboardInterrupt
+        return 0.0
+
+    whole, runner = go(Noisy(), "whole", budget=14).run, Noisy(score=stop)
+    with pytest.raises(KeyboardInterrupt):
+        go(runner, budget=14)
+    runner.score = lambda code, call: 0.0
+    for _ in range(2):
+        run = go(runner, again=True).run
+        assert (run.best_id, run.best_score, run.work) == (whole.best_id, whole.best_score, whole.work)
+    assert search_of(store, "r") == search_of(store, "whole")
+    assert len(set(runner.calls)) == len(runner.calls)
+
+    longer = go(runner, again=True, budget=26).run
+    assert longer.candidates > run.candidates
+    assert longer.work <= 26
+    assert longer.final_repeats == 2
+    assert len(set(runner.calls)) == len(runner.calls)
+
+
+def test_a_leader_that_fails_on_a_repeat_is_not_the_winner(go, store):
+    def flaky(code, call):
+        return 0.0 if code == SEED else None if call.repeat >= FIRST_RUN_OFF_REPEAT else 9.0
+
+    summary = go(Noisy(score=flaky), budget=12, generation_size=1, max_candidates=1)
+    assert rows(store, "select outcome from cases") == [{"outcome": "new_best"}]
+    assert summary.run.best_id == "g0-0"
+    assert any("failed on a repeat" in warning for warning in summary.warnings)
+
+
+def test_luck_neither_makes_a_best_nor_reaches_the_target(go, store):
+    lucky = Noisy(spread=0.01, score=lambda code, call: 9.0 * (call.repeat == 0) - (code != SEED))
+    run = go(lucky, budget=14, target=5).run
+    assert (run.stop_reason, run.best_id) == ("budget", "g0-0")
+    assert rows(store, "from generations where best_score > 1") == []
+
+
+def test_the_interval_is_students():
+    assert interval([1, 2, 3]) == pytest.approx((2 - 2.92 / 3**0.5, 2 + 2.92 / 3**0.5))
+    assert interval([1]) == interval([1.7e308, -1.7e308]) == (None, None)
