@@ -2,7 +2,7 @@
 
 import typer
 
-from evoalloc.commands import check, init, inspect, run, sql, ui
+from evoalloc.commands import check, compare, init, inspect, replay, run, sql, ui
 
 app = typer.Typer(
     name="evoalloc",
@@ -18,6 +18,8 @@ for command in (
     check.check,
     run.run,
     run.resume,
+    compare.compare,
+    replay.replay,
     inspect.runs,
     inspect.show,
     inspect.best,

@@ -19,25 +19,31 @@ if TYPE_CHECKING:
     from tasks.session import Session
 
 
+def proposers(settings: Settings) -> str:
+    names = ", ".join(model.name for model in settings.models)
+    return f"Proposals come from {names}" if names else "No model: proposals come from the built-in mutator"
+
+
+def take_terminal() -> None:
+    """Before Prefect is imported: `kill` stops us as Ctrl-C does, and errors are ours to tell."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+
+
 class Sitting:
     def __init__(self, store: Store, as_json: bool) -> None:
         self.store, self._as_json = store, as_json
         self.console = Console(stderr=as_json, highlight=False)
 
     def announce(self, settings: Settings) -> None:
-        names = ", ".join(model.name for model in settings.models)
-        source = (
-            f"Proposals come from {names}" if names else "No model: proposals come from the built-in mutator"
-        )
-        line = f"{source}, and the allocator is {settings.allocator_name}."
+        line = f"{proposers(settings)}, and the allocator is {settings.allocator_name}."
         self.console.print(Text(plain(line)), soft_wrap=True)
 
     def conduct(self, opener: Callable[[], "Session"]) -> None:
         """Open a run, take it to its end, and sum it up however it ended."""
         from evoalloc.progress import showing_progress
 
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")  # we tell the user ourselves
+        take_terminal()
         session = opener()
         try:
             with session, showing_progress(session, self.console):

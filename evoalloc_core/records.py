@@ -24,6 +24,10 @@ class Run:
     allocator: str
     seed: int
     direction: Literal["maximize", "minimize"]
+    comparison: str | None = None
+    """The name of the comparison that it is a part of."""
+    arm: str | None = None
+    """There, its allocator with any settings of its own, as given to `--allocators`."""
     status: RunStatus
     stop_reason: str | None = None
     """The limit that ended the run, or `error`."""

@@ -161,6 +161,8 @@ class Session:
             allocator=search.settings.allocator_name,
             seed=search.seed,
             direction=search.settings.direction,
+            comparison=search.settings.comparison,
+            arm=search.settings.arm,
             status=status,
             holdout_seed_score=holdout.get(latest.seed_id or ""),
             holdout_best_score=holdout.get(latest.winner_id or ""),

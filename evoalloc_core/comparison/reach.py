@@ -32,7 +32,7 @@ def saving(cost: Array, reference: Array) -> Array:
 
 
 def area(curve: Curve, sign: int, horizon: float) -> float:
-    """The best so far, averaged over work up to the horizon. The first score stands in before there is one."""
+    """The best so far, averaged over work up to the horizon. The first score counts from the start."""
     costs, best = _steps(curve, sign, "work")
     if horizon == 0:
         return float(best[-1])

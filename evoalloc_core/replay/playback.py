@@ -33,7 +33,7 @@ def replay_settings(layers: Sequence[Layer] = ()) -> Settings:
     name = resolve([_DEFAULTS], layers).allocator_name
     # A model is named so that an allocator which cannot be replayed is not first told to get one.
     probe = combine([Layer("--allocator", {"allocator": name, "allocator.model": "any"})])
-    if not getattr(allocator_for(probe), "replayable", True):
+    if not allocator_for(probe).replayable:
         raise BadInput(
             f"The allocator {name} changes what is proposed, so a record cannot show what it would do. "
             "Try it with `evoalloc compare`."

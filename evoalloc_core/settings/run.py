@@ -42,6 +42,12 @@ class Settings(Section):
     """For each preset, the settings that this problem adds to it."""
     seed_from: str | None = None
     """An earlier run, whose best programs are evaluated anew as further seeds."""
+    learn_from: str | None = None
+    """An earlier run, whose strategy and experiences the allocator starts from."""
+    comparison: str | None = None
+    """Set by `evoalloc compare`: the comparison that the run is a part of."""
+    arm: str | None = None
+    """Set by `evoalloc compare`: the run's arm."""
     generation_size: Annotated[Count, Field(le=256)] = 8
     """Proposals in a generation."""
     lag: Annotated[Natural, Field(le=16)] = 0

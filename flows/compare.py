@@ -1,0 +1,16 @@
+"""A comparison: an ordinary run for each allocator and seed."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from prefect import flow
+
+from flows.evolve import evolve
+
+
+@flow(flow_run_name="{name}", persist_result=False, validate_parameters=False)
+def compare(name: str, run_ids: list[str], opening: Callable[[str], AbstractContextManager[object]]) -> None:
+    """Compare allocators over seeds. Giving the same `evoalloc compare` command again continues it."""
+    for run_id in run_ids:  # one at a time, so that no run's clock or time limits feel another
+        with opening(run_id):
+            evolve(run_id)

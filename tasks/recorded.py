@@ -1,0 +1,44 @@
+"""A stored run as a trace, read without opening the run."""
+
+from evoalloc_core.errors import BadInput
+from evoalloc_core.evaluation.plan import Plan
+from evoalloc_core.replay.trace import Entry, Trace
+from storage.manifest import Manifest
+from storage.query import select
+from storage.store import Store
+from tasks.state import Definition, State
+
+_EPISODES = """
+    SELECT candidate_id, e.parent_id, score, outcome, units, unit_scores, code, e.model, e.operator,
+        e.description
+    FROM episodes e JOIN candidates USING (run_id, candidate_id) ORDER BY e.generation, e.slot
+"""
+
+
+def stored_state(store: Store, run_id: str) -> State:
+    return State.model_validate_json(Manifest.load(store.run_folder(run_id)).state or "")
+
+
+def stored_trace(store: Store, run_id: str) -> Trace:
+    """The candidates that passed the screen, with the results that the run paid for."""
+    entries = [
+        Entry(
+            id=row["candidate_id"],
+            parent_id=row["parent_id"],
+            score=row["score"],
+            failed=row["outcome"] == "invalid",
+            unit_scores=dict(zip(row["units"], row["unit_scores"], strict=True)),
+            code=row["code"],
+            model=row["model"],
+            operator=row["operator"],
+            description=row["description"],
+        )
+        for row in select(store, _EPISODES, run_id=run_id).records()
+    ]
+    if not entries:
+        raise BadInput(f"Run {run_id} has evaluated nothing yet. Continue it: evoalloc resume {run_id}")
+    state, contract = stored_state(store, run_id), Definition.load(store.run_folder(run_id)).contract
+    settings, size = state.settings, len(contract.instances)
+    stages = (state.checkpoints[-1].stage_work or (1.0,) * size) if contract.kind == "stages" else ()
+    plan = Plan(size, settings.evaluation.repeats, 1 if settings.direction == "maximize" else -1, stages)
+    return Trace(run_id, plan, entries, description=settings.description)
