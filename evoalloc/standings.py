@@ -13,7 +13,7 @@ from evoalloc_core.comparison.bootstrap import ENOUGH_SEEDS, Estimate, Verdict
 from evoalloc_core.comparison.curves import PATHS, Axis
 from evoalloc_core.comparison.metrics import Comparison, Reach, Standing
 
-_COSTS: dict[Axis, str] = {"work": "work", "full_evals": "full evals", "tokens": "tokens"}
+_COSTS: dict[Axis, str] = {"work": "work", "full_evals": "evals", "tokens": "tokens"}
 _STYLES = {"better": "green", "worse": "red"}
 
 

@@ -112,7 +112,7 @@ class _Scale:
         )
 
     def _mean(self, values: Sequence[float]) -> Array:
-        return self._bootstrap.weights @ np.array(values, dtype=float)
+        return np.asarray(self._bootstrap.weights @ np.array(values, dtype=float))
 
     def _score(self, sides: Sequence[Sequence[float]], own: bool) -> Score:
         ours, theirs = map(self._mean, sides)

@@ -27,9 +27,11 @@ _DEFAULTS = Layer("the defaults", {"allocator": "learned", "generation_size": 1,
 def replay_settings(layers: Sequence[Layer] = ()) -> Settings:
     """Raises `BadInput` for what a replay could only ignore."""
     given = combine(layers)
-    for name in (*LIMITS, "lag", "direction"):
+    for name in (*LIMITS, "lag", "direction", "seed_from", "learn_from"):
         if getattr(given, name) != getattr(Settings(), name):
-            raise BadInput(f"A replay follows the record to its end, and has no `{name}`. Leave it out.")
+            raise BadInput(
+                f"A replay follows its record from start to end, and takes no `{name}`. Leave it out."
+            )
     name = resolve([_DEFAULTS], layers).allocator_name
     # A model is named so that an allocator which cannot be replayed is not first told to get one.
     probe = combine([Layer("--allocator", {"allocator": name, "allocator.model": "any"})])

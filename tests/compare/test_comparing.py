@@ -1,0 +1,118 @@
+import io
+import json
+
+import pytest
+from rich.console import Console
+
+from evoalloc.standings import print_standings
+from evoalloc_core.comparison.arms import parse_arms
+from evoalloc_core.comparison.curves import Curve, Point
+from evoalloc_core.comparison.metrics import compare
+from evoalloc_core.errors import BadInput
+from evoalloc_core.settings.layers import Layer
+from storage.curves import read_curves
+from tasks.comparing import draw_up
+from tests.support.runs import SEED, play, rows, search_of, write_problem
+
+
+@pytest.fixture
+def roster(store, tmp_path):
+    problem = write_problem(tmp_path / "line")
+
+    def make(arms="full", seeds=1, name=None, **settings):
+        flags = [Layer("the test", {"budget": 4, "generation_size": 2, "workers": 1} | settings)]
+        return draw_up(store, str(problem), parse_arms(arms), seeds, name=name, flags=flags)
+
+    return make
+
+
+def finish(roster, listener=lambda rows: None):
+    for run_id in roster.pending():
+        with roster.open(run_id) as session:
+            session.listeners.append(listener)
+            session.run(play)
+    return roster
+
+
+def test_an_interrupted_comparison_ends_as_an_unbroken_one_does(roster, store):
+    def interrupt(run_id, number):
+        if number == 2:
+            raise KeyboardInterrupt
+        play(run_id, number)
+
+    with pytest.raises(KeyboardInterrupt), roster(name="cut").open("cut.full.1") as session:
+        session.run(interrupt)
+    finish(roster(name="cut"))
+    committed = []
+    finish(roster(name="whole"), committed.extend)
+    assert search_of(store, "cut.full.1") == search_of(store, "whole.full.1")
+    stored = read_curves(store, ["whole.full.1"])["whole.full.1"]
+    direct = Curve.from_rows(1, committed)
+    assert [pytest.approx(vars(point)) for point in stored.points] == list(map(vars, direct.points))
+    assert stored.paths == direct.paths == {"full": sum(stored.paths.values())}
+
+
+def test_it_is_extended_by_seeds_and_arms_and_by_nothing_else(roster, tmp_path):
+    name = finish(roster()).name
+    assert roster(workers=2).pending() == []
+    assert roster("full,learned", 2).pending() == [
+        f"{name}.{end}" for end in ("learned.1", "full.2", "learned.2")
+    ]
+    assert roster(budget=5).name != name
+    with pytest.raises(BadInput, match=r"`budget` as 4\.0 .* now it is 5\.0"):
+        roster("learned", name=name, budget=5)
+    (tmp_path / "line" / "initial.py").write_text(SEED.replace("0.5", "0.6"))
+    with pytest.raises(BadInput, match=r"initial\.py changed"):
+        roster()
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"arms": "full,lerned"}, "Did you mean learned"),
+        ({"arms": "full,evoalloc"}, "needs a model"),
+        ({"arms": "full,learned:allocator.racng=false"}, "not a setting"),
+        ({"name": "it's"}, "cannot name"),
+    ],
+)
+def test_bad_input_is_found_before_any_run(roster, store, given, message):
+    with pytest.raises(BadInput, match=message):
+        roster(**given)
+    assert not store.root.exists()
+
+
+def test_the_command_ties_its_runs_together_and_pays_once(cli, store, tmp_path, prefect_url):
+    problem, ablated = write_problem(tmp_path / "line"), "learned:allocator.exploration_rate=0"
+    command = ("compare", problem, "--allocators", f"full,{ablated}", "--seeds", 1, "--budget", 3, "--json")
+    first = cli(*command, server=prefect_url)
+    assert first.returncode == 0, first.stderr
+    result, runs = json.loads(first.stdout), rows(store, "from runs order by started_at")
+    assert [(run["comparison"], run["arm"]) for run in runs] == [
+        (result["comparison"], arm) for arm in ("full", ablated)
+    ]
+    assert json.loads(runs[1]["config"])["allocator"]["exploration_rate"] == 0
+    assert [arm["final"]["mean"]["value"] for arm in result["arms"]] == [run["best_score"] for run in runs]
+    assert json.loads(cli(*command, server=prefect_url).stdout) == result
+    assert rows(store, "from runs order by started_at") == runs
+
+
+def test_the_tables_fit_80_columns_and_the_verdict_is_plain():
+    def arm(work, gains):
+        return [
+            Curve(seed, [Point(-1.2345), Point(gain, work, int(work), 1_234_567 * int(work))], -0.012345)
+            for seed, gain in enumerate(gains)
+        ]
+
+    arms = {
+        "full": arm(150, [1] * 6),
+        "learned:allocator.exploration_rate=0": arm(15, [2] * 6),
+        "lineage-ucb": arm(140, [3, 3, 3, 0, 0, 0]),
+        "random": arm(150, [0] * 6),
+    }
+    console = Console(file=io.StringIO(), width=200)
+    print_standings(compare(arms), console)
+    text = console.file.getvalue()
+    assert max(len(line.rstrip()) for line in text.splitlines() if "reached" not in line) <= 80
+    assert "learned#2 reached the mean final score of full with 90% less work." in text
+    assert "7% less work, which is within noise." in text
+    assert "random never reached" in text
