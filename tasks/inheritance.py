@@ -1,14 +1,33 @@
 """What a new run takes over from an earlier one."""
 
 from dataclasses import replace
+from typing import NoReturn
 
+from evoalloc_core.allocation.agent.context import card, quoted
+from evoalloc_core.allocation.allocator import SelfEvolving, Situation
+from evoalloc_core.allocation.allocators import allocator_for
+from evoalloc_core.allocation.allocators.veil import shown
+from evoalloc_core.allocation.cases import History
+from evoalloc_core.allocation.estimate.estimator import Estimator
+from evoalloc_core.allocation.estimate.traits import WORD
+from evoalloc_core.allocation.memory import Legacy, Memory
+from evoalloc_core.budget import Budget
 from evoalloc_core.errors import BadInput
+from evoalloc_core.evaluation.plan import Plan
+from evoalloc_core.models.request import Request
 from evoalloc_core.problems.problem import Problem
 from evoalloc_core.programs import blocks
-from storage.query import select
+from evoalloc_core.prompts import Prompts, clip
+from evoalloc_core.records import Case
+from evoalloc_core.settings.run import Settings
+from storage.codec import decode
+from storage.manifest import Manifest
+from storage.query import connect, select
 from storage.store import Store
+from tasks.state import Definition, State
 
 INHERITED_SEEDS = 4
+DRAFTING_CASES = 50
 _BEST_PROGRAMS = f"""
     select arg_min(c.code, (c.generation, c.slot))
     from episodes e join candidates c using (run_id, candidate_id) join runs r using (run_id)
@@ -34,3 +53,66 @@ def with_seeds_from(store: Store, run_id: str, problem: Problem) -> Problem:
         )
     inherited = (blocks.splice(frame, blocks.bodies(code)) for code in programs)
     return replace(problem, seeds=tuple(dict.fromkeys((*problem.seeds, *inherited))))
+
+
+def memory_from(store: Store, problem: Problem, settings: Settings) -> Memory:
+    """What the allocator starts with: a copy, so that the run that it comes from may then be deleted."""
+    run_id, name, kind = settings.learn_from, settings.allocator_name, allocator_for(settings)
+    drafting = settings.allocator.draft_first_strategy
+    if drafting and not (run_id and kind.needs_model):
+        raise BadInput("`allocator.draft_first_strategy` needs --allocator evoalloc and --learn-from RUN.")
+    if not run_id:
+        return Memory()
+    if not issubclass(kind, SelfEvolving):
+        raise BadInput(f"The allocator {name} learns nothing. Leave out --learn-from, or choose another.")
+    store.require(run_id)
+    state = State.model_validate_json(Manifest.load(store.run_folder(run_id)).state or "")
+    if (theirs := state.settings.allocator_name) != name:
+        raise BadInput(
+            f"Run {run_id} used the allocator {theirs}, and {name} can learn only from its own runs. "
+            f"Name one of those, or take this run's programs with --seed-from {run_id}."
+        )
+    end = _last_situation(store, run_id, state)
+    strategy, known = end.memory.strategy, end.history.recent(DRAFTING_CASES, known=True)
+    experiences = tuple(experience for experience in end.memory.experiences if experience.status != "stale")
+    cards = tuple(map(card, known)) if drafting else ()
+    beliefs = {} if kind.needs_model or not (known or end.memory.beliefs) else Estimator(end).effects
+    original = strategy and strategy.strategy_id == "s1" and not state.settings.learn_from
+    if strategy is None or not (cards if drafting else experiences or beliefs or not original):
+        raise BadInput(
+            f"Run {run_id} has learned nothing yet. Resume it for longer, or leave out --learn-from."
+        )
+    earlier = Definition.load(store.run_folder(run_id)).problem.name, state.settings.description
+    if earlier != (problem.name, settings.description):
+        beliefs = {trait: effect for trait, effect in beliefs.items() if not trait.startswith(WORD)}
+    about = quoted({"description": clip(end.description, 2000), "direction": state.settings.direction})
+    return Memory(beliefs=beliefs, legacy=Legacy(run_id, about, strategy, experiences, cards))
+
+
+def _last_situation(store: Store, run_id: str, state: State) -> Situation:
+    """As that run's allocator last saw it. No lock is taken, so the run may still be going."""
+    latest, settings, history = state.checkpoints[-1], state.settings, History()
+    with connect(store, run_id=run_id) as database:
+        cases = decode(Case, database.sql("from episodes order by generation, slot").to_arrow_table())
+    history.extend(cases)
+    contract = Definition.load(store.run_folder(run_id)).contract
+    sign = 1 if settings.direction == "maximize" else -1
+    truth = Situation(
+        seed=settings.seed or 0,
+        generation=latest.generation + 1,
+        description=settings.description,
+        plan=Plan(len(contract.instances), settings.evaluation.repeats, sign, latest.stage_work),
+        settings=settings.allocator,
+        budget=Budget(latest.ledger),
+        memory=latest.memory,
+        history=history.through(latest.generation),
+        best=history.get(latest.best_id),
+        model=None,
+        ask=_no_model,
+        prompts=Prompts(),
+    )
+    return shown(truth, (case.candidate_id for case in cases))
+
+
+def _no_model(request: Request) -> NoReturn:
+    raise AssertionError(f"Reading an earlier run asks no model, but {request.key} did.")

@@ -16,10 +16,11 @@ from evoalloc_core.problems.problem import Problem
 from evoalloc_core.problems.questions import with_questions
 from evoalloc_core.records import Notice
 from evoalloc_core.search.assembly import assemble
+from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.settings.run import Settings
 from storage import files
 from storage.store import Store
-from tasks.inheritance import with_seeds_from
+from tasks.inheritance import memory_from, with_seeds_from
 from tasks.session import Session
 from tasks.state import DEFINITION, SNAPSHOT, Definition, State
 
@@ -38,6 +39,7 @@ def start(
     """
     if settings.seed_from:
         problem = with_seeds_from(store, settings.seed_from, problem)
+    checkpoints = (Checkpoint(memory=memory_from(store, problem, settings)),)
     with ExitStack() as undo:
         writer = store.create(run_id)
         undo.callback(store.delete, run_id)
@@ -48,10 +50,13 @@ def start(
         definition = Definition(
             problem=problem, contract=with_questions(runner.describe(), settings.questions)
         )
-        search = assemble(problem, settings, runner, definition.contract)
+        search = assemble(problem, settings, runner, definition.contract, checkpoints=checkpoints)
         files.write_atomic(writer.folder / DEFINITION, definition.model_dump_json().encode())
         state = State(
-            settings=settings, started_at=datetime.now(UTC).isoformat(), grants=(grant,) if grant else ()
+            settings=settings,
+            started_at=datetime.now(UTC).isoformat(),
+            checkpoints=checkpoints,
+            grants=(grant,) if grant else (),
         )
         session = Session(search, writer, state)
         note = definition.contract.note

@@ -19,6 +19,7 @@ FLAGS = {
     "preset": ("NAME", "`paper` pins the published method."),
     "seed": ("N", "Decides every random choice. Default: drawn, and stored."),
     "seed_from": ("RUN", "Also start from this earlier run's best programs."),
+    "learn_from": ("RUN", "Start the allocator from this earlier run's strategy and experiences."),
     "workers": ("N", "Evaluations at once. Default: one for each processor."),
     "generation_size": ("N", "Proposals in a generation. Default: 8."),
     "lag": ("N", "How many generations may run ahead of the last committed one."),

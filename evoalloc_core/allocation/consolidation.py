@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from evoalloc_core.allocation import strategy
 from evoalloc_core.allocation.allocator import Allocator, SelfEvolving
+from evoalloc_core.allocation.allocators.legacy import inherit
 from evoalloc_core.allocation.cases import CaseSource
 from evoalloc_core.allocation.experience import OUTCOMES_PER_REVISION, Refused, Revision
 from evoalloc_core.allocation.memory import Memory
@@ -15,6 +16,9 @@ def learn(
     allocator: Allocator, memory: Memory, fresh: Sequence[Case], cases: CaseSource
 ) -> tuple[Memory, list[Row]]:
     """The memory after the `fresh` cases, which `cases` holds too, and the rows that record the change."""
+    situation = allocator.situation
+    if situation.settings.hide_explored:  # only the allocator's own history is veiled
+        cases, fresh = situation.history, situation.history.find([case.candidate_id for case in fresh])
     evaluated = [case for case in fresh if case.cause not in (None, "seed")]
     memory = replace(
         memory,
@@ -23,8 +27,12 @@ def learn(
     )
     if not isinstance(allocator, SelfEvolving):
         return memory, []
+    if memory.legacy:
+        return inherit(situation, memory, memory.legacy)
     if memory.strategy is None:
         return strategy.start(allocator, memory)
+    if not situation.settings.evolve:
+        return memory, []
     memory, settled = strategy.settle(allocator, memory, fresh, cases)
     memory, revised = _revise(allocator, memory, cases)
     memory, drafted = strategy.challenge(allocator, memory, cases)

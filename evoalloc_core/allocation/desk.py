@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from evoalloc_core.allocation.allocator import Brief, Situation
 from evoalloc_core.allocation.allocators import allocator_for
+from evoalloc_core.allocation.allocators.veil import shown
 from evoalloc_core.allocation.cases import History
 from evoalloc_core.allocation.consolidation import learn
 from evoalloc_core.allocation.episode import Episode, conclude
@@ -28,6 +29,7 @@ class Desk:
         self.budget, self.memory, self.history = budget, Memory(), History()
         self.best: Case | None = None
         self.round = 0
+        self._ids: list[str] = []
         self.close([], [])  # which puts the first strategy in force
 
     def seed(self, brief: Brief, measure: Measure) -> tuple[Case, list[Row]]:
@@ -38,12 +40,14 @@ class Desk:
 
     def open(self, briefs: Sequence[Brief]) -> list[Episode]:
         """Take the first decisions. What each episode's `play` gives is for `close`."""
-        allocator = self._allocator(self._situation(self.round - 1)).facing(briefs)
-        return [Episode(allocator, brief) for brief in briefs]
+        truth = self._situation(self.round - 1)
+        allocator = self._allocator(shown(truth, self._ids)).facing(briefs)
+        return [Episode(allocator, brief, truth) for brief in briefs]
 
     def close(self, cases: Sequence[Case], rows: Sequence[Row]) -> list[Row]:
         """Learn from finished episodes, and end the round. The rows say what was learned."""
         self.history.extend(cases)
+        self._ids += [case.candidate_id for case in cases]
         for case in cases:
             if self._plan.beats(case.score, self.best.score if self.best else None):
                 self.best = case
@@ -51,7 +55,7 @@ class Desk:
         spent = replace(spent, candidates=spent.candidates + more, usable=spent.usable + more)
         self.budget = replace(self.budget, spent=spent)
         self.memory, learned = learn(
-            self._allocator(self._situation(self.round)), self.memory, cases, self.history
+            self._allocator(shown(self._situation(self.round), self._ids)), self.memory, cases, self.history
         )
         self.round += 1
         return learned

@@ -34,8 +34,9 @@ class _Side:
 class Episode:
     """Creating one takes the first decisions. `play` changes no decision, so it can be run again."""
 
-    def __init__(self, allocator: Allocator, brief: Brief) -> None:
-        self.allocator, self.brief = allocator, brief
+    def __init__(self, allocator: Allocator, brief: Brief, truth: Situation | None = None) -> None:
+        """The outcome is judged by `truth`, where the allocator is shown less than that."""
+        self.allocator, self.brief, self._truth = allocator, brief, truth or allocator.situation
         self.seconds = 0.0
         """The processor time that its decisions took."""
         memory = allocator.situation.memory
@@ -60,7 +61,7 @@ class Episode:
             if cause:
                 trial.full(cause)
                 granted = cause
-        case = self._with_paths(conclude(situation, self.brief, trial, granted), sides)
+        case = self._with_paths(conclude(self._truth, self.brief, trial, granted), sides)
         if not granted and not case.outcome:
             case = replace(case, probability=0.0)
         rows: list[Row] = [*self._decisions(sides), *trial.rows()]

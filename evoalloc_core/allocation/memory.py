@@ -8,6 +8,19 @@ from evoalloc_core.records import Experience, Strategy
 
 
 @dataclass(frozen=True)
+class Legacy:
+    """A copy of what an earlier run learned."""
+
+    run_id: str
+    problem: str
+    """Its description and direction, as a line of JSON."""
+    strategy: Strategy
+    experiences: tuple[Experience, ...]
+    cases: tuple[str, ...] = ()
+    """Cards from which to draft the first strategy, if that is wanted."""
+
+
+@dataclass(frozen=True)
 class Memory:
     strategy: Strategy | None = None
     contest: Contest | None = None
@@ -22,6 +35,8 @@ class Memory:
     experiences_added: int = 0
     beliefs: Mapping[str, float] = field(default_factory=dict)
     """What an earlier run found each trait to add to the log odds of a new best."""
+    legacy: Legacy | None = None
+    """Kept until the seeds are committed, which puts it in force."""
 
     def warming_up(self, limit: int | None) -> bool:
         """Until there is one new best and one outcome that is not, or `limit` outcomes."""

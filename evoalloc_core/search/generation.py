@@ -7,6 +7,7 @@ from functools import partial
 
 from evoalloc_core import records
 from evoalloc_core.allocation.allocator import Brief
+from evoalloc_core.allocation.allocators.veil import shown
 from evoalloc_core.allocation.brief import brief_of
 from evoalloc_core.allocation.cases import CaseSource
 from evoalloc_core.allocation.consolidation import learn
@@ -65,8 +66,8 @@ class Generation:
 
     def allocate(self) -> None:
         briefs = self._briefs()
-        allocator = self.search.allocator(self.situation).facing(briefs)
-        self.episodes = fan_out(partial(Episode, allocator), briefs, self._halted)
+        allocator = self.search.allocator(shown(self.situation, self.search.codes)).facing(briefs)
+        self.episodes = fan_out(partial(Episode, allocator, truth=self.situation), briefs, self._halted)
 
     def evaluate(self) -> None:
         def play(episode: Episode) -> tuple[Case, list[Row]]:
@@ -95,7 +96,7 @@ class Generation:
                 self._standing(replace(before, ledger=before.ledger.after(rows))),
                 evidence(self.cases),
             )
-            allocator = search.allocator(search.situation(self.number, after, self.ask))
+            allocator = search.allocator(shown(search.situation(self.number, after, self.ask), search.codes))
             memory, learned = learn(allocator, before.memory, self.cases, cases)
             after, lessons = distil(search, after, self.cases, cases, self.ask)
             calls = recorded_calls(self.journal)

@@ -22,6 +22,12 @@ class AllocatorSettings(Section):
     """Whether a model is shown `learned`'s estimate that the candidate beats the best."""
     weighted_exploration: bool = False
     """Whether a model's denials are explored in proportion to that estimate's doubt."""
+    evolve: bool = True
+    """Whether the strategy and the experiences are revised. If not, they stay as the run began."""
+    hide_explored: bool = False
+    """Whether the outcomes of explored candidates are kept from the allocator. They still join the search."""
+    draft_first_strategy: bool = False
+    """With `learn_from`, whether the model drafts its first strategy from that run's cases."""
     warmup_limit: Count | None = 15
     """Warm-up ends after this many outcomes, even with no new best."""
     contest_limit: Count | None = 40

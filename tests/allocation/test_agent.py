@@ -1,10 +1,15 @@
+from dataclasses import replace
+
 import pytest
 
+from evoalloc_core.allocation.allocator import Verdict
 from evoalloc_core.allocation.allocators.evoalloc import EvoAlloc
 from evoalloc_core.allocation.brief import brief_of
+from evoalloc_core.budget import Budget, Ledger
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.meter import LimitReached
 from evoalloc_core.records import Candidate, Decision, Experience
+from evoalloc_core.settings.layers import Layer, resolve
 from tests.support.scripted import section
 from tests.support.situations import (
     CONTINUE,
@@ -151,3 +156,52 @@ def test_prompts_do_not_grow_with_the_run():
 
     assert sizes(5000) == sizes(100)
     assert max(sizes(100)) < 30_000
+
+
+def test_a_race_drops_a_loser_early_and_asks_about_a_winner_by_half_way():
+    def race(level):
+        scores = [level + unit % 3 / 100 for unit in range(60)]
+        found, _, requests = episode(
+            LOOK, {"action": "STOP"}, scores=scores, plan=Plan(60), racing=True, exploration_rate=0
+        )
+        assert [request.role for request in requests] == ["decision", "continuation"]
+        assert "races the candidate" in requests[0].system
+        return found.work
+
+    assert race(0) < 8 / 30 < race(2) <= 0.5
+
+
+@pytest.mark.parametrize(("work", "said"), [(15, "10.0 units ahead of"), (2, "3.0 units behind")])
+@pytest.mark.parametrize("pacing", [True, False])
+def test_pacing_compares_the_spending_with_an_even_pace(pacing, work, said):
+    ask, budget = Answers(GRANT), Budget(Ledger(work=work, candidates=25), work=20, candidates=100)
+    play(EvoAlloc(replace(situation(ask=ask, pacing=pacing), budget=budget)))
+    assert (said in ask.requests[0].user) == ("Pace" in ask.requests[0].user) == pacing
+
+
+def test_the_estimate_is_shown_only_on_request():
+    _, (decision,), (request,) = episode(GRANT, show_estimate=True)
+    assert f"chance to beat the best: {decision.chance:.1%}" in request.user
+    assert "chance to beat" not in episode(GRANT, racing=True)[2][0].user
+
+
+def test_weighted_exploration_follows_doubt_above_a_floor():
+    earlier = episode({"action": "DISCARD"}, racing=True)[0]
+    denied = [case(n, None, path=DISCARD, chance=0.04, probability=0.3, notes=earlier.notes) for n in (1, 2)]
+
+    def rates(**settings):
+        agent = EvoAlloc(situation(cases=denied, **settings))
+        return [agent.exploration_probability(Verdict("STOP", "", chance=c)) for c in (0, 0.04, 0.16)]
+
+    hopeless, usual, doubtful = rates(weighted_exploration=True)
+    assert 0 < hopeless < usual == pytest.approx(0.3)
+    assert doubtful > usual
+    assert rates() == [0.3] * 3
+
+
+def test_the_preset_turns_off_all_four_additions():
+    additions = dict.fromkeys(("racing", "pacing", "show_estimate", "weighted_exploration"), True)
+    pinned = resolve([Layer("a file", {"allocator": additions, "preset": "paper"})]).allocator
+    assert not any(getattr(pinned, name) for name in additions)
+    found, decisions, _ = episode(LOOK, {"action": "STOP"}, **pinned.model_dump())
+    assert (found.path, found.partial_work, {d.chance for d in decisions}) == (STOP, 0.25, {None})

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from evoalloc_core.allocation.allocators import ALLOCATORS
+from evoalloc_core.allocation.allocators.random import Random
 from evoalloc_core.allocation.consolidation import learn
 from evoalloc_core.allocation.memory import Memory
 from evoalloc_core.evaluation.plan import Plan
@@ -13,7 +14,7 @@ from evoalloc_core.records import Counterfactual
 from tests.support.situations import CONTINUE, Answers, brief, case, only, play, situation
 
 pytestmark = pytest.mark.parametrize("kind", ALLOCATORS.values(), ids=ALLOCATORS)
-PLANS = [Plan(), Plan(2), Plan(1, 3), Plan(12), Plan(30, 3, sign=-1)]
+PLANS = [Plan(), Plan(2), Plan(1, 3), Plan(12), Plan(30, 3, sign=-1), Plan(3, stage_work=(1, 3, 6))]
 GRANTS = {"FULL_EVAL", "CONTINUE_TO_FULL"}
 
 
@@ -47,7 +48,8 @@ def test_an_episode_is_legal_and_costs_what_it_ran(kind, plan):
         assert set(looks) <= ({"PARTIAL_EVAL"} if plan.divisible else set())
         assert last in (("CONTINUE_TO_FULL", "STOP") if looks else ("FULL_EVAL", "DISCARD"))
         assert len(ran) == len(set(ran))
-        assert found.work == pytest.approx(len(ran) / plan.size)
+        assert found.work == pytest.approx(plan.work(ran))
+        assert not plan.staged or ran == list(range(len(ran)))
         assert (found.cause == "strategy") == (last in GRANTS)
         assert found.score is None or len(ran) == plan.size
 
@@ -63,7 +65,13 @@ def test_it_keeps_no_state_and_what_was_not_run_changes_nothing(kind):
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_candidate_that_wins_everywhere_becomes_the_best(kind, sign):
     scores = [1 + sign * (1 + unit / 100) for unit in range(12)]
-    assert play(ready(kind, Plan(12, sign=sign)), scores)[0].outcome == "new_best"
+    allocator = ready(kind, Plan(12, sign=sign))
+    outcomes = {play(allocator, scores, brief(slot))[0].outcome for slot in range(8)}
+    assert outcomes == ({"new_best", None} if kind is Random else {"new_best"})  # a coin looks at nothing
+
+
+def test_of_the_baselines_only_one_step_explores(kind):
+    assert kind.explores == (kind in (ALLOCATORS[name] for name in ("evoalloc", "learned", "one-step")))
 
 
 def test_a_rate_of_zero_explores_nothing(kind):

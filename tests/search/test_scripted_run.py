@@ -10,7 +10,7 @@ from tests.support.model_server import ModelServer
 from tests.support.runs import INSTANCES, rows, run, search_of, write_problem
 from tests.support.scripted import propose, script, served_by
 
-SETTINGS = {"budget": 45, "generation_size": 6, "allocator.racing": False}
+SETTINGS = {"budget": 45, "generation_size": 6}
 MASKED = f"""{INSTANCES}
 honest = evaluate_instance
 
@@ -25,12 +25,15 @@ def scripted(store, problem, run_id="r", script=script, **settings):
         return run(store, problem, run_id, **served_by(server), **settings), server.requests
 
 
-@pytest.fixture(scope="module")
-def whole(tmp_path_factory):
+@pytest.fixture(scope="module", params=[False, True], ids=["one look", "racing"])
+def whole(tmp_path_factory, request):
     folder = tmp_path_factory.mktemp("whole")
     store = Store(folder / "store")
     return store, *scripted(
-        store, write_problem(folder / "line", evaluator=f"{MASKED}None"), workers=4, **SETTINGS
+        store,
+        write_problem(folder / "line", evaluator=f"{MASKED}None"),
+        workers=4,
+        **SETTINGS | {"allocator.racing": request.param},
     )
 
 
@@ -41,7 +44,8 @@ def values(whole):
 
 def test_every_path_cause_and_outcome_occurs(values):
     looks = {"PARTIAL_EVAL > CONTINUE_TO_FULL", "PARTIAL_EVAL > STOP"}
-    assert values("select route from cases") == {"FULL_EVAL", "DISCARD", *looks}
+    routes = {" > ".join(dict.fromkeys(route.split(" > "))) for route in values("select route from cases")}
+    assert routes == {"FULL_EVAL", "DISCARD", *looks}
     causes = {"seed", "holdout", "strategy", "warmup", "validation", "explore"}
     assert values("select cause from evaluations where fidelity = 'full'") == causes
     assert values("select outcome from cases") == {None, "invalid", "no_gain", "beat_parent", "new_best"}
@@ -76,9 +80,9 @@ def test_no_prompt_depends_on_a_hidden_or_holdout_score_or_on_workers(whole, sto
     first, row, requests = whole
     ran = "select code, instance + 1 as x from instance_results join candidates using (candidate_id)"
     paid = {(r["code"], r["x"]) for r in rows(first, f"{ran} where split = 'search'")}
-    masked = f"{MASKED}{paid}"
+    masked, settings = f"{MASKED}{paid}", SETTINGS | {"allocator": json.loads(row["config"])["allocator"]}
     again, repeated = scripted(
-        store, write_problem(tmp_path / "line", evaluator=masked), workers=1, **SETTINGS
+        store, write_problem(tmp_path / "line", evaluator=masked), workers=1, **settings
     )
     assert again["holdout_best_score"] == 987654 != row["holdout_best_score"]
     said = [sorted((r.system, r.user) for r in sent) for sent in (requests, repeated)]
