@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import math
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -66,7 +67,7 @@ def read_trace(path: Path) -> Trace:
             )
     if not entries:
         raise BadInput(f"{path} has no candidates. {_FORM}")
-    name, listed = path.name.removesuffix(".gz").removesuffix(".jsonl"), list(entries.values())
+    name, listed = re.sub(r"(?i)(\.jsonl|\.ndjson)?(\.gz)?$", "", path.name), list(entries.values())
     return Trace(name, Plan(size or 1), listed, tuple(_notes(listed, size, not_finite)))
 
 
