@@ -1,4 +1,4 @@
-"""The words for what became of candidates, shared by the live display and the summary."""
+"""The words for the allocator's decisions, shared by the live display and the summary."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,13 +9,11 @@ _STEPS = {
     "CONTINUE_TO_FULL": "full",
     "STOP": "stopped",
 }
-_OVERRULED = {"explore": "explored", "warmup": "run in warm-up", "validation": "run for the challenger"}
 
 
-def path_name(path: Sequence[str], cause: str | None) -> str:
+def path_name(path: Sequence[str]) -> str:
     """A race of many partial steps reads the same as one of a single step."""
-    name = " then ".join(dict.fromkeys(_STEPS.get(action, action) for action in path)) or "undecided"
-    return f"{name} but {_OVERRULED[cause]}" if cause in _OVERRULED else name
+    return " then ".join(dict.fromkeys(_STEPS.get(action, action) for action in path)) or "undecided"
 
 
 def tally(paths: Mapping[str, int]) -> str:

@@ -34,7 +34,7 @@ def showing_progress(session: Session, console: Console) -> Iterator[None]:
 class _Progress:
     def __init__(self, session: Session, console: Console) -> None:
         self._session, self._console = session, console
-        self._paths = Counter(path_name(c.path, c.cause) for c in session.search.history.recent(10**9))
+        self._paths = Counter(path_name(c.path) for c in session.search.history.recent(10**9))
         self._best_id = session.search.latest.best_id
         self._said_at = time.monotonic()
 
@@ -46,7 +46,7 @@ class _Progress:
         for row in rows:
             if isinstance(row, Case) and row.cause != "seed":
                 # A new counter, since the display's thread reads it.
-                self._paths = self._paths + Counter([path_name(row.path, row.cause)])
+                self._paths = self._paths + Counter([path_name(row.path)])
             elif isinstance(row, Notice) and row.kind == "warning":
                 self.say(f"Warning: {row.text}", "yellow")
             elif isinstance(row, Notice) and row.kind == "contract":

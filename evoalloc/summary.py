@@ -75,9 +75,8 @@ def summarise(store: Store, run_id: str) -> Summary:
         store,
         """
         SELECT *,
-            (SELECT list((path, cause, n)) FROM (
-                SELECT path, cause, count(*) AS n FROM episodes
-                WHERE cause IS DISTINCT FROM 'seed' GROUP BY path, cause
+            (SELECT list((path, n)) FROM (
+                SELECT path, count(*) AS n FROM episodes WHERE cause IS DISTINCT FROM 'seed' GROUP BY path
             )) AS paths,
             (SELECT [
                 count(*), count(*) FILTER (explored), count(*) FILTER (new_best),
@@ -196,10 +195,10 @@ def _next_commands(summary: Summary) -> Iterator[str]:
     yield f"sql \"from progress where run_id = '{summary.run_id}' order by generation\""
 
 
-def _named_paths(counted: list[tuple[list[str], str | None, int]]) -> dict[str, int]:
+def _named_paths(counted: list[tuple[list[str], int]]) -> dict[str, int]:
     totals: dict[str, int] = {}
-    for path, cause, n in counted:
-        name = path_name(path, cause)
+    for path, n in counted:
+        name = path_name(path)
         totals[name] = totals.get(name, 0) + n
     return dict(sorted(totals.items(), key=lambda item: (-item[1], item[0])))
 

@@ -1,6 +1,5 @@
 from dataclasses import replace
 
-from evoalloc.paths import path_name
 from evoalloc_core.allocation.audit import Hidden, audit
 from evoalloc_core.budget import Ledger
 from evoalloc_core.search.overhead import Overhead, Spend
@@ -42,7 +41,3 @@ def test_each_kind_of_loss_is_warned_of():
     assert topics(replace(sound, allocating=Spend(50, 1000, 0.7))) == ["allocator_spend"]
     assert topics(replace(sound, allocating=Spend(50, 7000))) == ["allocator_spend"]
     assert topics(replace(sound, allocating=Spend(), episode_work=99)) == ["partial_looks"]
-
-
-def test_a_path_says_when_its_denial_was_overruled():
-    assert path_name(("PARTIAL_EVAL", *STOP), "explore") == "partial then stopped but explored"

@@ -4,8 +4,9 @@ import random
 import threading
 
 import pytest
+from rich.console import Console
 
-from evoalloc.summary import summarise
+from evoalloc.summary import print_summary, summarise
 from evoalloc_core.evaluation.runner import Result
 from evoalloc_core.search.final import interval
 from evoalloc_core.settings.layers import Layer
@@ -75,6 +76,8 @@ def test_reported_scores_come_from_the_last_repeats_and_no_repeat_is_used_twice(
     assert run.best_low < run.best_score < run.best_high
     assert summary.to_json()["gain_low"] < run.best_score - run.seed_score < run.gain_high
     assert run.holdout_best_score is not None
+    print_summary(summary, console := Console(record=True, width=200))
+    assert "from 2 fresh evaluations after a noisy search; 90% interval" in console.export_text()
     assert len(set(runner.calls)) == len(runner.calls)
     assert rows(store, "select sum(work) as work from spend")[0]["work"] == run.work
 
