@@ -1,20 +1,22 @@
 """One price on work, in new bests for each unit: evaluate while the chance of one is worth the work."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from evoalloc_core.allocation.allocator import Situation
-from evoalloc_core.allocation.estimate.estimator import Estimate
+from evoalloc_core.allocation.estimate.estimator import Estimate, Estimator, traits_of
+from evoalloc_core.allocation.estimate.logistic import sigmoid
 from evoalloc_core.budget import Budget
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.records import Case
+from evoalloc_core.settings.run import CANDIDATES_PER_UNIT
 
 BASE = 0.16
 """The price while work is not what limits the run."""
 CAUTION = 0.03
 """Without paired results the estimate is poor, so the base price applies at this fraction."""
-SCARCE = 1.0
-"""When only work limits the run, the price is this multiple of what a unit has lately bought."""
+MIN_RANKED = 8
 LATELY = 80
 
 
@@ -25,34 +27,46 @@ class Price:
     """The price that the budget left calls for."""
 
     @classmethod
-    def now(cls, situation: Situation, recent: Sequence[Case]) -> "Price":
-        cases = recent[-LATELY:]
-        work = sum(case.work for case in cases)
-        bought = sum(case.outcome == "new_best" for case in cases)
-        scarcity = _scarcity(situation.budget, (work + 1) / (len(cases) + 1))
-        return cls(situation.plan, SCARCE * scarcity * (bought + 0.5) / (work + 5))
+    def now(cls, situation: Situation, estimator: Estimator) -> "Price":
+        allowance, cases = _allowance(situation.budget), estimator.recent[-LATELY:]
+        if situation.plan.divisible:
+            # As work grows scarcer than candidates, the price rises to what a unit has lately bought.
+            work, bought = sum(case.work for case in cases), sum(case.outcome == "new_best" for case in cases)
+            scarcity = max(0, 1 - allowance * (len(cases) + 1) / (work + 1))
+            return cls(situation.plan, scarcity * (bought + 0.5) / (work + 5))
+        # It is all or nothing, so the price is the chance that only the best few of recent candidates had.
+        # Their share is the root of the allowance: proposals cost something too, and the ranking is poor.
+        priors = sorted(estimator.prior(traits_of(case)) for case in estimator.estimated[-LATELY:])
+        if allowance >= 1 or len(priors) < MIN_RANKED:
+            return cls(situation.plan, 0)
+        return cls(
+            situation.plan, sigmoid(priors[int((len(priors) - 1) * (1 - math.sqrt(allowance)))] - 1e-6)
+        )
 
     def at(self, estimate: Estimate) -> float:
-        paired = estimate.share > 0 and not self.plan.staged
-        return max(self.paced, BASE if paired else BASE * CAUTION)
+        if estimate.share and not self.plan.staged:
+            return max(self.paced, BASE)
+        first_look = self.plan.divisible and not estimate.share
+        return max(0 if first_look else self.paced, BASE * CAUTION)
 
     def value(self, estimate: Estimate) -> float:
         """What going on is expected to buy, as a multiple of what it is expected to cost."""
         chance, left = estimate.chance, 1 - estimate.share
-        # A winner is run to the end. A loser shows itself after about as much again as it has had.
-        to_lose = left if self.plan.staged else min(left, max(0.02, 1 / self.plan.size) + estimate.share)
+        # A winner is run to the end. A loser shows itself after about as much again as it has had,
+        # and as a rule before the end.
+        to_lose = (
+            left if self.plan.staged else min(0.9 * left, max(0.02, 1 / self.plan.size) + estimate.share)
+        )
         return chance / (self.at(estimate) * max(1e-9, chance * left + (1 - chance) * to_lose))
 
 
-def _scarcity(budget: Budget, work_each: float) -> float:
-    """From 0, if the work left would last all the candidates left at this rate, toward 1."""
+def _allowance(budget: Budget) -> float:
+    """The work that is left for each candidate that is left."""
     limits = ((budget.work, budget.spent.work), (budget.full_evals, budget.spent.full_evals))
-    left = [limit - spent for limit, spent in limits if limit is not None]
-    if not left:
-        return 0
+    left = min((limit - spent for limit, spent in limits if limit is not None), default=math.inf)
     if budget.candidates is None:
-        return 1
-    return max(0, 1 - min(left) / max(1, budget.candidates - budget.spent.candidates) / work_each)
+        return 1 / CANDIDATES_PER_UNIT if math.isfinite(left) else left
+    return max(0, left) / max(1, budget.candidates - budget.spent.candidates)
 
 
 def surplus(cases: Sequence[Case], bar: float) -> float:

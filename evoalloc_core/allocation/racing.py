@@ -38,7 +38,7 @@ class Racing:
     def __init__(self, situation: Situation) -> None:
         self._situation = situation
         self.estimator = Estimator(situation)
-        self._price = Price.now(situation, self.estimator.recent)
+        self._price = Price.now(situation, self.estimator)
 
     def standing(self, brief: Brief, evidence: Evidence) -> Standing:
         estimate = self.estimator.estimate(brief, evidence)

@@ -58,7 +58,9 @@ def design(scores: Floats, differences: Floats, places: Floats, favour: Floats |
         variance -= row**2
         with_sum -= row * row.sum()
     weights = factor.sum(axis=1)
-    return Design(order, np.linalg.inv(factor[:, order].T).astype(float), weights, np.cumsum(weights[::-1] ** 2)[::-1])
+    return Design(
+        order, np.linalg.inv(factor[:, order].T).astype(float), weights, np.cumsum(weights[::-1] ** 2)[::-1]
+    )
 
 
 def _covariance(scores: Floats, differences: Floats, places: Floats) -> Floats:

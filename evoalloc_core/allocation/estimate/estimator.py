@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -24,6 +24,7 @@ MAX_WEIGHT = 10
 """An explored case stands for 1 / probability of its kind, but one alone must not overturn the rest."""
 EVERY = "any candidate"
 TRAIT_SPREAD, WORD_SPREAD = 0.5, 0.3
+USUAL_GAIN_ODDS = -1.2
 CALIBRATION_SPREADS = (0.3, 0.15)
 
 
@@ -41,12 +42,21 @@ class Estimator:
     def __init__(self, situation: Situation) -> None:
         self._situation = situation
         self.recent = situation.history.recent(WINDOW)
-        self.estimated = [case for case in self.recent if case.chance is not None]
+        # Where most candidates are discarded unseen, the few outcomes must be kept for longer.
+        older = [] if situation.plan.divisible else situation.history.recent(WINDOW // 2, known=True)
+        cases = {case.candidate_id: case for case in (*older, *self.recent)}.values()
+        self.estimated = sorted(
+            (c for c in cases if c.chance is not None), key=lambda c: (c.generation, c.slot)
+        )
         self.outlook = Outlook(situation, self.recent)
+
+    def prior(self, traits: Sequence[str]) -> float:
+        """The log odds that a candidate with these traits, unseen, beats the best."""
+        return self.outlook.odds + sum(self.effects.get(trait, 0) for trait in (EVERY, *traits))
 
     def estimate(self, brief: Brief, evidence: Evidence) -> Estimate:
         situation, traits = self._situation, self.outlook.traits(brief)
-        prior = self.outlook.odds + sum(self.effects.get(trait, 0) for trait in (EVERY, *traits))
+        prior = self.prior(traits)
         if evidence.empty or situation.best is None:
             return Estimate(
                 logistic.sigmoid(prior), 0, {"outlook": round(self.outlook.odds, 3), "traits": traits}
@@ -75,22 +85,19 @@ class Estimator:
     def effects(self) -> dict[str, float]:
         """What each trait adds to the log odds of a new best."""
         beliefs = BELIEFS | dict(self._situation.memory.beliefs)
+        if not self._situation.plan.divisible:
+            # New bests are too rare to tell good edits from bad, but gains over the parent are not. Lineage is
+            # left out of that, as it would reward weak parents.
+            known = [case for case in self.estimated if case.cause]
+            gains = [float(case.outcome in ("beat_parent", "new_best")) for case in known]
+            by_edit = _fit_traits(known, gains, [USUAL_GAIN_ODDS] * len(known), {})
+            beliefs |= {
+                t: beliefs.get(t, 0) + lift for t, lift in by_edit.items() if t not in (*BELIEFS, EVERY)
+            }
         # A candidate that was discarded unseen would only teach the estimate its own opinion.
         cases = [case for case in self.estimated if case.outcome or len(case.path) > 1]
-        if not cases:
-            return beliefs
-        seen = [(EVERY, *traits_of(case)) for case in cases]
-        names = [name for name, _ in Counter(t for traits in seen for t in traits).most_common(MAX_TRAITS)]
-        column = {name: number for number, name in enumerate(names)}
-        features = np.zeros((len(cases), len(names)))
-        for row, traits in zip(features, seen, strict=True):
-            row[[column[trait] for trait in traits if trait in column]] = 1
-        offsets = np.array([case.notes["steps"][0]["outlook"] for case in cases])
-        offsets += features @ np.array([beliefs.get(name, 0) for name in names])
-        labels = np.array([label(case) for case in cases])
-        spreads = np.array([WORD_SPREAD if name.startswith(WORD) else TRAIT_SPREAD for name in names])
-        moved = logistic.fit(features, offsets, labels, np.ones(len(cases)), spreads).tolist()
-        return beliefs | {name: beliefs.get(name, 0) + step for name, step in zip(names, moved, strict=True)}
+        outlooks = [case.notes["steps"][0]["outlook"] for case in cases]
+        return _fit_traits(cases, [label(case) for case in cases], outlooks, beliefs)
 
     @cached_property
     def calibrated(self) -> bool:
@@ -135,6 +142,28 @@ def label(case: Case) -> float:
     if case.cause == "explore" and len(case.path) > 1:
         return chance + (won - chance) * min(MAX_WEIGHT, 1 / case.probability)
     return won if case.outcome else chance
+
+
+def _fit_traits(
+    cases: Sequence[Case], labels: Sequence[float], offsets: Sequence[float], beliefs: Mapping[str, float]
+) -> dict[str, float]:
+    """The beliefs, with those about the commonest traits moved by the cases."""
+    if not cases:
+        return dict(beliefs)
+    seen = [(EVERY, *traits_of(case)) for case in cases]
+    names = [
+        name for name, _ in Counter(trait for traits in seen for trait in traits).most_common(MAX_TRAITS)
+    ]
+    column = {name: number for number, name in enumerate(names)}
+    features = np.zeros((len(cases), len(names)))
+    places = [(row, column[trait]) for row, traits in enumerate(seen) for trait in traits if trait in column]
+    features[tuple(zip(*places, strict=True))] = 1
+    believed = np.array([beliefs.get(name, 0.0) for name in names])
+    spreads = np.array([WORD_SPREAD if name.startswith(WORD) else TRAIT_SPREAD for name in names])
+    moved = logistic.fit(
+        features, np.array(offsets) + features @ believed, np.array(labels), np.ones(len(cases)), spreads
+    )
+    return {**beliefs, **dict(zip(names, (believed + moved).tolist(), strict=True))}
 
 
 def _odds(lead: float, prior: float, share: float, count: int) -> float:

@@ -23,8 +23,10 @@ class Outlook:
 
     def __init__(self, situation: Situation, recent: Sequence[Case]) -> None:
         self._situation = situation
-        best, seen = situation.best, situation.budget.spent.usable
-        dry = next((n for n, case in enumerate(reversed(recent)) if case.outcome == "new_best"), len(recent))
+        # A candidate that was discarded unseen says nothing of how the search is going.
+        best, tried = situation.best, [case for case in recent if case.work]
+        seen = situation.budget.spent.usable if situation.plan.divisible else situation.memory.outcomes
+        dry = next((n for n, case in enumerate(reversed(tried)) if case.outcome == "new_best"), len(tried))
         rate = (situation.memory.new_bests + 1) / (seen + 5)
         # New bests come early, in runs that have had many, and soon after the last.
         self.odds = 0.4 - 0.42 * math.log(seen + 2) + 0.4 * math.log(rate) - 0.23 * math.log(dry + 1)
