@@ -86,8 +86,8 @@ class Estimator:
         """What each trait adds to the log odds of a new best."""
         beliefs = BELIEFS | dict(self._situation.memory.beliefs)
         if not self._situation.plan.divisible:
-            # New bests are too rare to tell good edits from bad, but gains over the parent are not. Lineage is
-            # left out of that, as it would reward weak parents.
+            # New bests are too rare to tell good edits from bad, but gains over the parent are not.
+            # Lineage is left out of that, as it would reward weak parents.
             known = [case for case in self.estimated if case.cause]
             gains = [float(case.outcome in ("beat_parent", "new_best")) for case in known]
             by_edit = _fit_traits(known, gains, [USUAL_GAIN_ODDS] * len(known), {})
