@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from evoalloc_core.errors import BadInput, EvoAllocError
+from evoalloc_core.errors import SEED_FAILED, BadInput, EvoAllocError
 from evoalloc_core.evaluation.trial import Trial
 from evoalloc_core.journal import MemoryJournal
 from evoalloc_core.models.request import Reply, Request
 from evoalloc_core.mutation.mutator import Assignment, Program
 from evoalloc_core.programs import blocks
 from evoalloc_core.search.assembly import models_used
+from evoalloc_core.search.noise import detect
 from evoalloc_core.search.search import Search
 
-REPEATED_UNITS = 8
+BROKEN_UNITS = 8
 CHARACTERS_PER_TOKEN = 3.5
 _BROKEN = ")( this line is broken on purpose\n"
 
@@ -42,21 +43,24 @@ def examine(search: Search) -> Checkup:
     first = _trial(search, seed, range(plan.size))
     evidence = first.evidence()
     if evidence.score is None:
-        raise BadInput(f"The seed has no score ({evidence.status}).\n{evidence.feedback}")
-    sample = range(min(plan.size, REPEATED_UNITS))
+        raise BadInput(f"{SEED_FAILED} ({evidence.status}).\n{evidence.feedback}")
+    sample = range(min(plan.size, BROKEN_UNITS))
     expected = first.evidence(sample)
-    again = _trial(search, seed, sample).evidence()
+    noisy, _ = detect(first)
     broken = _trial(search, blocks.splice(seed, [_BROKEN] * len(blocks.editable(seed))), sample).evidence()
     tokens, cost = _proposal_size(
         search, Program("seed", seed, evidence.score, evidence.metrics, evidence.feedback)
     )
+    models = {name: _trouble_with(search, name) for name in models_used(search.settings)}
+    if embedder := search.settings.screen.embedding_model:
+        models[embedder.name] = _trouble_with(search, embedder.name, embedding=True)
     return Checkup(
         seed_score=evidence.score,
         seconds=sum(result.seconds for result in first.results.values()),
-        noisy=again.scores != expected.scores,
+        noisy=noisy,
         ignores_program=not broken.failed and broken.score == expected.score,
         isolated=all(result.isolated for result in first.results.values()),
-        models={name: _trouble_with(search, name) for name in models_used(search.settings)},
+        models=models,
         proposal_tokens=tokens,
         proposal_cost=cost,
     )
@@ -71,9 +75,14 @@ def _trial(search: Search, code: str, units: Sequence[int]) -> Trial:
     return trial
 
 
-def _trouble_with(search: Search, model: str) -> str | None:
+def _trouble_with(search: Search, model: str, *, embedding: bool = False) -> str | None:
     request = Request(
-        key="check", role="check", model=model, system="Be brief.", user="Answer with the word OK."
+        key="check",
+        role="check",
+        model=model,
+        system="Be brief.",
+        user="Answer with the word OK.",
+        embedding=embedding,
     )
     try:
         reply = search.gateway.bind(MemoryJournal(), 0)(request)
@@ -96,12 +105,12 @@ def _proposal_size(search: Search, seed: Program) -> tuple[int, float | None]:
         candidate_id="check",
         parent=seed,
         inspirations=(seed, seed),
-        model=models[0].name,
+        model=models[0].handle,
         rng=random.Random(0),
     )
     search.mutator.propose(assignment, overhear)
     read = round(len(requests[0].system + requests[0].user) / CHARACTERS_PER_TOKEN)
     written = 200 + round(sum(map(len, blocks.bodies(seed.code))) / CHARACTERS_PER_TOKEN)
-    costs = [search.gateway.price(model.name, read, written) for model in models]
+    costs = [search.gateway.price(model.handle, read, written) for model in models]
     known = [cost * model.weight for cost, model in zip(costs, models, strict=True) if cost is not None]
     return read + written, sum(known) / sum(m.weight for m in models) if len(known) == len(models) else None

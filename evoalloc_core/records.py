@@ -13,6 +13,7 @@ Action = Literal["FULL_EVAL", "PARTIAL_EVAL", "DISCARD", "CONTINUE_TO_FULL", "ST
 Cause = Literal["seed", "strategy", "warmup", "validation", "explore", "confirm", "holdout"]
 Outcome = Literal["invalid", "no_gain", "beat_parent", "new_best"]
 Selectivity = Literal["low", "medium", "high"]
+Question = Literal["model", "operator", "block", "failure", "island", "handover"]
 RunStatus = Literal["running", "completed", "failed", "interrupted"]
 
 
@@ -286,6 +287,23 @@ class LlmCall:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Choice:
+    """A decision on how to spend proposals."""
+
+    generation: int
+    candidate_id: str | None
+    """The proposal that it led to. Null for a dropped failure, and for the relay's decisions."""
+    question: Question
+    chosen: str
+    """For a failure: `repair`, `resample`, `escalate` or `drop`. Blocks count from 1."""
+    probability: float
+    """The chance that it had of being chosen."""
+    reason: str
+    failed_id: str | None = None
+    """The failed candidate that it is about."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Notice:
     """Something that the user was told, or that was dropped."""
 
@@ -306,5 +324,6 @@ Row = (
     | Strategy
     | Validation
     | LlmCall
+    | Choice
     | Notice
 )

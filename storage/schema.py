@@ -21,6 +21,7 @@ TABLES: Mapping[str, type] = {
     "strategies": records.Strategy,
     "validations": records.Validation,
     "llm_calls": records.LlmCall,
+    "choices": records.Choice,
     "notices": records.Notice,
 }
 TABLE_OF = {record: name for name, record in TABLES.items()}

@@ -19,8 +19,13 @@ class Roster:
         self._listed: dict[str, ModelSettings] = {}
         for model in models:
             placed = model.model_copy(update={"api_base": model.api_base or api_base})
-            if self._listed.setdefault(model.name, placed) != placed:
-                raise BadInput(f"Model {model.name} is listed twice, with different settings. Keep one.")
+            if self._listed.setdefault(model.handle, placed) != placed:
+                raise BadInput(
+                    f"Model {model.handle} is listed twice, with different settings. "
+                    "Keep one, or give each a `label` of its own."
+                )
+        for model in list(self._listed.values()):
+            self._listed.setdefault(model.name, model)  # asked for by name, it keeps its key and price
         self._aides = {aide.name: aide for aide in aides}
         self._endpoints: dict[str, Endpoint] = {}
         self._lock = threading.Lock()

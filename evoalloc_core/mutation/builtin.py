@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from evoalloc_core.models.request import Ask
 from evoalloc_core.mutation.mutator import Assignment, Proposal
 from evoalloc_core.mutation.syntax import mutate
-from evoalloc_core.programs import bundle
+from evoalloc_core.programs import blocks, bundle
 
 
 @dataclass(frozen=True)
@@ -18,8 +18,13 @@ class BuiltInMutator:
         partner = next((bundle.split(other.code, self.files) for other in assignment.inspirations), {})
         names = [name for name in files if name.endswith(".py")]
         assignment.rng.shuffle(names)
-        for name in names:
-            if mutation := mutate(files[name], assignment.rng, partner=partner.get(name)):
+        targets: list[tuple[str, int | None]] = [(name, None) for name in names]
+        if assignment.block is not None:
+            places = [(name, n) for name, text in files.items() for n in range(len(blocks.editable(text)))]
+            if (aimed := places[assignment.block])[0] in names:
+                targets.insert(0, aimed)  # the rest stay, as that block may have nothing to change
+        for name, block in targets:
+            if mutation := mutate(files[name], assignment.rng, partner=partner.get(name), block=block):
                 return Proposal(
                     code=bundle.join(files | {name: mutation.code}),
                     operator=mutation.operator,

@@ -2,13 +2,13 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Literal
 
 from evoalloc_core.meter import LimitReached
 from evoalloc_core.models.request import Ask, Request
-from evoalloc_core.mutation.mutator import Assignment, Attempt, Operator, Program, Proposal
+from evoalloc_core.mutation.mutator import Assignment, Attempt, Program, Proposal
 from evoalloc_core.programs import blocks, bundle
 from evoalloc_core.programs.edits import UnusableReply, apply_reply
 from evoalloc_core.prompts import Prompts, clip
@@ -66,7 +66,12 @@ class LlmMutator:
     def propose(self, assignment: Assignment, ask: Ask) -> Proposal:
         if (model := assignment.model) is None:
             raise ValueError("the assignment names no model")
-        operator = assignment.operator
+        operator: str = assignment.operator
+        if assignment.broken:
+            operator = "repair"
+            assignment = replace(
+                assignment, parent=assignment.broken, inspirations=(), attempts=(), lessons=()
+            )
         if operator == "crossover" and not assignment.inspirations:
             operator = "rewrite"
         fault = previous = ""
@@ -103,9 +108,7 @@ class LlmMutator:
                 break
         return Proposal(code=None, operator=operator, model=model, fault=fault)
 
-    def _prompt(
-        self, assignment: Assignment, operator: Operator, room: _Room, fault: str, previous: str
-    ) -> str:
+    def _prompt(self, assignment: Assignment, operator: str, room: _Room, fault: str, previous: str) -> str:
         parent = assignment.parent
         count = max(room.inspirations, operator == "crossover")
         others = [
@@ -123,6 +126,7 @@ class LlmMutator:
                 _quoted(attempt, room.notes // 4) for attempt in assignment.attempts if room.inspirations
             ],
             blocks=len(blocks.editable(parent.code)) if blocks.START in parent.code else 0,
+            aim=None if assignment.block is None else _aim(parent.code, assignment.block),
             bundled=bundle.is_separator(parent.code.partition("\n")[0] + "\n"),
             fault=fault,
             previous=_fenced(clip(previous, room.notes)) if previous.strip() else "",
@@ -136,6 +140,12 @@ class LlmMutator:
             metrics=clip(metrics, limit) if program.metrics else "",
             feedback=_fenced(clip(program.feedback, limit)) if program.feedback.strip() else "",
         )
+
+
+def _aim(code: str, block: int) -> str:
+    """A block's number, and its first line to know it by."""
+    first = blocks.bodies(code)[block].strip().partition("\n")[0]
+    return f"{block + 1}, which begins with {json.dumps(first[:80], ensure_ascii=False)}"
 
 
 def _quoted(attempt: Attempt, limit: int) -> str:

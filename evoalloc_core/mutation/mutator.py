@@ -43,6 +43,10 @@ class Assignment:
     attempts: tuple[Attempt, ...] = ()
     lessons: tuple[str, ...] = ()
     operator: Operator = "diff"
+    broken: Program | None = None
+    """A failed edit of the parent. If given, it is to be repaired, whatever the operator."""
+    block: int | None = None
+    """The one evolve block to edit, counted from 0 over all files."""
     model: str | None = None
     rng: random.Random
 

@@ -15,6 +15,7 @@ from evoalloc_core.mutation.llm import LlmMutator
 from evoalloc_core.mutation.mutator import Mutator
 from evoalloc_core.problems.problem import Problem
 from evoalloc_core.prompts import Prompts
+from evoalloc_core.proposing.relay import check_strong_model
 from evoalloc_core.records import Candidate, Case
 from evoalloc_core.screening.screen import Screen
 from evoalloc_core.screening.similarity import Similarity
@@ -40,6 +41,7 @@ def assemble(
             f"{problem.name} needs a solver model for its programs to ask. "
             "Give --model, or --set solver.model=NAME to keep the built-in mutator."
         )
+    check_strong_model(settings)
     meter = Meter(settings.max_tokens, settings.max_cost, settings.max_time)
     allocator, prompts, history = allocator_for(settings), Prompts(settings.prompts), History()
     aides = [settings.screen.embedding_model] if settings.screen.embedding_model else []
@@ -71,7 +73,7 @@ def assemble(
 
 
 def models_used(settings: Settings) -> list[str]:
-    names = [model.name for model in settings.models]
+    names = [model.handle for model in settings.models]
     if allocator_for(settings).needs_model and settings.allocator_model:
         names.append(settings.allocator_model)
     if settings.solver.enabled and settings.solver.model:

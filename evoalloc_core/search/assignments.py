@@ -1,9 +1,11 @@
-"""Filling a generation's slots: an island, a parent, inspirations, an operator and a model for each."""
+"""Filling a slot's order: a parent, inspirations, and what has been tried on that parent."""
 
 from functools import partial
+from typing import cast
 
 from evoalloc_core.allocation.cases import History
-from evoalloc_core.mutation.mutator import Assignment, Attempt
+from evoalloc_core.mutation.mutator import Assignment, Attempt, Operator
+from evoalloc_core.proposing.spending import Order
 from evoalloc_core.randomness import derive
 from evoalloc_core.records import Case
 from evoalloc_core.search.checkpoint import Checkpoint
@@ -16,28 +18,32 @@ def candidate_id(generation: int, slot: int) -> str:
     return f"g{generation}-{slot}"
 
 
-def assign(search: Search, seen: Checkpoint, generation: int, slot: int) -> Assignment:
-    rng, settings = partial(derive, search.seed, generation, slot), search.settings.search
-    archive, models = search.archive(seen.generation), search.settings.models
+def assign(search: Search, seen: Checkpoint, generation: int, slot: int, order: Order) -> Assignment:
+    rng, archive = partial(derive, search.seed, generation, slot), search.archive(seen.generation)
     lead = slot if search.allocator.brood == 1 else 0  # a brood shares its first slot's parent
-    island = (generation + lead) % len(seen.islands)
-    if members := archive.members(seen.islands[island]):
+    members = archive.members(seen.islands[order.island])
+    failed = archive.history.get(order.failure.candidate_id) if order.failure else None
+    if failed:  # a follow-up is the failed candidate's sibling, so that it has a score to be judged by
+        (parent,) = archive.members([failed.parent_id or ""])
+    elif members:
         parent = archive.parent(members, derive(search.seed, generation, lead, "parent"))
     else:  # nothing has a score yet, so the seed is to be mended
         (parent,) = archive.members([candidate_id(0, 0)])
-    operator = rng("operator").choices(list(settings.operators), list(settings.operators.values()))[0]
-    count = max(settings.inspirations, operator == "crossover")
+    repairing = order.operator == "repair"
+    count = max(search.settings.search.inspirations, order.operator == "crossover")
     return Assignment(
         candidate_id=candidate_id(generation, slot),
-        island=island,
+        island=order.island,
         parent=search.program(parent),
         inspirations=tuple(
             map(search.program, archive.inspirations(members, parent, count, rng("inspiration")))
         ),
         attempts=_failed_attempts(archive.history, parent),
         lessons=seen.lessons,
-        operator=operator,
-        model=rng("model").choices(models, [model.weight for model in models])[0].name if models else None,
+        operator="diff" if repairing else cast(Operator, order.operator),
+        broken=search.program(failed) if failed and repairing else None,
+        block=None if order.block is None else order.block - 1,
+        model=order.model,
         rng=rng("mutate"),
     )
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from evoalloc_core.allocation.memory import Memory
 from evoalloc_core.budget import Ledger
+from evoalloc_core.proposing.spending import Spending
 from evoalloc_core.records import Row
 from evoalloc_core.search.archive import Islands
 from evoalloc_core.search.final import Final
@@ -37,6 +38,7 @@ class Checkpoint:
     final: Final | None = None
     """The latest run-off."""
     overhead: Overhead = field(default_factory=Overhead)
+    spending: Spending = field(default_factory=Spending)
 
     @property
     def verdict(self) -> Final | None:

@@ -17,6 +17,9 @@ from evoalloc_core.evaluation.trial import Measure
 from evoalloc_core.journal import Journal
 from evoalloc_core.meter import LimitReached
 from evoalloc_core.models.calls import recorded_calls
+from evoalloc_core.proposing.accounts import settle
+from evoalloc_core.proposing.orders import Orders
+from evoalloc_core.proposing.spending import Order
 from evoalloc_core.records import Candidate, Case, Row
 from evoalloc_core.search.assignments import assign
 from evoalloc_core.search.checkpoint import Checkpoint, Commit
@@ -43,6 +46,7 @@ class Generation:
         self.slots, self.spare = slots or size, spare
         self.ask = search.gateway.bind(journal, number)
         self.situation = search.situation(number, seen, self.ask)
+        self.orders: Orders | None = None
         self.candidates: list[Candidate] = []
         self.episodes: list[Episode] = []
         self.cases: list[Case] = []
@@ -55,7 +59,9 @@ class Generation:
         return [candidate for candidate in self.candidates if candidate.screen == "passed"]
 
     def mutate(self) -> None:
-        self.candidates = [made for made in fan_out(self._propose, range(self.slots), self._halted) if made]
+        self.orders = Orders(self.search, self.seen, self.number, self.slots)
+        made = fan_out(lambda job: self._propose(*job), enumerate(self.orders.slots), self._halted)
+        self.candidates = [candidate for candidate in made if candidate]
 
     def screen(self) -> None:
         search = self.search
@@ -108,6 +114,9 @@ class Generation:
             )
             overhead = after.overhead.after([*rows, *calls], sum(each.seconds for each in self.episodes))
             after = replace(after, memory=memory, ledger=after.ledger.after(calls), overhead=overhead)
+            if self.orders:
+                after, choices = settle(search, after, self.orders, self.candidates, calls)
+                rows += choices
             commit(Commit([*rows, *learned, *lessons, *calls, summary], after))
             search.checkpoints = search.including(after)
 
@@ -125,6 +134,7 @@ class Generation:
             case.candidate_id: homes[case.candidate_id] for case in self.cases if case.score is not None
         }
         migrate = before.ledger.candidates % search.settings.search.migration_interval < len(self.candidates)
+        migrate &= not before.spending.relay.exploring(search.settings)
         return replace(
             before,
             generation=self.number,
@@ -137,8 +147,8 @@ class Generation:
             stagnant=before.stagnant + 1 if best_id == before.best_id else 0,
         )
 
-    def _propose(self, slot: int) -> Candidate | None:
-        assignment = assign(self.search, self.seen, self.number, slot)
+    def _propose(self, slot: int, order: Order) -> Candidate | None:
+        assignment = assign(self.search, self.seen, self.number, slot, order)
         try:
             proposal = self.search.mutator.propose(assignment, self.ask)
         except LimitReached:

@@ -34,16 +34,19 @@ def distil(
         for count in (CASES_SHOWN, 8)
     )
     system = search.prompts.render(
-        "lessons_system", description=settings.description, direction=settings.direction, limit=MAX_LESSONS
+        "lessons_system",
+        description=clip(settings.description, 4000),
+        direction=settings.direction,
+        limit=MAX_LESSONS,
     )
-    model = settings.models[0].name
+    model = settings.models[0].handle
     try:
         reply = ask(
             Request(key="lessons", role="lessons", model=model, system=system, user=user, shorter=(shorter,))
         )
     except LimitReached:
         return standing, []
-    answer = reply.text.rpartition("</think>")[2].partition("<think>")[0]
+    answer = "" if reply.trouble else reply.text.rpartition("</think>")[2].partition("<think>")[0]
     found = re.findall(r"^[ \t]*(?:[-*•]|\d+[.)])[ \t]+(\S.*)$", answer, re.MULTILINE)
     lessons = tuple(clip(line.strip(), MAX_CHARACTERS) for line in found[:MAX_LESSONS])
     rows: list[Row] = [Notice(generation=standing.generation, kind="lesson", text=text) for text in lessons]

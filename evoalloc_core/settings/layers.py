@@ -19,6 +19,7 @@ from evoalloc_core.settings.run import DEFAULT_BUDGET, LIMITS, Settings
 PAPER = {
     "generation_size": 1,
     "lag": 0,
+    "spending": {"choose_operator": False, "repairs": 0},
     "allocator": {
         "name": "evoalloc",
         "exploration_rate": 0.3,
@@ -75,7 +76,7 @@ def resolve(layers: Sequence[Layer], flags: Sequence[Layer] = ()) -> Settings:
     allocator = settings.allocator.model_copy(update={"name": settings.allocator_name})
     chosen: dict[str, object] = {"allocator": allocator}
     if settings.solver.enabled and not settings.solver.model and settings.models:
-        chosen["solver"] = settings.solver.model_copy(update={"model": settings.models[0].name})
+        chosen["solver"] = settings.solver.model_copy(update={"model": settings.models[0].handle})
     if settings.seed is None:
         chosen["seed"] = secrets.randbelow(2**31)
     if all(getattr(settings, limit) is None for limit in LIMITS):
@@ -128,6 +129,8 @@ def _leaves(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 def _spelled_out(key: str, value: object, folder: Path) -> tuple[str, object]:
     """The long form of a shorthand."""
+    if key == "description" and value is None:
+        return key, ""
     if key == "allocator":
         return "allocator.name", value
     if key in ("model", "models"):

@@ -50,18 +50,24 @@ class ModelSettings(Section):
 
     name: str = Field(min_length=1)
     """A LiteLLM model name, such as `openai/gpt-5-mini`."""
+    label: str | None = Field(None, min_length=1)
+    """What settings and tables call it in place of its name, so that it can be listed with two efforts."""
     api_base: ApiBase | None = None
     """Where it is served. Default: the top-level `api_base`, else the provider's own address."""
     api_key_env: str | None = None
     """The environment variable that holds its key. Default: the provider's own; none with an `api_base`."""
     weight: Positive = 1
-    """Its share of the proposals, relative to the other models."""
+    """Its share of the first proposals, relative to the other models. Later it multiplies the odds."""
     parameters: dict[str, JsonValue] = Field(default_factory=dict)
     """Sent with each request, such as `temperature`. Null ones, and those the model refuses, are left out."""
     input_price: Price | None = None
     """US dollars per million input tokens. Default: LiteLLM's list price, if it has one."""
     output_price: Price | None = None
     """US dollars per million output tokens."""
+
+    @property
+    def handle(self) -> str:
+        return self.label or self.name
 
     @field_validator("api_key_env")
     @classmethod

@@ -65,9 +65,9 @@ def revise(stored: Settings, changes: Sequence[Layer], committed: Budget) -> Set
 def _models(stored: Settings, revised: Settings, changes: Sequence[Layer]) -> tuple[ModelSettings, ...]:
     """A model that is only named keeps its key and price, and its address unless `api_base` is given."""
     moved = {"api_base": None} if any(layer.values.get("api_base") for layer in changes) else {}
-    known = {model.name: model.model_copy(update=moved) for model in stored.models}
+    known = {model.handle: model.model_copy(update=moved) for model in stored.models}
     if not any({"model", "models"} & layer.values.keys() for layer in changes):
-        return tuple(known[model.name] for model in stored.models)
+        return tuple(known[model.handle] for model in stored.models)
     return tuple(known.get(m.name, m) if m.model_fields_set == {"name"} else m for m in revised.models)
 
 

@@ -14,6 +14,7 @@ from evoalloc_core.settings.sandbox import SandboxSettings
 from evoalloc_core.settings.screen import ScreenSettings
 from evoalloc_core.settings.search import SearchSettings
 from evoalloc_core.settings.solver import QuestionSettings, SolverSettings
+from evoalloc_core.settings.spending import SpendingSettings
 
 LIMITS = (
     "budget",
@@ -81,6 +82,7 @@ class Settings(Section):
     """A folder of templates that replace ours, or their text by name. The run keeps the text."""
     provider: ProviderSettings = ProviderSettings()
     search: SearchSettings = SearchSettings()
+    spending: SpendingSettings = SpendingSettings()
     screen: ScreenSettings = ScreenSettings()
     allocator: AllocatorSettings = AllocatorSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
@@ -90,7 +92,7 @@ class Settings(Section):
 
     @property
     def allocator_model(self) -> str | None:
-        return self.allocator.model or next((model.name for model in self.models), None)
+        return self.allocator.model or next((model.handle for model in self.models), None)
 
     @property
     def allocator_name(self) -> str:

@@ -20,7 +20,7 @@ class SearchSettings(Section):
     operators: dict[Operator, Annotated[Number, Field(ge=0)]] = Field(
         {"diff": 0.6, "rewrite": 0.3, "crossover": 0.1}
     )
-    """How often a model is asked for a `diff`, a `rewrite` and a `crossover`."""
+    """How often a model is at first asked for a `diff`, a `rewrite` and a `crossover`."""
     inspirations: Annotated[Natural, Field(le=4)] = 2
     """Other programs in a prompt: by turns one of the island's best, and any from its archive."""
     attempts: Annotated[Count, Field(le=20)] = 3

@@ -122,6 +122,7 @@ ROWS = [
         challenger_counts=(0, 1, 2),
         candidate_ids=("c1", "c2"),
     ),
+    r.Choice(generation=1, candidate_id="c1", question="model", chosen="m", probability=1, reason="alone"),
     call(1, 100, 0.5),
     call(2, 200, None),
     notice("Careful \x1b[31m[blink]now"),

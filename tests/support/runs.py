@@ -76,6 +76,7 @@ def search_of(store, run_id):
         "experiences",
         "strategies",
         "validations",
+        "choices",
     ]
     leave_out |= dict.fromkeys(untimed, "run_id, created_at")
     return {

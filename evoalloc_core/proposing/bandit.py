@@ -1,0 +1,42 @@
+"""Which model proposes, and with which operator."""
+
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from evoalloc_core.proposing.returns import Odds, Returns, Yield
+from evoalloc_core.records import Candidate
+from evoalloc_core.settings.run import Settings
+
+MODEL_HALF_LIFE = 8
+OPERATOR_HALF_LIFE = 100
+OPERATOR_PRIOR = 3
+"""Operators differ less than models, so it takes more to tell them apart."""
+
+
+@dataclass(frozen=True)
+class Bandit:
+    models: Returns = field(default_factory=Returns)
+    operators: Mapping[str, Returns] = field(default_factory=dict)
+    """For each model: one that cannot write a diff may still rewrite well."""
+
+    def model_odds(self, settings: Settings, allowed: Sequence[str], rng: random.Random) -> Odds:
+        weights = {name: sum(m.weight for m in settings.models if m.handle == name) for name in allowed}
+        if not settings.spending.choose_model:
+            return Odds(weights)
+        return self.models.odds(weights, rng, cost_weight=settings.spending.cost_weight)
+
+    def operator_odds(self, settings: Settings, model: str | None, rng: random.Random) -> Odds:
+        weights = {str(name): weight for name, weight in settings.search.operators.items()}
+        if model not in self.operators or not settings.spending.choose_operator:
+            return Odds(weights)
+        cost_weight = settings.spending.cost_weight
+        return self.operators[model].odds(weights, rng, cost_weight=cost_weight, prior=OPERATOR_PRIOR)
+
+    def after(self, results: Sequence[tuple[Candidate, Yield]]) -> "Bandit":
+        by_model = [(candidate.model, result) for candidate, result in results if candidate.model]
+        operators = dict(self.operators)
+        for model in dict(by_model):
+            own = [(candidate.operator, result) for candidate, result in results if candidate.model == model]
+            operators[model] = operators.get(model, Returns()).after(own, OPERATOR_HALF_LIFE)
+        return Bandit(self.models.after(by_model, MODEL_HALF_LIFE), operators)
