@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 
 
 def proposers(settings: Settings) -> str:
-    names = ", ".join(model.name for model in settings.models)
+    if settings.mutator:
+        return f"Proposals come from the mutator {settings.mutator}"
+    names = ", ".join(model.handle for model in settings.models)
     return f"Proposals come from {names}" if names else "No model: proposals come from the built-in mutator"
 
 

@@ -13,6 +13,7 @@ from evoalloc_core.models.gateway import Gateway
 from evoalloc_core.mutation.builtin import BuiltInMutator
 from evoalloc_core.mutation.llm import LlmMutator
 from evoalloc_core.mutation.mutator import Mutator
+from evoalloc_core.mutation.plugins import mutator_named
 from evoalloc_core.problems.problem import Problem
 from evoalloc_core.prompts import Prompts
 from evoalloc_core.proposing.relay import check_strong_model
@@ -101,6 +102,8 @@ def _stage_work(
 
 
 def _mutator(problem: Problem, settings: Settings, prompts: Prompts) -> Mutator:
+    if settings.mutator:
+        return mutator_named(settings.mutator)
     if settings.models:
         return LlmMutator(
             description=settings.description,

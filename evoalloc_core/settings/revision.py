@@ -15,6 +15,7 @@ FIXED = (
     "preset",
     "lag",
     "learn_from",
+    "mutator",
     "allocator.name",
     "allocator.evolve",
     "allocator.hide_explored",

@@ -75,6 +75,8 @@ class Settings(Section):
 
     models: tuple[ModelSettings, ...] = ()
     """The models that propose. With none, the built-in mutator does."""
+    mutator: str | None = None
+    """A plug-in that proposes, in place of the models or the built-in mutator."""
     api_base: ApiBase | None = None
     """Where every model without an `api_base` of its own is served."""
     problem: ProblemSettings = ProblemSettings()

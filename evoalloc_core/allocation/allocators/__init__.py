@@ -1,6 +1,6 @@
 """The allocators, by name. A new one is a short file here and a line in `ALLOCATORS`."""
 
-import difflib
+import inspect
 
 from evoalloc_core.allocation.allocator import Allocator
 from evoalloc_core.allocation.allocators.cascade import Cascade
@@ -13,6 +13,7 @@ from evoalloc_core.allocation.allocators.one_step import OneStep
 from evoalloc_core.allocation.allocators.random import Random
 from evoalloc_core.allocation.allocators.rpm import Rpm
 from evoalloc_core.errors import BadInput
+from evoalloc_core.registry import Registry
 from evoalloc_core.settings.run import Settings
 
 ALLOCATORS: dict[str, type[Allocator]] = {
@@ -26,14 +27,22 @@ ALLOCATORS: dict[str, type[Allocator]] = {
     "cascade": Cascade,
     "halving": Halving,
 }
+_REGISTRY = Registry(
+    "allocator",
+    ALLOCATORS,
+    lambda part: isinstance(part, type) and issubclass(part, Allocator) and not inspect.isabstract(part),
+    "a subclass of evoalloc.Allocator that defines `decide`",
+)
+
+
+def register_allocator(name: str, cls: type[Allocator]) -> None:
+    """Let runs and ask/tell objects in this process choose an allocator by name."""
+    _REGISTRY.register(name, cls)
 
 
 def allocator_for(settings: Settings) -> type[Allocator]:
     name = settings.allocator_name
-    if name not in ALLOCATORS:
-        close = difflib.get_close_matches(name, ALLOCATORS, 1)
-        hint = f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(ALLOCATORS)}."
-        raise BadInput(f"There is no allocator {name!r}. {hint}")
-    if ALLOCATORS[name].needs_model and settings.allocator_model is None:
+    kind = _REGISTRY.find(name)
+    if kind.needs_model and settings.allocator_model is None:
         raise BadInput(f"The allocator {name} needs a model. Give --model, or use --allocator learned.")
-    return ALLOCATORS[name]
+    return kind
