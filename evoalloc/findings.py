@@ -1,5 +1,6 @@
 """What `evoalloc check` found, in words."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -50,7 +51,7 @@ class Findings:
         row("Contract", self._contract())
         row("Seed", f"scores {number(checkup.seed_score)}, to {settings.direction}")
         row("Time", f"{checkup.seconds:.3g} s for a full evaluation")
-        row("Noise", "a repeat gave another score" if checkup.noisy else "none: a repeat gave the same score")
+        row("Noise", self._noise())
         row(
             "Broken",
             "a broken program " + ("scores the same" if checkup.ignores_program else "is told apart"),
@@ -79,14 +80,29 @@ class Findings:
             "; partial evaluation is on" if self.search.plan.divisible else "; no partial evaluation"
         )
 
+    def _noise(self) -> str:
+        settings, noisy = self.search.settings, self.checkup.noisy
+        seen = "a repeat gave another score" if noisy else "a repeat gave the same score"
+        if settings.evaluation.noisy or (noisy and settings.evaluation.noisy is None and not settings.preset):
+            return f"{seen}; a run confirms each new best on fresh evaluations, and ends in a run-off"
+        way_out = ". Set evaluation.noisy to true, or the best may be luck" if noisy else ""
+        return f"{seen}; a run takes each score as it comes{way_out}"
+
+    def _candidate_limit(self) -> int:
+        return self.search.budget(self.search.latest).candidates or 0
+
     def _units(self) -> float:
-        limits = self.search.settings
-        return min(limit for limit in (limits.budget, limits.full_evals, limits.candidate_limit) if limit)
+        limits, broods = (
+            self.search.settings,
+            math.ceil(self._candidate_limit() / self.search.allocator.brood),
+        )
+        return min(limit for limit in (limits.budget, limits.full_evals, broods) if limit)
 
     def _budget(self) -> str:
         settings, checkup, units = self.search.settings, self.checkup, self._units()
         stretched = self.search.plan.divisible and settings.allocator_name != "full"
-        candidates = min(settings.candidate_limit, round(units * (CANDIDATES_PER_UNIT if stretched else 1)))
+        per_unit = max(self.search.allocator.brood, CANDIDATES_PER_UNIT if stretched else 1)
+        candidates = min(self._candidate_limit(), round(units * per_unit))
         text = (
             f"{units:g} full evaluations' worth buys roughly {count(candidates, 'candidate')}, in "
             f"{duration(max(1, units * checkup.seconds))} of evaluator time to share among the workers"

@@ -109,7 +109,7 @@ class _Progress:
         pairs = [
             (ledger.work, limits.budget),
             (ledger.full_evals, limits.full_evals),
-            (ledger.candidates, limits.candidate_limit),
+            (ledger.candidates, search.budget(search.latest).candidates),
             (meter.tokens, limits.max_tokens),
             (meter.cost, limits.max_cost),
             (meter.seconds, limits.max_time),

@@ -12,6 +12,7 @@ from rich.text import Text
 
 from evoalloc.paths import path_name, tally
 from evoalloc.text import count, duration, number, one_line, plain
+from evoalloc_core.errors import SEED_FAILED
 from evoalloc_core.records import Run
 from storage.query import select
 from storage.store import Store
@@ -188,6 +189,11 @@ def _gain(run: Run, seed: float | None, best: float | None) -> str:
 
 
 def _next_commands(summary: Summary) -> Iterator[str]:
+    if (summary.run.error or "").startswith(SEED_FAILED):
+        from tasks.state import Definition  # slow to import, and seldom needed
+
+        problem = Definition.load(summary.store.run_folder(summary.run_id)).problem
+        yield f"check {shlex.quote(str(problem.folder))}"
     if summary.run.status in ("failed", "interrupted"):
         yield f"resume {summary.run_id}"
     if summary.run.best_id:

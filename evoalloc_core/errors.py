@@ -1,5 +1,8 @@
 """The errors that a user is meant to read. Each message names the cause and the way out."""
 
+SEED_FAILED = "The seed has no score"
+"""Starts the error of a run that ended for that reason."""
+
 
 class EvoAllocError(Exception):
     """A run cannot go on. What it has paid for is kept."""

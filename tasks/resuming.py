@@ -59,7 +59,10 @@ def _revised(state: State, writer: RunWriter, changes: Sequence[Layer], grant: G
     journals = [writer.journal(name) for name in writer.journal_names()]
     reservations = [found for journal in journals if (found := journal.get(RESERVATION))]
     repeats = sum(found.get("spare", 0) for found in reservations) + sum(map(planned, journals))
-    committed = Budget(latest.ledger).reserving(sum(found["size"] for found in reservations), repeats)
+    # A brood has more slots than units, and only its winner is evaluated.
+    losers = sum(found.get("slots", found["size"]) - found["size"] for found in reservations)
+    spent = replace(latest.ledger, candidates=latest.ledger.candidates + losers)
+    committed = Budget(spent).reserving(sum(found["size"] for found in reservations), repeats)
     settings, grants = revise(state.settings, changes, committed), state.grants
     if grant and grant.giver not in grants:
         settings, grants = extended(settings, grant.budget, committed), (*grants, grant.giver)

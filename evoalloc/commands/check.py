@@ -23,14 +23,19 @@ def check(
     from evoalloc_core.checkup import examine
     from evoalloc_core.problems.prepare import prepare
     from storage.store import Store
+    from tasks.inheritance import memory_from
     from tasks.opening import start
 
     prepared = prepare(problem, config=flags.config, flags=flags.layers())
     settings = prepared.settings
     if settings.seed_from:
         Store.locate(store).require(settings.seed_from)
+    memory_from(Store.locate(store), prepared.problem, settings)
+    # The scratch store has no earlier runs.
+    allocator = settings.allocator.model_copy(update={"draft_first_strategy": False})
+    alone = {"seed_from": None, "learn_from": None, "allocator": allocator}
     impatient = settings.provider.model_copy(update={"retries": min(1, settings.provider.retries)})
-    settings = settings.model_copy(update={"seed_from": None, "provider": impatient})
+    settings = settings.model_copy(update={**alone, "provider": impatient})
     with (
         tempfile.TemporaryDirectory(prefix="evoalloc-check-") as scratch,
         start(Store(Path(scratch)), run_id or "check", prepared.problem, settings) as session,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from evoalloc_core.budget import Budget
-from evoalloc_core.errors import BadInput
+from evoalloc_core.errors import SEED_FAILED, BadInput
 from evoalloc_core.journal import Journal
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.confirmation import CONFIRMATIONS
@@ -44,7 +44,7 @@ class Schedule:
             number += 1
         if search.latest.best_id is None:
             tried = ", and no proposal mended it" if search.latest.ledger.candidates else ""
-            raise BadInput(f"The seed has no score{tried}. Mend it or the evaluator.\n{seed_failure(search)}")
+            raise BadInput(f"{SEED_FAILED}{tried}. Mend it or the evaluator.\n{seed_failure(search)}")
         return upcoming
 
     def _reserve(self, number: int) -> Generation | str:

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from tests.support.model_server import ModelServer, error
+from evoalloc_core.errors import BadInput
+from tests.support.model_server import ModelServer, embedding, error
 from tests.support.runs import run, write_problem
 
 
@@ -61,3 +62,27 @@ def test_each_model_is_asked_once(cli):
     assert "key" in found["models"]["openai/down"]
     assert [request.model for request in server.requests] == ["up", "down"]
     assert found["proposal_tokens"] > 200
+
+
+def test_the_embedding_model_is_tried_and_a_brood_is_counted(cli, tmp_path):
+    with ModelServer(lambda r: embedding([3.0, 4.0]) if r.path.endswith("/embeddings") else "OK") as server:
+        flags = ["--model", "openai/m", "--api-base", server.url, "--set", "screen.embedding_model=openai/e"]
+        found = checked(cli, write_problem(tmp_path / "p"), *flags, "--allocator", "rpm", "--budget", 30)
+    assert found["models"] == {"openai/m": None, "openai/e": None}
+    assert server.requests[-1].path.endswith("/embeddings")
+    assert "450 candidates" in found["budget"]
+
+
+def test_it_finds_the_run_to_learn_from_and_says_what_is_done_about_noise(cli, store, tmp_path):
+    run(store, problem := write_problem(tmp_path / "p", settings="description:"), "elder", max_candidates=8)
+    done = cli("check", problem, "--learn-from", "elder", "--set", "evaluation.noisy=true")
+    assert done.returncode == 0, done.stderr
+    assert "run-off" in done.stdout
+    assert "Did you mean elder" in cli("check", problem, "--learn-from", "eldre").stderr
+
+
+def test_a_run_whose_seed_failed_points_to_check(cli, store, tmp_path):
+    problem = write_problem(tmp_path / "p", evaluator="def evaluate(path): return None")
+    with pytest.raises(BadInput, match="The seed has no score"):
+        run(store, problem)
+    assert f"evoalloc check {problem}" in cli("show", "r").stdout
