@@ -63,9 +63,8 @@ def _run(roster: Roster, pending: list[str], console: Console) -> None:
         with roster.open(run_id) as session:
 
             def standing() -> str:
-                latest = session.state.checkpoints[-1]
-                best = number(session.search.score(latest.best_id))
-                return f"{title}: best {best}, work {latest.ledger.work:.1f}"
+                run = session.standing()
+                return f"{title}: best {number(run.best_score)}, work {run.work:.1f}"
 
             def note(rows: Sequence[Row]) -> None:
                 status.update(Text(plain(standing())))

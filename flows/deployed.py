@@ -78,9 +78,8 @@ def _sit(opener: Callable[[Form], Session], filled: Form) -> State[Any]:
         return Completed(name="Skipped", message=str(busy))
     except EvoAllocError as error:
         return Failed(message=visible(str(error)), data=error)
-    latest = session.state.checkpoints[-1]
-    best = session.search.score(latest.best_id)
-    return Completed(message=f"Best score {best:.6g}, after {latest.ledger.work:.1f} units of work.")
+    run = session.standing()
+    return Completed(message=f"Best score {run.best_score:.6g}, after {run.work:.1f} units of work.")
 
 
 def _start_or_extend(filled: Form) -> Session:

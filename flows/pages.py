@@ -50,13 +50,13 @@ class Pages:
         ]
 
     def _progress(self) -> str:
-        state, search = self._session.state, self._session.search
+        state, run = self._session.state, self._session.standing()
         latest, budget = state.checkpoints[-1], state.settings.budget
         ledger = latest.ledger
         facts = {
             "Generation": max(0, latest.generation),
-            "Seed score": _score(search.score(latest.seed_id)),
-            "Best score": _score(search.score(latest.best_id)),
+            "Seed score": _score(run.seed_score),
+            "Best score": _score(run.best_score),
             "Work": f"{ledger.work:,.1f}" + (f" of {budget:,g}" if budget else ""),
             "Candidates": f"{ledger.candidates:,}",
             "Full evaluations": f"{ledger.full_evals:,}",
@@ -70,10 +70,10 @@ class Pages:
         return "\n\n".join(parts)
 
     def _best_program(self) -> str:
-        search, best_id = self._session.search, self._session.state.checkpoints[-1].best_id
-        if not best_id:
+        run, codes = self._session.standing(), self._session.search.codes
+        if not run.best_id:
             return "No program has a score yet."
-        return f"`{best_id}` scores {_score(search.score(best_id))}.\n\n{fenced(search.codes[best_id])}"
+        return f"`{run.best_id}` scores {_score(run.best_score)}.\n\n{fenced(codes[run.best_id])}"
 
     def _decision_rows(self) -> list[dict[str, object]]:
         return [

@@ -29,7 +29,7 @@ from tasks.state import Definition, State
 INHERITED_SEEDS = 4
 DRAFTING_CASES = 50
 _BEST_PROGRAMS = f"""
-    select arg_min(c.code, (c.generation, c.slot))
+    select arg_min(c.code, (c.candidate_id != r.best_id, c.generation, c.slot))
     from episodes e join candidates c using (run_id, candidate_id) join runs r using (run_id)
     where e.score is not null
     group by e.score, r.direction

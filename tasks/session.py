@@ -79,6 +79,10 @@ class Session:
         if error:
             raise EvoAllocError(error)
 
+    def standing(self) -> Run:
+        """The run's scores and totals as last committed: after a run-off, those of its winner."""
+        return self._row(self.state, "running")
+
     def enter(self, number: int, stage: str) -> Generation:
         self.stage = stage
         return self._generations[number]

@@ -10,6 +10,8 @@ from evoalloc.summary import print_summary, summarise
 from evoalloc_core.evaluation.runner import Result
 from evoalloc_core.search.final import interval
 from evoalloc_core.settings.layers import Layer
+from flows.pages import Pages
+from tasks.inheritance import with_seeds_from
 from tasks.resuming import resume
 from tests.support.runs import SEED, open_run, play, rows, search_of, write_problem
 
@@ -125,6 +127,21 @@ def test_a_leader_that_fails_on_a_repeat_is_not_the_winner(go, store):
     assert rows(store, "select outcome from cases") == [{"outcome": "new_best"}]
     assert summary.run.best_id == "g0-0"
     assert any("failed on a repeat" in warning for warning in summary.warnings)
+
+
+def test_pages_and_later_runs_take_the_winner_of_the_run_off(go, store):
+    def fading(code, call):
+        """Every proposal ties in the search, and only a later one holds up."""
+        order.setdefault(code, len(order))
+        return float(code != SEED) if call.repeat < FIRST_RUN_OFF_REPEAT else 5.0 * (order[code] == 2)
+
+    order = {}
+    settings = {"evaluation.noisy": True, "generation_size": 1, "max_candidates": 2, "budget": 60}
+    summary = go(Noisy(spread=0, score=fading), **settings)
+    assert (summary.run.best_id, summary.run.best_score) == ("g2-0", 5)
+    with resume(store, "r") as session:
+        assert Pages(session).render()[1].content.startswith("`g2-0` scores 5.")
+    assert with_seeds_from(store, "r", session.search.problem).seeds[1] == summary.best_path.read_text()
 
 
 def test_luck_neither_makes_a_best_nor_reaches_the_target(go, store):
