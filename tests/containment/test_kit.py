@@ -91,3 +91,12 @@ def test_plain_data_survives_outside_evoalloc(tmp_path):
     assert type(call(program, "same", np.int64(3))) is int
     with pytest.raises(CandidateError, match="defines no function other"):
         call(program, "other")
+
+
+def test_a_candidate_may_use_a_spawn_pool(machine):
+    result = machine.runner(CALLS)(
+        "import multiprocessing\n"
+        "def f():\n"
+        "    with multiprocessing.get_context('spawn').Pool(1) as pool: return sum(pool.map(abs, [-1, -2]))"
+    )
+    assert result.score == 3, result.feedback
