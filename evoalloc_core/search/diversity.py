@@ -28,6 +28,7 @@ def _binned(values: Sequence[object]) -> list[object]:
     def place(value: object) -> object:
         if not isinstance(value, int | float) or not math.isfinite(value):
             return repr(value)
-        return min(BINS - 1, int((value / 2 - low / 2) / (high / 2 - low / 2) * BINS)) if high > low else 0
+        span = high / 2 - low / 2
+        return min(BINS - 1, int((value / 2 - low / 2) / span * BINS)) if span else 0
 
     return [place(value) for value in values]

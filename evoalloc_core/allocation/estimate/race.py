@@ -133,7 +133,8 @@ def _fit(
         for row, (_, theirs) in zip(scores[1:], known, strict=True)
         if theirs
     ]
-    differences = np.array([pair for pair in pairs if pair @ pair > 0]).reshape(-1, len(pool))
+    # Any smaller, and the mean of a pair's squares could underflow to zero.
+    differences = np.array([pair for pair in pairs if pair @ pair > 1e-300]).reshape(-1, len(pool))
     favour = None if turn is None else np.where((np.arange(len(pool)) + turn) % ORDERS == 0, 1.0, SNUB)
     made = design(scores, differences, (pool % plan.instances) / plan.instances, favour)
     noises = ((differences[:, made.order] @ made.whitening.T)[:, 1:] ** 2).mean(axis=1)
