@@ -52,7 +52,8 @@ def harness(tmp_path):
         "file": questions(tmp_path / "q.jsonl", range(7001, 7005)),
         "holdout": questions(tmp_path / "h.jsonl", [9001, 9002]),
     }
-    return PLAIN | {"questions": files, "evaluation.repeats": 1, "solver.model": "openai/solver"}
+    steady = {"evaluation.repeats": 1, "evaluation.noisy": False}
+    return PLAIN | steady | {"questions": files, "solver.model": "openai/solver"}
 
 
 def voter_or(solve):

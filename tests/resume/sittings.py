@@ -147,7 +147,7 @@ class _Scripted(Endpoint):
     def __init__(self, settings):
         self.settings, self._key, self._prices = settings, None, None
 
-    def options(self, schema):
+    def options(self, schema, parameters):
         return {"schema": schema and schema.model_config["title"]}
 
     def send(self, system, user, options, timeout):

@@ -42,7 +42,7 @@ class Rpm(Allocator):
 
     def facing(self, briefs: Sequence[Brief]) -> "Rpm":
         rng = derive(self.situation.seed, self.situation.generation, 0, "knockout")
-        standing, losers = list(briefs), {}
+        standing, losers = list(briefs), dict[str, Verdict]()
         while len(standing) > 1:
             rng.shuffle(standing)  # which draws the pairs, who is shown first, and who has a bye
             pairs = list(zip(standing[::2], standing[1::2], strict=False))
