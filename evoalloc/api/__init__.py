@@ -1,0 +1,1 @@
+"""The Python entry points, which `evoalloc` exports."""

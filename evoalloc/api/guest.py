@@ -1,0 +1,67 @@
+"""Using Prefect inside a process that is someone else's."""
+
+import asyncio
+import logging
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+
+_lock = threading.Lock()
+
+
+class _Hush:
+    """Keeps Prefect's log from the caller's handlers while any run is going. Its server still gets it."""
+
+    def __init__(self) -> None:
+        self._runs = 0
+        self._logger = logging.getLogger("prefect")
+        self._before = self._logger.handlers, self._logger.propagate
+
+    def __enter__(self) -> None:
+        with _lock:
+            _import_prefect()
+            if not self._runs:
+                self._before = self._logger.handlers, self._logger.propagate
+                self._logger.handlers, self._logger.propagate = [logging.NullHandler()], False
+            self._runs += 1
+
+    def __exit__(self, *_: object) -> None:
+        with _lock:
+            self._runs -= 1
+            if not self._runs:
+                self._logger.handlers, self._logger.propagate = self._before
+
+
+_hush = _Hush()
+
+
+@contextmanager
+def as_guest() -> Iterator[None]:
+    """Quiet, and synchronous even where an event loop is running."""
+    # Seeing a loop, Prefect returns awaitables. A thread of our own would hide it too, but also Ctrl-C.
+    loop = asyncio._get_running_loop()
+    asyncio._set_running_loop(None)
+    try:
+        with _hush:
+            yield
+    finally:
+        asyncio._set_running_loop(loop)
+
+
+def _import_prefect() -> None:
+    """Prefect's `dictConfig` would close every handler in the process, and take over the root logger."""
+    if "prefect.main" in sys.modules:
+        return
+    root, closable = logging.getLogger(), vars(logging)["_handlerList"]
+    handlers, level, theirs = root.handlers[:], root.level, closable[:]
+    closable.clear()
+    try:
+        import_module("prefect.main")
+    finally:
+        closable[:0] = theirs
+        # Its console now serves Prefect alone, for any flows of the caller's own.
+        logging.getLogger("prefect").handlers += [new for new in root.handlers if new not in handlers]
+        root.handlers = handlers
+        root.setLevel(level)

@@ -1,0 +1,171 @@
+"""`evolve`, `resume` and `connect`."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import fields
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+
+from evoalloc import own_modules
+from evoalloc.api.functions import Instances, write_problem
+from evoalloc.api.guest import as_guest
+from evoalloc.api.result import Result
+from evoalloc_core.errors import BadInput, EvoAllocError
+from evoalloc_core.problems.prepare import changes_in, prepare
+from evoalloc_core.settings.keywords import keyword_layers
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+    from storage.store import Store
+    from tasks.session import Session
+
+Location = str | os.PathLike[str]
+
+
+class ResumeFlags(TypedDict, total=False):
+    model: str | Sequence[str] | None
+    api_base: str | None
+    workers: int | None
+    generation_size: int | None
+    budget: float | None
+    full_evals: int | None
+    max_candidates: int | None
+    max_tokens: int | None
+    max_cost: float | None
+    max_time: float | str | None
+    target: float | None
+    patience: int | None
+
+
+class RunFlags(ResumeFlags, total=False):
+    description: str | None
+    direction: Literal["maximize", "minimize"] | None
+    allocator: str | None
+    mutator: str | None
+    preset: Literal["paper"] | None
+    seed: int | None
+    seed_from: str | None
+    learn_from: str | None
+    lag: int | None
+
+
+def evolve(
+    problem: Location | None = None,
+    *,
+    initial: str | None = None,
+    suffix: str = ".py",
+    evaluate: Callable[[str], object] | None = None,
+    instances: Instances | None = None,
+    evaluate_instance: Callable[[str, Any], object] | None = None,
+    holdout: Instances | None = None,
+    run_id: str | None = None,
+    store: Location | None = None,
+    config: Location | None = None,
+    settings: Mapping[str, Any] | None = None,
+    verbose: bool = False,
+    **flags: Unpack[RunFlags],
+) -> Result:
+    """Evolve a folder or a built-in `problem`, or the program whose text is `initial`.
+
+    `evaluate` and `evaluate_instance` receive the path of a candidate's file, and run in the sandbox.
+    """
+    located, layers = _locate(store), keyword_layers(flags, RunFlags.__annotations__, settings)
+    functions = {
+        "evaluate": evaluate,
+        "instances": instances,
+        "evaluate_instance": evaluate_instance,
+        "holdout": holdout,
+    }
+    given = {name: value for name, value in functions.items() if value is not None}
+    if problem is not None and (given or initial is not None or "\n" in str(problem)):
+        raise BadInput("`problem` is a folder or a name, with its own evaluator. A seed's text is `initial`.")
+
+    from tasks.opening import fresh_run_id, start
+
+    with TemporaryDirectory(prefix="evoalloc-") as scratch:  # the run keeps a snapshot of its own
+        if problem is None:
+            problem = Path(scratch, "functions")
+            write_problem(problem, initial, suffix, given)
+        # A Path is a folder, even if it has the name of a built-in problem.
+        name = problem if isinstance(problem, str) else str(Path(problem).expanduser().absolute())
+        found = prepare(name, config=Path(config) if config else None, flags=layers)
+        run_id = run_id or fresh_run_id(found.problem.name)
+        return _conduct(located, start(located, run_id, found.problem, found.settings), verbose, found.notes)
+
+
+def resume(
+    run_id: str,
+    *,
+    store: Location | None = None,
+    config: Location | None = None,
+    settings: Mapping[str, Any] | None = None,
+    verbose: bool = False,
+    **flags: Unpack[ResumeFlags],
+) -> Result:
+    """Continue a stopped or failed run. Limits are totals: raise one to extend a finished run."""
+    located, files = _locate(store), [changes_in(Path(config))] if config else []
+    changes = [*files, *keyword_layers(flags, ResumeFlags.__annotations__, settings)]
+    located.require(run_id)
+
+    from tasks import resuming
+
+    return _conduct(located, resuming.resume(located, run_id, changes), verbose)
+
+
+def connect(store: Location | None = None) -> "DuckDBPyConnection":
+    """An in-memory DuckDB database with the tables and views of every run, as they are now."""
+    located = _locate(store)
+
+    from storage import query
+
+    return query.connect(located)
+
+
+def _locate(store: Location | None) -> "Store":
+    own_modules.require()
+    from storage.store import Store
+
+    return Store.locate(Path(store) if store else None)
+
+
+def _conduct(store: "Store", session: "Session", verbose: bool, notes: Sequence[str] = ()) -> Result:
+    try:
+        with session, as_guest(), ExitStack() as display:
+            from flows.evolve import evolve as flow
+            from flows.server import connected
+
+            if verbose:
+                _show(session, notes, display)
+            with connected():
+                flow(session.run_id)
+    except (EvoAllocError, KeyboardInterrupt) as error:
+        error.add_note(f"The run is kept: evoalloc.resume({session.run_id!r}, store={str(store.root)!r})")
+        raise
+    return _result(store, session)
+
+
+def _show(session: "Session", notes: Sequence[str], display: ExitStack) -> None:
+    from rich.console import Console
+
+    from evoalloc.progress import showing_progress
+
+    console = Console(stderr=True, highlight=False)
+    for note in notes:
+        console.print(note, markup=False)
+    display.enter_context(showing_progress(session, console))
+
+
+def _result(store: "Store", session: "Session") -> Result:
+    from evoalloc.summary import summarise
+
+    summary = summarise(store, session.run_id)
+    run = vars(summary.run)
+    return Result(
+        run_id=session.run_id,
+        best_program=session.search.codes.get(summary.run.best_id or ""),
+        best_path=summary.best_path,
+        **{field.name: run[field.name] for field in fields(Result) if field.name in run},
+    )
