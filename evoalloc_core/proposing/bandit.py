@@ -4,11 +4,11 @@ import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from evoalloc_core.proposing.returns import Odds, Returns, Yield
+from evoalloc_core.proposing.returns import LEAST_COST, Odds, Returns, Yield
 from evoalloc_core.records import Candidate
 from evoalloc_core.settings.run import Settings
 
-MODEL_HALF_LIFE = 8
+MODEL_HALF_LIFE = 16
 OPERATOR_HALF_LIFE = 100
 OPERATOR_PRIOR = 3
 """Operators differ less than models, so it takes more to tell them apart."""
@@ -20,11 +20,20 @@ class Bandit:
     operators: Mapping[str, Returns] = field(default_factory=dict)
     """For each model: one that cannot write a diff may still rewrite well."""
 
-    def model_odds(self, settings: Settings, allowed: Sequence[str], rng: random.Random) -> Odds:
-        weights = {name: sum(m.weight for m in settings.models if m.handle == name) for name in allowed}
+    def model_odds(self, settings: Settings, prices: Mapping[str, float | None], rng: random.Random) -> Odds:
+        """Over the models that have an entry in `prices`: what a typical request is listed at."""
+        weights = {name: sum(m.weight for m in settings.models if m.handle == name) for name in prices}
         if not settings.spending.choose_model:
             return Odds(weights)
-        return self.models.odds(weights, rng, cost_weight=settings.spending.cost_weight)
+        cost_weight = settings.spending.cost_weight
+        if self.models.tallies or None in prices.values() or not any(prices.values()):
+            return self.models.odds(weights, rng, cost_weight=cost_weight)
+        dearest = max(price or 0.0 for price in prices.values())
+        costs = {name: max(LEAST_COST, (price or 0.0) / dearest) for name, price in prices.items()}
+        return Odds(
+            {name: weights[name] / costs[name] ** cost_weight for name in prices},
+            dict.fromkeys(prices, "by weight and list price"),
+        )
 
     def operator_odds(self, settings: Settings, model: str | None, rng: random.Random) -> Odds:
         weights = {str(name): weight for name, weight in settings.search.operators.items()}

@@ -12,6 +12,9 @@ from evoalloc_core.search.assignments import candidate_id
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.search import Search
 
+TYPICAL_TOKENS = 3000, 1000
+"""Read and written. They only rank list prices until real costs are known."""
+
 
 class Orders:
     """A function of the checkpoint and the seed alone. Follow-ups of failures take the first slots."""
@@ -20,7 +23,8 @@ class Orders:
         self._search, self._seen, self._generation = search, seen, generation
         self.choices: list[Choice] = []
         settings, spending, rng = search.settings, seen.spending, partial(derive, search.seed, generation, -1)
-        self._models = spending.bandit.model_odds(settings, spending.relay.allowed(settings), rng("models"))
+        prices = {m: search.gateway.price(m, *TYPICAL_TOKENS) for m in spending.relay.allowed(settings)}
+        self._models = spending.bandit.model_odds(settings, prices, rng("models"))
         self._operators = cache(
             lambda model: spending.bandit.operator_odds(settings, model, rng("operators"))
         )

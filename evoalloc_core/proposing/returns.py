@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-DRAWS = 100
-FLOOR = 0.02
+DRAWS = 50
+GREED = 2
+"""Chances are raised to this power. A run is too short to explore as much as Thompson sampling does."""
+FLOOR = 0.01
 """Added to each option's chance of being the best, so that none is given up for good."""
 LEAST_COST = 0.02
 """As a share of the dearest option's. A free model still uses up evaluations and time."""
@@ -102,7 +104,7 @@ class Returns:
         wins = Counter(max(options, key=rate) for _ in range(DRAWS))
         return Odds(
             # Dividing by cost shares out money. Sharing out slots would give most of it to the dearest.
-            {o: weights[o] * (wins[o] / DRAWS + FLOOR) / costs[o] for o in options},
+            {o: weights[o] * ((wins[o] / DRAWS) ** GREED + FLOOR) / costs[o] for o in options},
             {o: f"{self._record(o, options)}; {wins[o] / DRAWS:.0%} likely to pay best" for o in options},
         )
 

@@ -57,7 +57,7 @@ class ModelSettings(Section):
     api_key_env: str | None = None
     """The environment variable that holds its key. Default: the provider's own; none with an `api_base`."""
     weight: Positive = 1
-    """Its share of the first proposals, relative to the other models. Later it multiplies the odds."""
+    """Multiplies its odds of proposing. Without `spending.choose_model`, it is its relative share."""
     parameters: dict[str, JsonValue] = Field(default_factory=dict)
     """Sent with each request, such as `temperature`. Null ones, and those the model refuses, are left out."""
     input_price: Price | None = None
