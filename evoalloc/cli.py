@@ -2,7 +2,7 @@
 
 import typer
 
-from evoalloc.commands import check, compare, init, inspect, replay, run, sql, ui
+from evoalloc.commands import check, compare, init, inspect, replay, report, run, sql, ui
 
 app = typer.Typer(
     name="evoalloc",
@@ -23,6 +23,7 @@ for command in (
     inspect.runs,
     inspect.show,
     inspect.best,
+    report.report,
     sql.sql,
     inspect.delete,
     ui.ui,

@@ -198,6 +198,7 @@ def _next_commands(summary: Summary) -> Iterator[str]:
         yield f"resume {summary.run_id}"
     if summary.run.best_id:
         yield f"best {summary.run_id}"
+    yield f"report {summary.run_id}"
     yield f"sql \"from progress where run_id = '{summary.run_id}' order by generation\""
 
 

@@ -93,4 +93,31 @@ VIEWS = {
         FROM llm_calls GROUP BY run_id, role, model
         """,
     ),
+    "decision_mix": View(
+        "The candidates under one strategy whose path ended in one `action`, and their `share` of that "
+        "strategy's. `since` is the first generation in which the strategy decided.",
+        ("episodes",),
+        """
+        SELECT run_id, strategy_id, min(min(generation)) OVER strategy AS since, path[-1] AS action,
+            count(*) AS candidates, count(*) / sum(count(*)) OVER strategy AS share, sum(work) AS work
+        FROM episodes WHERE len(path) > 0 AND strategy_id IS NOT NULL GROUP BY run_id, strategy_id, path[-1]
+        WINDOW strategy AS (PARTITION BY run_id, strategy_id)
+        """,
+    ),
+    "calibration": View(
+        "A band of the allocator's last estimates that a candidate is a new best. `predicted` is their mean. "
+        "`observed` is the share of new bests among the `known` outcomes, each weighted by 1 / its "
+        "`probability`.",
+        ("episodes",),
+        """
+        SELECT run_id, chance_from::DOUBLE AS chance_from, chance_to::DOUBLE AS chance_to,
+            count(*) AS candidates, count(outcome) AS known,
+            count(*) FILTER (outcome = 'new_best') AS new_bests, avg(chance) AS predicted,
+            weighted_avg((outcome = 'new_best')::INTEGER, 1 / nullif(probability, 0)) AS observed
+        FROM episodes JOIN (
+            VALUES (0, 0.01), (0.01, 0.05), (0.05, 0.2), (0.2, 0.5), (0.5, 1)
+        ) bands(chance_from, chance_to) ON chance >= chance_from AND (chance < chance_to OR chance_to = 1)
+        GROUP BY ALL
+        """,
+    ),
 }

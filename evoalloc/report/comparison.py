@@ -1,0 +1,95 @@
+"""What the page of a comparison shows: the figures of `evoalloc compare`, and mean curves."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from evoalloc.report.packing import pack
+from evoalloc.report.words import Card, Tone, amount, problem_name
+from evoalloc.text import count, number
+from evoalloc_core.comparison.bootstrap import ENOUGH_SEEDS, Bootstrap
+from evoalloc_core.comparison.curves import Axis, Curve
+from evoalloc_core.comparison.metrics import Comparison, Standing, compare
+from storage.curves import read_curves
+from storage.duck import literal
+from storage.query import select
+from storage.store import Store
+
+_AXES: dict[Axis, str] = {"work": "Work", "full_evals": "Full evaluations", "tokens": "Tokens"}
+_POINTS = 200
+_TONES: dict[str | None, Tone] = {"better": "good", "worse": "bad"}
+
+
+def members_of(store: Store, name: str) -> list[dict[str, Any]]:
+    """The runs of a comparison in the order in which they began, so the reference is first."""
+    sql = f"SELECT * EXCLUDE (config) FROM runs WHERE comparison = {literal(name)} ORDER BY started_at"
+    return select(store, sql).records()
+
+
+def comparison_page(store: Store, members: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    curves = read_curves(store, [run["run_id"] for run in members if run["status"] == "completed"])
+    arms: dict[str, list[Curve]] = {run["arm"]: [] for run in members}
+    for run in members:
+        if curve := curves.get(run["run_id"]):
+            arms[run["arm"]].append(curve)
+    direction = members[0]["direction"]
+    results = compare(arms, 1 if direction == "maximize" else -1)
+    paired = {arm: [curve for curve in own if curve.seed in results.seeds] for arm, own in arms.items()}
+    axes = {axis: label for axis, label in _AXES.items() if axis in results.arms[0].to_match}
+    return {
+        "problem": problem_name(members[0]["problem"]),
+        "direction": direction,
+        "members": members,
+        "left_out": len(members) - len(arms) * len(results.seeds),
+        "results": results,
+        "axes": axes,
+        "headline": _headline(results),
+        "cards": [_card(arm) for arm in results.arms],
+        "charts": pack({"curves": {axis: _mean_curves(paired, axis) for axis in axes}}),
+    }
+
+
+def _headline(results: Comparison) -> str:
+    if results.target == results.start:
+        return f"“{results.reference}” never improved on the seed, so there is no score to reach."
+    rivals = [(arm.to_match["work"], arm.arm) for arm in results.arms[1:]]
+    savers = [(reach.saving.value, name, reach.verdict) for reach, name in rivals if reach.saving]
+    if not savers:
+        return f"“{results.reference}” reached a mean score of {number(results.target)}."
+    saved, name, verdict = max(savers)
+    doubts: dict[str | None, str] = {
+        "within noise": ", which is within noise",
+        "too few seeds": f", but it takes {ENOUGH_SEEDS} seeds to tell that from noise",
+    }
+    goal, doubt = f"the mean final score of “{results.reference}”", doubts.get(verdict, "")
+    if math.isinf(saved):
+        return f"“{name}” never reached {goal}{doubt}."
+    return f"“{name}” reached {goal} with {abs(saved):.0%} {'less' if saved >= 0 else 'more'} work{doubt}."
+
+
+def _card(arm: Standing) -> Card:
+    proposals = count(round(arm.spent["candidates"]), "proposal")
+    note = f"Mean final score, for {amount(arm.spent['work'])} units of work and {proposals} a run."
+    verdict = f"Against the reference: {arm.final.verdict}." if arm.final.verdict else "The reference."
+    tone = _TONES.get(arm.final.verdict, "plain")
+    return Card(arm.arm, number(arm.final.mean.value), f"{note} {verdict}", tone)
+
+
+def _mean_curves(arms: Mapping[str, Sequence[Curve]], axis: Axis) -> list[dict[str, Any]]:
+    """A run that has ended keeps its last score. There is no mean while a run has no score."""
+    drawn = []
+    for arm, curves in arms.items():
+        steps = [
+            np.array(
+                [(getattr(point, axis), point.best) for point in curve.points if point.best is not None]
+            ).T
+            for curve in curves
+        ]
+        grid = np.linspace(max(at[0] for at, _ in steps), max(at[-1] for at, _ in steps), _POINTS)
+        table = np.array([best[np.searchsorted(at, grid, "right") - 1] for at, best in steps])
+        bootstrap = Bootstrap(len(curves))
+        means = [vars(bootstrap.estimate(column)) for column in (bootstrap.weights @ table).T]
+        drawn.append({"arm": arm, "x": grid.tolist(), "means": means})
+    return drawn

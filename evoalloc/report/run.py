@@ -1,0 +1,80 @@
+"""What the page of a run shows, as queries that `evoalloc sql` answers too."""
+
+from typing import Any
+
+from evoalloc.report import words
+from evoalloc.report.packing import pack
+from evoalloc.report.tree import CANDIDATES, pack_tree
+from evoalloc.summary import summarise
+from storage.query import Answer, connect
+from storage.store import Store
+
+_LISTED = 40
+"""The most rows in a list. `total` tells the page how many there were."""
+_TOTAL = "count(*) OVER () AS total"
+
+_CHARTS = {
+    "progress": "SELECT generation, best_score, work, tokens, cost FROM progress ORDER BY generation",
+    "mix": "FROM decision_mix ORDER BY since, strategy_id",
+    "calibration": "FROM calibration ORDER BY chance_from",
+}
+_LISTS = {
+    "proposers": """
+        SELECT DISTINCT coalesce(model, 'the built-in mutator') AS proposer FROM candidates
+        WHERE generation > 0 ORDER BY proposer
+        """,
+    "scored": "SELECT candidate_id FROM cases WHERE score IS NOT NULL LIMIT 1",
+    "failures": f"""
+        SELECT reason, count(*) AS candidates, min(candidate_id) AS example, {_TOTAL} FROM (
+            SELECT candidate_id, 'screen: ' || screen AS reason FROM candidates WHERE screen != 'passed'
+            UNION
+            SELECT candidate_id,
+                concat_ws(': ', status, nullif(split_part(trim(feedback, chr(10)), chr(10), -1), ''))
+            FROM evaluations WHERE status != 'ok'
+        ) GROUP BY reason ORDER BY candidates DESC, reason LIMIT 8
+        """,
+    "strategies": f"""
+        SELECT s.*, v.incumbent_id, v.adopted, v.decided_by, v.incumbent_counts, v.challenger_counts,
+            len(v.candidate_ids) AS contested, {_TOTAL}
+        FROM strategies s LEFT JOIN validations v ON v.challenger_id = s.strategy_id
+        ORDER BY s.status = 'active' DESC, s.generation DESC LIMIT {_LISTED}
+        """,
+    "experiences": f"""
+        SELECT *, {_TOTAL} FROM (
+            FROM experiences
+            QUALIFY row_number() OVER (PARTITION BY experience_id ORDER BY generation DESC) = 1
+        ) ORDER BY list_position(['active', 'tentative', 'stale', 'deleted'], status), generation DESC,
+            experience_id
+        LIMIT {_LISTED}
+        """,
+    "finds": f"""
+        SELECT *, {_TOTAL} FROM counterfactuals WHERE new_best OR beat_parent
+        ORDER BY new_best DESC, generation DESC, candidate_id LIMIT 12
+        """,
+    "spend": "FROM spend ORDER BY work DESC, tokens DESC, purpose, model",
+}
+
+
+def run_page(store: Store, run_id: str) -> dict[str, Any]:
+    # The run's row is committed last and read first, so the tables hold whatever it names.
+    summary = summarise(store, run_id)
+    with connect(store, run_id=run_id) as database:
+
+        def ask(sql: str) -> list[dict[str, Any]]:
+            relation = database.sql(sql)
+            return Answer(relation.columns, relation.fetchall()).records()
+
+        charts = {name: ask(sql) for name, sql in _CHARTS.items()}
+        lists = {name: ask(sql) for name, sql in _LISTS.items()}
+        tree = pack_tree(ask(CANDIDATES), summary.run.best_id, summary.run.direction)
+    return {
+        **charts,
+        **lists,
+        "summary": summary,
+        "run": summary.run,
+        "problem": words.problem_name(summary.run.problem),
+        "headline": words.headline(summary.run),
+        "cards": list(words.cards(summary)),
+        "tree": tree,
+        "charts": pack(charts),
+    }
