@@ -112,7 +112,7 @@ def _uninstalled_modules() -> list[ModuleType]:
     files = {
         name: file
         for name, module in sys.modules.copy().items()
-        if isinstance(module, ModuleType)
+        if issubclass(type(module), ModuleType)  # some only claim to be one
         and (file := object.__getattribute__(module, "__dict__").get("__file__"))  # wakes no lazy module
         and str(file).endswith(".py")
         and not str(file).startswith(installed)

@@ -12,16 +12,15 @@ _lock = threading.Lock()
 
 
 class _Hush:
-    """Keeps Prefect's log from the caller's handlers while any run is going. Its server still gets it."""
+    """Keeps a library's log from the caller's handlers while any run is going."""
 
-    def __init__(self) -> None:
+    def __init__(self, library: str) -> None:
         self._runs = 0
-        self._logger = logging.getLogger("prefect")
+        self._logger = logging.getLogger(library)
         self._before = self._logger.handlers, self._logger.propagate
 
     def __enter__(self) -> None:
         with _lock:
-            _import_prefect()
             if not self._runs:
                 self._before = self._logger.handlers, self._logger.propagate
                 self._logger.handlers, self._logger.propagate = [logging.NullHandler()], False
@@ -34,7 +33,7 @@ class _Hush:
                 self._logger.handlers, self._logger.propagate = self._before
 
 
-_hush = _Hush()
+_prefect, _its_requests = _Hush("prefect"), _Hush("httpx")
 
 
 @contextmanager
@@ -44,7 +43,9 @@ def as_guest() -> Iterator[None]:
     loop = asyncio._get_running_loop()
     asyncio._set_running_loop(None)
     try:
-        with _hush:
+        with _lock:
+            _import_prefect()
+        with _prefect, _its_requests:
             yield
     finally:
         asyncio._set_running_loop(loop)

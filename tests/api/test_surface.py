@@ -1,0 +1,54 @@
+import ast
+import inspect
+from pathlib import Path
+
+import pytest
+
+import evoalloc
+from evoalloc.api.runs import RunFlags
+from evoalloc.commands.flags import FLAGS
+
+PROMISED = """Allocator Ask AskTell Assignment BadInput Brief Evidence EvoAllocError Proposal Request Result
+    Step Strategy Verdict connect evolve register_allocator register_mutator resume"""
+
+
+def test_the_exports_are_pinned_typed_and_documented():
+    assert sorted(evoalloc.__all__) == sorted(PROMISED.split())
+    source = Path(evoalloc.__file__)
+    typed = next(node for node in ast.parse(source.read_text()).body if isinstance(node, ast.If))
+    assert {alias.name for line in typed.body for alias in line.names} == set(evoalloc.__all__)
+    assert source.with_name("py.typed").exists()
+    page = (source.parents[1] / "docs/python.md").read_text()
+    assert all(getattr(evoalloc, name) and name in page for name in evoalloc.__all__)
+    assert not hasattr(evoalloc, "Desk")
+
+
+def test_every_flag_is_a_keyword():
+    keywords = {*RunFlags.__annotations__, *inspect.signature(evoalloc.evolve).parameters}
+    assert FLAGS.keys() - keywords == {"set"}
+
+
+def test_the_import_is_lazy_and_ask_tell_needs_no_infrastructure(python):
+    python("""
+        import sys, evoalloc
+        assert not {"pydantic", "evoalloc_core"} & sys.modules.keys()
+        allocator = evoalloc.AskTell(2)
+        allocator.tell(allocator.offer("x"), [1, 2])
+        assert not {"prefect", "duckdb", "pyarrow", "litellm", "storage"} & sys.modules.keys()
+    """)
+
+
+@pytest.mark.parametrize("first", ["pass", "import tasks"])
+def test_a_shadowing_module_is_named(python, tmp_path, first):
+    (tmp_path / "tasks.py").write_text("")
+    (tmp_path / "storage").mkdir()  # a folder of data shadows nothing
+    said = python(f"""
+        {first}
+        import evoalloc
+        try:
+            evoalloc.evolve("scheduling")
+        except evoalloc.BadInput as error:
+            print(error)
+    """)
+    assert str(tmp_path / "tasks.py") in said
+    assert "`storage`" not in said
