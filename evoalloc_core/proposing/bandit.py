@@ -37,7 +37,7 @@ class Bandit:
 
     def operator_odds(self, settings: Settings, model: str | None, rng: random.Random) -> Odds:
         weights = {str(name): weight for name, weight in settings.search.operators.items()}
-        if model not in self.operators or not settings.spending.choose_operator:
+        if model is None or model not in self.operators or not settings.spending.choose_operator:
             return Odds(weights)
         cost_weight = settings.spending.cost_weight
         return self.operators[model].odds(weights, rng, cost_weight=cost_weight, prior=OPERATOR_PRIOR)
