@@ -36,6 +36,7 @@ class FunctionRunner:
 
     contract: Contract
     evaluate: Callable[[str, Call], object]
+    capacity: int = 1
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def describe(self) -> Contract:

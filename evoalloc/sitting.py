@@ -30,6 +30,9 @@ def take_terminal() -> None:
     """Before Prefect is imported: `kill` stops us as Ctrl-C does, and errors are ours to tell."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    os.environ.setdefault(
+        "PREFECT_LOGGING_LEVEL", "WARNING"
+    )  # the graph shows what a line for each task would
     os.environ.setdefault("PREFECT_INTERNAL_LOGGING_LEVEL", "CRITICAL")
 
 

@@ -52,7 +52,7 @@ class Session:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.search.meter.halted.set()
         try:
-            self.search.bench.runner.close()
+            self.search.bench.workers.runner.close()
             if error and not self._ended:
                 with suppress(EvoAllocError):  # on a full disk, the lock alone tells that the run is over
                     self._abandon(error)

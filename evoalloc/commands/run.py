@@ -37,7 +37,7 @@ def run(
     sitting.conduct(lambda: start(sitting.store, run_id or fresh_run_id(loaded.name), loaded, settings))
 
 
-@with_flags(without=("allocator", "preset", "seed", "seed_from", "learn_from", "lag"))
+@with_flags(without=("allocator", "preset", "seed", "seed_from", "learn_from"))
 def resume(run_id: RunArgument, flags: Flags, store: StoreOption = None, as_json: JsonOption = False) -> None:
     """Continue a stopped or failed run. Limits are totals: raise one to extend a finished run."""
     from evoalloc.sitting import Sitting

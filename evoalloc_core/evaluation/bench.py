@@ -2,12 +2,14 @@
 
 import hashlib
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import count
 
 from evoalloc_core.errors import EvoAllocError
-from evoalloc_core.evaluation.runner import Call, Contract, Result, Runner, Split
+from evoalloc_core.evaluation.runner import Call, Contract, Result, Split
 from evoalloc_core.evaluation.solver import Solver
+from evoalloc_core.evaluation.workers import Workers
 from evoalloc_core.journal import Journal
 from evoalloc_core.meter import LimitReached, Meter
 from evoalloc_core.models.request import Ask
@@ -19,10 +21,11 @@ RESULTS = "evaluation/"
 
 @dataclass
 class Bench:
-    runner: Runner
+    workers: Workers
     contract: Contract
     meter: Meter
     solver: SolverSettings = field(default_factory=SolverSettings)
+    spread: bool = True
     calls_made: int = 0
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -36,10 +39,12 @@ class Bench:
         split: Split = "search",
         limited: bool = True,
         ask: Ask | None = None,
+        rank: int = 0,
     ) -> list[Result]:
         """The units' results in order, ending early at a failure or, if `limited`, at a limit.
 
         `ask` serves the solver, whose requests heed the limits even if the evaluation is not `limited`.
+        The lowest `rank` gets a worker first.
         """
         instances = self.contract.holdout if split == "holdout" else self.contract.instances
         places = (divmod(unit, len(instances)) for unit in units)
@@ -57,31 +62,31 @@ class Bench:
         if ask and self.solver.enabled:
             calls = [replace(c, solve=Solver(self.solver, ask, candidate_id, place(c))) for c in calls]
 
-        results = _known(journal, map(key, calls))
-        if results and results[-1].status != "ok":
-            return results
+        missing = _missing(journal, calls, key)
+        to_come = count(len(missing) - 1, -1)
 
         def deliver(call: Call, result: Result) -> None:
             journal.put(key(call), vars(result))
-            results.append(result)
             with self._lock:
                 self.calls_made += 1
-            if len(results) < len(calls):
+            if next(to_come):
                 self._check(limited)
 
-        if missing := calls[len(results) :]:
-            if self.contract.kind == "stages":
+        if missing:
+            if staged := self.contract.kind == "stages":
                 before = journal.get(key(replace(missing[0], index=missing[0].index - 1)))
                 missing[0] = replace(missing[0], earlier=before["metrics"] if before else {})
+            # Spread calls may run on past a failure, which must cost no tokens.
+            spread = self.spread and not staged and not self.solver.enabled
             try:
                 self._check(limited)
-                self.runner.run(code, missing, deliver)
+                self.workers.run(code, missing, deliver, rank=rank, spread=spread)
             except LimitReached as limit:
                 if not limited and split == "search":
                     raise EvoAllocError(
                         f"The solver reached `{limit}` before the seed had a score. Raise that limit."
                     ) from None
-        return results
+        return _known(journal, map(key, calls))
 
     def _check(self, limited: bool) -> None:
         try:
@@ -89,6 +94,17 @@ class Bench:
         except LimitReached:
             if limited:
                 raise
+
+
+def _missing(journal: Journal, calls: Sequence[Call], key: Callable[[Call], str]) -> list[Call]:
+    """The calls that the journal has no result for, up to the first failure that it has."""
+    missing = []
+    for call in calls:
+        if (found := journal.get(key(call))) is None:
+            missing.append(call)
+        elif found["status"] != "ok":
+            break
+    return missing
 
 
 def _known(journal: Journal, keys: Iterable[str]) -> list[Result]:

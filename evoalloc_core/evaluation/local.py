@@ -36,7 +36,7 @@ class LocalRunner:
         self._containment = containment or Containment()
         self._problem = problem
         self._settings = settings
-        self._workers = workers
+        self.capacity = workers
         self._form = {"style": problem.style} | settings.model_dump(mode="json", include=_FORM)
         self._load_seconds = max(settings.timeout, LOAD_SECONDS)
         self._changed = threading.Condition()
@@ -173,7 +173,7 @@ class LocalRunner:
 
     def _acquire(self) -> ForkServer:
         with self._changed:
-            self._changed.wait_for(lambda: self._closed or self._idle or len(self._servers) < self._workers)
+            self._changed.wait_for(lambda: self._closed or self._idle or len(self._servers) < self.capacity)
             if self._closed:
                 raise Interrupted
             if self._idle:

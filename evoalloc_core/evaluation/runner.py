@@ -61,6 +61,10 @@ class Result:
 class Runner(Protocol):
     """Executes one problem's evaluator. Safe to call from many threads; it bounds its own concurrency."""
 
+    @property
+    def capacity(self) -> int:
+        """How many calls of `run` can make progress at once."""
+
     def describe(self) -> Contract:
         """Load the evaluator and say what it offers. Raises `BadInput` if it is unusable."""
 

@@ -1,11 +1,18 @@
 """Warnings that a run gives its user, each once."""
 
+import math
 from collections.abc import Iterator
 
 from evoalloc_core.evaluation.containment import gaps
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.diversity import LENGTH
 from evoalloc_core.search.search import Search
+from evoalloc_core.settings.run import MAX_LAG
+
+LONG_ENOUGH = 60
+SLOW_GENERATION = 3
+"""Seconds of evaluation."""
+WELL_USED = 0.6
 
 
 def warnings(search: Search, checkpoint: Checkpoint, *, final: bool) -> Iterator[tuple[str, str]]:
@@ -24,6 +31,8 @@ def warnings(search: Search, checkpoint: Checkpoint, *, final: bool) -> Iterator
             f"search.diversity names {absent[0]}, which the seed does not report. It has: {offered}.",
         )
     yield from checkpoint.overhead.losses(ledger)
+    if text := _idle_workers(search, checkpoint):
+        yield "idle", text
     if ledger.fallbacks * 2 > ledger.decisions and (final or ledger.decisions >= 10):
         yield (
             "fallbacks",
@@ -31,3 +40,20 @@ def warnings(search: Search, checkpoint: Checkpoint, *, final: bool) -> Iterator
             f"evaluation, as {search.settings.allocator_model} gave no usable reply. Choose a stronger "
             "allocator.model, or --allocator learned.",
         )
+
+
+def _idle_workers(search: Search, checkpoint: Checkpoint) -> str | None:
+    settings, workers, elapsed = search.settings, search.bench.workers.runner.capacity, search.meter.seconds
+    evaluating = checkpoint.overhead.evaluating.seconds
+    # Where evaluation is quick, the workers wait for our own bookkeeping, and no lag would fill them.
+    slow = evaluating > SLOW_GENERATION * checkpoint.generation
+    if not slow or elapsed < LONG_ENOUGH or checkpoint.generation < 3 * (settings.lag + 1) or settings.preset:
+        return None
+    busy = evaluating / (workers * elapsed)
+    lag = min(MAX_LAG, math.ceil((settings.lag + 1) / busy) - 1)
+    if busy > WELL_USED or lag <= settings.lag:
+        return None
+    return (
+        f"The {workers} workers have been busy {busy:.0%} of the time. About --lag {lag} would fill them, "
+        "with parents that are a little staler; `evoalloc resume` takes it too."
+    )

@@ -8,6 +8,7 @@ from evoalloc_core.errors import BadInput
 from evoalloc_core.evaluation.bench import Bench
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.evaluation.runner import Contract, Runner
+from evoalloc_core.evaluation.workers import Workers
 from evoalloc_core.meter import Meter
 from evoalloc_core.models.gateway import Gateway
 from evoalloc_core.mutation.builtin import BuiltInMutator
@@ -60,7 +61,7 @@ def assemble(
             look_size=settings.allocator.partial_size,
         ),
         meter=meter,
-        bench=Bench(runner, contract, meter, settings.solver),
+        bench=Bench(Workers(runner), contract, meter, settings.solver, settings.evaluation.spread),
         gateway=gateway,
         prompts=prompts,
         mutator=_mutator(problem, settings, prompts),

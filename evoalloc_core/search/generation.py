@@ -175,5 +175,11 @@ class Generation:
     def _measure(self, candidate_id: str) -> Measure:
         code = self.search.codes[candidate_id]
         return partial(
-            self.search.bench.measure, self.journal, candidate_id, code, limited=self.number > 0, ask=self.ask
+            self.search.bench.measure,
+            self.journal,
+            candidate_id,
+            code,
+            limited=self.number > 0,
+            ask=self.ask,
+            rank=self.number,
         )

@@ -28,6 +28,8 @@ class Schedule:
         self._search, self._journals = search, journals
         self._sizes = {kept.generation: kept.size for kept in search.checkpoints}
         self._spares = {kept.generation: kept.spare for kept in search.checkpoints}
+        # After a resume with a longer lag, older checkpoints than these are not to be had.
+        self._oldest = max(0, search.checkpoints[0].generation)
         self._flying: dict[int, Future[None]] = {}
 
     def run(self, play: Callable[[Generation], None]) -> str:
@@ -55,7 +57,7 @@ class Schedule:
         """
         search, journal, reason = self._search, self._journals(number), ""
         reserved = journal.get(RESERVATION)
-        for base in range(max(0, number - 1 - search.settings.lag), number):
+        for base in range(max(self._oldest, number - 1 - search.settings.lag), number):
             seen = self._land(base)
             if reserved is None:
                 budget = self._unreserved(seen, range(base + 1, number))

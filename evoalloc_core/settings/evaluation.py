@@ -28,6 +28,9 @@ class EvaluationSettings(Section):
     """Memory that one evaluation may use."""
     python: str | None = None
     """The interpreter, or virtual environment, that runs the evaluator. Default: EvoAlloc's own."""
+    spread: bool = True
+    """Whether idle workers may take over some of a candidate's instances. Turn it off if results depend on
+    which instances ran before in the same process."""
     repeats: Count = 1
     """How many times a full evaluation runs each instance."""
     noisy: bool | None = None

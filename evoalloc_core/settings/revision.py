@@ -13,7 +13,6 @@ FIXED = (
     "seed",
     "direction",
     "preset",
-    "lag",
     "learn_from",
     "mutator",
     "allocator.name",

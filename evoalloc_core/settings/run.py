@@ -26,6 +26,7 @@ LIMITS = (
     "target",
     "patience",
 )
+MAX_LAG = 16
 DEFAULT_BUDGET = 100
 CANDIDATES_PER_UNIT = 20
 
@@ -51,7 +52,7 @@ class Settings(Section):
     """Set by `evoalloc compare`: the run's arm."""
     generation_size: Annotated[Count, Field(le=256)] = 8
     """Proposals in a generation."""
-    lag: Annotated[Natural, Field(le=16)] = 0
+    lag: Annotated[Natural, Field(le=MAX_LAG)] = 0
     """How many generations may run ahead of the last committed one."""
     workers: Annotated[Count, Field(le=1024)] | None = None
     """Evaluations that run at once. Default: one for each processor."""

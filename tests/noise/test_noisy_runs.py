@@ -24,6 +24,8 @@ class Noisy:
     def __init__(self, spread=1.0, score=lambda code, call: 0.0):
         self.spread, self.score, self.calls, self.lock = spread, score, [], threading.Lock()
 
+    capacity = 1
+
     def run(self, code, calls, deliver):
         for call in calls:
             place = (code, call.split, call.index, call.repeat)
@@ -50,8 +52,8 @@ def go(store, tmp_path):
             else open_run(store, problem, run_id, **{"allocator": "full"} | settings)
         )
         with session:
-            session.search.bench.runner.close()
-            session.search.bench.runner = runner
+            session.search.bench.workers.runner.close()
+            session.search.bench.workers.runner = runner
             session.run(play)
         summary = summarise(store, run_id)
         assert summary.best_path.read_text() == session.search.codes[summary.run.best_id]

@@ -60,7 +60,6 @@ def test_a_refused_change_leaves_the_run_as_it_was(store, problem):
     for change in (
         {"seed": 2},
         {"direction": "minimize"},
-        {"lag": 1},
         {"allocator": {"name": "full"}},
         {"evaluation": {"repeats": 2}},
         {"budget": 2},

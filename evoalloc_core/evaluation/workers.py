@@ -1,0 +1,132 @@
+"""Sharing out a runner's workers: to the oldest generation first, and idle ones to whoever has many calls."""
+
+import heapq
+import itertools
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+
+from evoalloc_core.evaluation.runner import Call, Result, Runner
+from evoalloc_core.threads import gather, spawn
+
+Deliver = Callable[[Call, Result], None]
+
+SHORTEST_BATCH = 0.25
+"""Seconds. Quicker calls are not worth a process of their own."""
+START_UPS_PER_BATCH = 20
+"""A batch lasts this many times as long as it takes to start, which includes importing the evaluator."""
+TIMED_BATCHES = 2
+"""The first batches are single calls, to find out those times."""
+
+
+@dataclass
+class _Job:
+    """One program's calls, which are taken from the front."""
+
+    code: str
+    calls: deque[Call]
+    deliver: Deliver
+    over: threading.Event = field(default_factory=threading.Event)
+    """Set by a failure. Batches under way end by themselves, as one may hold an earlier failure."""
+
+
+class Workers:
+    def __init__(self, runner: Runner) -> None:
+        self.runner = runner
+        self._changed = threading.Condition()
+        self._busy = 0
+        self._waiting: list[tuple[int, int]] = []
+        self._tickets = itertools.count()
+        self._call_seconds = 0.0
+        self._start_seconds = math.inf
+        self._batches = 0
+
+    def run(self, code: str, calls: Sequence[Call], deliver: Deliver, *, rank: int, spread: bool) -> None:
+        """As `Runner.run`, the lowest `rank` first. With `spread`, results come in any order and thread.
+
+        Every call before the first failure is then still made, and some after it may be.
+        """
+        with self._worker(rank):
+            if not spread or self.runner.capacity == 1:
+                self.runner.run(code, calls, deliver)
+                return
+            job, helpers = _Job(code, deque(calls), deliver), list[Future[None]]()
+            try:
+                while batch := self._next_batch(job):
+                    while (extra := self._batch_for_idle_worker(job)) is not None:
+                        helpers.append(spawn(partial(self._help, job, extra), job.over))
+                    self._run_batch(job, batch)
+            except Exception:
+                job.over.set()
+                gather(helpers)  # what they have under way is paid for
+                raise
+        gather(helpers)
+
+    @contextmanager
+    def _worker(self, rank: int) -> Iterator[None]:
+        with self._changed:
+            ticket = (rank, next(self._tickets))
+            heapq.heappush(self._waiting, ticket)
+            while not (self._waiting[0] == ticket and self._busy < self.runner.capacity):
+                self._changed.wait(1)  # a cluster's capacity grows without a word
+            heapq.heappop(self._waiting)
+            self._busy += 1
+            self._changed.notify_all()
+        try:
+            yield
+        finally:
+            self._release()
+
+    def _release(self) -> None:
+        with self._changed:
+            self._busy -= 1
+            self._changed.notify_all()
+
+    def _help(self, job: _Job, batch: list[Call]) -> None:
+        """Run batches for as long as nobody else wants the worker."""
+        try:
+            while batch:
+                self._run_batch(job, batch)
+                batch = [] if self._waiting else self._next_batch(job)
+        finally:
+            self._release()
+
+    def _batch_for_idle_worker(self, job: _Job) -> list[Call] | None:
+        with self._changed:
+            if self._waiting or self._busy >= self.runner.capacity or self._batches < TIMED_BATCHES:
+                return None
+            batch = self._next_batch(job)
+            self._busy += bool(batch)
+            return batch or None
+
+    def _next_batch(self, job: _Job) -> list[Call]:
+        with self._changed:
+            if job.over.is_set():
+                return []
+            seconds = max(SHORTEST_BATCH, START_UPS_PER_BATCH * self._start_seconds)
+            size = 1 if self._batches < TIMED_BATCHES else math.ceil(seconds / max(self._call_seconds, 1e-6))
+            return [job.calls.popleft() for _ in range(min(size, len(job.calls)))]
+
+    def _run_batch(self, job: _Job, batch: Sequence[Call]) -> None:
+        began, spent = time.monotonic(), list[float]()
+
+        def deliver(call: Call, result: Result) -> None:
+            spent.append(result.seconds)
+            if result.status != "ok":
+                job.over.set()
+            job.deliver(call, result)
+
+        self.runner.run(job.code, batch, deliver)
+        if spent:
+            with self._changed:
+                self._batches += 1
+                each = sum(spent) / len(spent)
+                self._call_seconds += (each - self._call_seconds) / min(self._batches, 5)
+                # The least that was seen: a worker's first batch also pays for starting the worker.
+                self._start_seconds = min(self._start_seconds, time.monotonic() - began - sum(spent))

@@ -1,0 +1,106 @@
+"""The runner here is a stand-in that waits on events, so nothing depends on how long anything takes."""
+
+import threading
+from dataclasses import replace
+
+import pytest
+
+from evoalloc_core.evaluation.bench import Bench
+from evoalloc_core.evaluation.runner import Contract, Result
+from evoalloc_core.evaluation.workers import Workers
+from evoalloc_core.journal import MemoryJournal
+from evoalloc_core.meter import Meter
+from evoalloc_core.search import advice
+from evoalloc_core.search.overhead import Overhead, Spend
+from evoalloc_core.settings.layers import Layer
+from evoalloc_core.threads import gather, spawn
+from tasks.resuming import resume
+from tests.support.runs import open_run, play, rows, run, write_problem
+
+
+class Slow:
+    """Each call claims to have taken a minute. `score` may wait, and gives None for a failure."""
+
+    def __init__(self, capacity, score):
+        self.capacity, self.score, self.ran = capacity, score, []
+
+    def run(self, code, calls, deliver):
+        for call in calls:
+            score = self.score(code, call.index)
+            self.ran.append((code, call.index))
+            deliver(call, Result("error" if score is None else "ok", score, 60))
+            if score is None:
+                return
+
+
+def bench_of(runner):
+    return Bench(Workers(runner), Contract("instances", tuple(range(12))), Meter())
+
+
+def test_one_candidates_instances_fill_the_idle_workers():
+    together = threading.Barrier(4, timeout=20)
+    runner = Slow(4, lambda _, index: (2 <= index < 6 and together.wait(), index)[1])
+    results = bench_of(runner).measure(MemoryJournal(), "c", "", range(12))
+    assert [result.score for result in results] == list(range(12))
+    assert len(runner.ran) == 12
+
+
+def test_the_first_failure_in_order_is_the_result_even_if_a_later_one_comes_sooner():
+    later_failed = threading.Event()
+
+    def score(_, index):
+        if index == 5:
+            later_failed.set()
+        return None if index == 5 or (index == 3 and later_failed.wait(20)) else 1.0
+
+    runner, journal = Slow(4, score), MemoryJournal()
+    for _ in range(2):  # the second time, from the journal
+        assert [r.status for r in bench_of(runner).measure(journal, "c", "", range(12))] == ["ok"] * 3 + [
+            "error"
+        ]
+    assert len(runner.ran) == len(set(runner.ran))
+
+
+def test_the_oldest_generation_gets_the_next_worker():
+    started, go = threading.Event(), threading.Event()
+    runner = Slow(1, lambda *_: (started.set(), float(go.wait(20)))[1])
+    bench = bench_of(runner)
+
+    def ask(rank):
+        return spawn(
+            lambda: bench.measure(MemoryJournal(), "c", f"g{rank}", [0], rank=rank), threading.Event()
+        )
+
+    asked = [ask(9)]
+    started.wait(20)
+    asked += [ask(3), ask(1), ask(2)]
+    while len(bench.workers._waiting) < 3:
+        go.wait(0.01)
+    go.set()
+    gather(asked)
+    assert [code for code, _ in runner.ran] == ["g9", "g1", "g2", "g3"]
+
+
+@pytest.mark.parametrize(("evaluating", "told"), [(200, "About --lag 3"), (700, None), (20, None)])
+def test_idle_workers_are_met_with_the_lag_that_would_fill_them(store, tmp_path, evaluating, told):
+    with open_run(store, write_problem(tmp_path / "p"), workers=8) as session:
+        search = session.search
+        search.meter.add(0, 0, seconds=99)
+        standing = replace(search.latest, generation=10, overhead=Overhead(evaluating=Spend(evaluating)))
+        text = dict(advice.warnings(search, standing, final=False)).get("idle")
+    assert told in text if told else text is None
+
+
+@pytest.mark.parametrize(("before", "after"), [(0, 3), (3, 0)])
+def test_a_resume_can_change_the_lag(store, tmp_path, before, after):
+    run(
+        store,
+        write_problem(tmp_path / "p"),
+        allocator="full",
+        generation_size=2,
+        max_candidates=6,
+        lag=before,
+    )
+    with resume(store, "r", [Layer("flags", {"lag": after, "max_candidates": 20})]) as session:
+        session.run(play)
+    assert rows(store, "select status, candidates from runs") == [{"status": "completed", "candidates": 20}]
