@@ -1,5 +1,6 @@
 """A run as the terminal sees it: first line, progress, summary and exit code."""
 
+import gc
 import os
 import signal
 from collections.abc import Callable
@@ -28,6 +29,7 @@ def proposers(settings: Settings) -> str:
 
 def take_terminal() -> None:
     """Before Prefect is imported: `kill` stops us as Ctrl-C does, and errors are ours to tell."""
+    gc.set_threshold(20_000, 20, 20)  # a run's history only grows, and searching it for garbage is wasted
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     os.environ.setdefault(

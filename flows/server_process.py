@@ -5,6 +5,7 @@ file, and the server then also waits for those who hold a lease.
 """
 
 import fcntl
+import gc
 import os
 import sys
 import threading
@@ -31,12 +32,16 @@ def serve(descriptor: int, lease: str | None = None) -> None:
 
     threading.Thread(target=watch, daemon=True).start()
 
+    gc.disable()  # start-up makes millions of objects that last, and no garbage worth the search
     import socket
 
     import uvicorn
     from prefect.server.api.server import create_app
 
     server = uvicorn.Server(uvicorn.Config(create_app(final=True), log_level="error", lifespan="on"))
+
+    gc.freeze()
+    gc.enable()
 
     def stop() -> None:
         parent_gone.wait()
