@@ -1,5 +1,6 @@
 """`evoalloc report`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -28,7 +29,7 @@ def report(name: NameArgument, output: OutputOption = None, store: StoreOption =
         # The file is replaced by a rename, which would put it in the place of a pipe or a device.
         if path.exists() and not path.is_file():
             raise BadInput(f"{path} is not a regular file. Give -o a file's name, such as {name}.html.")
-        write_atomic(path, page.encode())
+        write_atomic(Path(os.path.realpath(path)), page.encode())  # through a link, not over it
     except (OSError, WriteFailed) as error:
         cause = error.__cause__ or error
         reason = getattr(cause, "strerror", cause)

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from importlib import metadata, resources
+from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -47,7 +48,7 @@ def _plotly() -> str:
     """Read from the installed package, whose Python is slow to import and not needed."""
     try:
         script = metadata.distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
-        return script.read_text(encoding="utf-8")
+        return Path(str(script)).read_text(encoding="utf-8")
     except (metadata.PackageNotFoundError, OSError) as error:
         raise EvoAllocError("Cannot find plotly.min.js. Run: pip install --force-reinstall plotly") from error
 

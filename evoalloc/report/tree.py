@@ -76,6 +76,9 @@ def pack_tree(rows: Sequence[Record], best_id: str | None, direction: str) -> Tr
 
 
 def _details(row: Record, edits: list[Edit], limit: int, *, whole: bool) -> Record:
+    has_code = row["code"] is not None
+    cut = not whole and sum(len(line) + 1 for *_, lines in edits for line in lines) > limit
+
     def shown(text: str | None) -> str:
         nonlocal cut
         if text is None or len(text) <= limit:
@@ -84,8 +87,6 @@ def _details(row: Record, edits: list[Edit], limit: int, *, whole: bool) -> Reco
         # Both ends, since a traceback has its point last.
         return plain(f"{text[: limit // 2]} […] {text[len(text) - limit // 2 :]}")
 
-    has_code = row["code"] is not None
-    cut = not whole and sum(len(line) + 1 for *_, lines in edits for line in lines) > limit
     return {
         "has_code": has_code,
         "lines": _spelled(_lines(row["code"])) if whole and has_code else None,

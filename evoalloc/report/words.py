@@ -125,13 +125,13 @@ def _missed(summary: Summary) -> Card:
     denied = f"{count(found.denied, 'candidate')} denied a full evaluation"
     if run.hidden_bests is not None and found.explored < found.denied:
         span = f"90% interval {run.hidden_low} to {run.hidden_high}"
-        note = f"Estimated among {denied} ({span}), after checking {found.explored:,} of them."
+        note = f"{span}. Of {denied}, exploration checked {found.explored:,}."
         figure = f"About {count(run.hidden_bests, 'new best')}"
         return Card(label, figure, note, "doubtful" if run.hidden_bests else "plain")
     skipped = sum(n for path, n in summary.paths.items() if not path.endswith("full"))
     if found.explored == found.denied and (run.hidden_bests == 0 or not skipped):
         return Card(label, "Nothing", "No candidate was turned down unchecked.")
     if found.explored:
-        note = f"Of {denied}, {found.explored:,} were checked. The estimate comes when the run stops."
+        note = f"Of {denied}, exploration checked {found.explored:,}. An estimate comes when the run stops."
         return Card(label, "Not yet known", note)
     return Card(label, "Unknown", "No candidate that was turned down has been checked.", "doubtful")

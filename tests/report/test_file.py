@@ -1,0 +1,71 @@
+import pytest
+
+from evoalloc.commands.report import report
+from evoalloc.report.page import render
+from evoalloc_core.errors import BadInput
+from tests.storage.sample import ROWS, RUN, case, fill
+from tests.support.runs import rows
+
+
+def test_the_command_names_the_file_after_the_run(cli, store, tmp_path):
+    fill(store)
+    done = cli("report", "demo")
+    assert (done.returncode, done.stdout) == (0, "Wrote demo.html\n")
+    assert "20.0% better than the seed, but the gain is gone" in (tmp_path / "demo.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "output", "said"),
+    [
+        ("dem", "old.html", "Did you mean demo"),
+        ("../demo", "old.html", "cannot be a run id"),
+        ("demo", "store", "not a regular file"),
+        ("demo", "old.html/new.html", "Give -o another file"),
+    ],
+)
+def test_bad_input_is_named_and_changes_nothing(store, tmp_path, name, output, said):
+    fill(store)
+    (tmp_path / "old.html").write_text("old")
+    with pytest.raises(BadInput, match=said):
+        report(name, tmp_path / output, store.root)
+    assert (tmp_path / "old.html").read_text() == "old"
+    assert {path.name for path in tmp_path.iterdir()} == {"old.html", "store"}
+
+
+def test_a_link_is_written_through(store, tmp_path):
+    (link := tmp_path / "latest.html").symlink_to("real.html")
+    report("demo", link, fill(store).root)
+    assert link.is_symlink() and (tmp_path / "real.html").is_file()
+
+
+def test_a_running_run_has_a_page_from_its_first_commit(store):
+    with store.create("r") as writer:
+        writer.commit([], RUN, "")
+        assert "No program has a valid score so far." in render(store, "r")
+        writer.commit(ROWS, RUN, "")
+        assert "The run is still going." in render(store, "r")
+
+
+def test_views_weigh_explored_cases_and_share_out_decisions(store):
+    denied = {"strategy_id": "s1", "path": ("DISCARD",), "chance": 0.1, "probability": 0.25}
+    cases = [
+        case("a", 1, strategy_id="s1", path=("FULL_EVAL",), chance=0.1, probability=1.0, outcome="no_gain"),
+        case("b", 2, outcome="new_best", **denied),
+        case("c", 2, **denied),
+        case("d", 3, strategy_id="s2", path=("PARTIAL_EVAL", "STOP"), chance=1.0, probability=0.0),
+    ]
+    with store.create("r") as writer:
+        writer.commit(cases, RUN, "")
+
+    def values(sql):
+        return [tuple(row.values()) for row in rows(store, f"select {sql} order by all")]
+
+    assert values("chance_from, candidates, known, observed from calibration") == [
+        (0.05, 3, 2, 0.8),
+        (0.5, 1, 0, None),
+    ]
+    assert values("strategy_id, since, action, share from decision_mix") == [
+        ("s1", 1, "DISCARD", 2 / 3),
+        ("s1", 1, "FULL_EVAL", 1 / 3),
+        ("s2", 3, "STOP", 1),
+    ]
