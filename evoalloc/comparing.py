@@ -46,6 +46,7 @@ def conduct(roster: Roster, as_json: bool) -> None:
     store = "" if roster.store.is_default else f" --store {shlex.quote(str(roster.store.root))}"
     query = f"select run_id, best_score from runs where comparison = '{roster.name}'"
     _say(console, "\nNext", "bold")
+    _say(console, f"  evoalloc report {roster.name}{store}", "cyan")
     _say(console, f'  evoalloc sql "{query}"{store}', "cyan")
 
 

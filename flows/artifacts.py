@@ -1,6 +1,5 @@
 """Keeping a flow run's artifacts current, from a thread that the search never waits for."""
 
-import json
 import re
 import threading
 from collections.abc import Iterator, Sequence
@@ -77,17 +76,16 @@ class _Publisher(threading.Thread):
 
     def _show(self, page: Page) -> None:
         """Each page is one artifact, changed in place: a version for each update would bury the others."""
-        data = page.content if isinstance(page.content, str) else json.dumps(page.content)
         if page.topic in self._shown:
             artifact_id, shown = self._shown[page.topic]
             if page != shown:
-                self._client.update_artifact(artifact_id, ArtifactUpdate(data=data))
+                self._client.update_artifact(artifact_id, ArtifactUpdate(data=page.content))
         else:
             artifact = ArtifactCreate(
                 key=f"{self._prefix}-{page.topic}",
-                type="markdown" if isinstance(page.content, str) else "table",
+                type="markdown",
                 description=page.description,
-                data=data,
+                data=page.content,
                 flow_run_id=self._flow_run_id,
             )
             artifact_id = self._client.create_artifact(artifact).id

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from evoalloc_core.records import Decision, Generation, Notice, Row
-from flows.text import fenced, visible
+from flows.text import fenced
 from tasks.session import Session
 
 ROWS_SHOWN = 40
@@ -15,8 +15,8 @@ ROWS_SHOWN = 40
 class Page:
     topic: str
     description: str
-    content: str | list[dict[str, object]]
-    """Markdown, or the rows of a table."""
+    content: str
+    """Markdown."""
 
 
 class Pages:
@@ -45,7 +45,7 @@ class Pages:
         return [
             Page("progress", "The best score, and what has been spent.", self._progress()),
             Page("best-program", "The best program so far.", self._best_program()),
-            Page("decisions", "The allocator's latest decisions, newest first.", self._decision_rows()),
+            Page("decisions", "The allocator's latest decisions, newest first.", self._latest_decisions()),
             Page("strategy", "The strategy in force.", self._strategy()),
         ]
 
@@ -75,17 +75,14 @@ class Pages:
             return "No program has a score yet."
         return f"`{run.best_id}` scores {_score(run.best_score)}.\n\n{fenced(codes[run.best_id])}"
 
-    def _decision_rows(self) -> list[dict[str, object]]:
-        return [
-            {
-                "candidate": decision.candidate_id,
-                "step": decision.step,
-                "action": decision.action,
-                "strategy": decision.strategy_id or "",
-                "reason": visible(decision.reason[:500]),
-            }
-            for decision in reversed(self._decisions)
-        ]
+    def _latest_decisions(self) -> str:
+        """Not a table, whose cells Prefect reads as Markdown."""
+        lines = (
+            f"{d.candidate_id}  step {d.step}  {d.action}  {d.strategy_id or ''}\n"
+            f"    {' '.join(d.reason[:500].split())}"
+            for d in reversed(self._decisions)
+        )
+        return fenced("\n".join(lines)) if self._decisions else "There has been no decision yet."
 
     def _strategy(self) -> str:
         strategy = self._session.state.checkpoints[-1].memory.strategy

@@ -127,8 +127,11 @@ def test_a_models_markup_stays_text_on_the_page_in_the_terminal_and_in_artifacts
 
     program = MarkdownIt().render(artifacts["best-program"])
     assert "&lt;img id=injected" in program and "<img" not in program and "\x1b" not in program
-    assert any("<img id=injected" in str(cell) for cell in artifacts["decisions"][0].values())
-    assert not any("\x1b" in str(cell) for cell in artifacts["decisions"][0].values())
+    fence, _, inside = artifacts["decisions"].partition("text\n")
+    assert "<img id=injected" in inside
+    assert set(fence) == {"`"}
+    assert inside.index(fence) == len(inside) - len(fence)
+    assert "\x1b" not in inside
     summary, terminal = summarise(store, "r"), io.StringIO()
     print_summary(replace(summary, strategy=MARKUP), Console(file=terminal, width=200, color_system=None))
     assert SHOWN in terminal.getvalue() and "evoalloc report r" in terminal.getvalue()
