@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test install
 
 demo: install
-	$(BIN)/evoalloc run scheduling --budget 100
+	$(BIN)/evoalloc run scheduling --budget 50
 
 test: .venv/dev
 	$(BIN)/ruff check .
