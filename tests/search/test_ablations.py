@@ -70,9 +70,10 @@ def test_hidden_outcomes_join_the_search_and_reach_no_prompt_or_count(store, lin
         return script(request)
 
     hiding = {"hide_explored": True, "exploration_rate": 0.7, "warmup_limit": 1}
+    plain = {"spending.choose_operator": False, "spending.repairs": 0}  # its draws explore a new best
     with (
         ModelServer(deny_most) as server,
-        open_run(store, line, allocator=hiding, max_candidates=64, **served_by(server)) as session,
+        open_run(store, line, allocator=hiding, max_candidates=64, **plain, **served_by(server)) as session,
     ):
         session.run(play)
     explored = rows(store, "from episodes where cause = 'explore' and score is not null")
