@@ -5,6 +5,7 @@ import pytest
 
 import evoalloc
 from evoalloc import BadInput
+from evoalloc.api.guest import as_guest
 from tests.support import runs
 
 OWN_MODULE = """\
@@ -76,6 +77,14 @@ def test_a_folder_runs_and_a_failure_says_how_to_resume(prefect_url, store, tmp_
     assert result.run_id in capsys.readouterr().err
     with evoalloc.connect(store.root) as database:
         assert database.sql("select max(best_score) from progress").fetchall() == [(result.best_score,)]
+
+
+def test_an_interrupt_is_not_hidden_by_a_failing_clean_up():
+    with pytest.raises(KeyboardInterrupt), as_guest():
+        try:
+            raise KeyboardInterrupt
+        finally:
+            raise ValueError("Task run is not set")
 
 
 LOCK = threading.Lock()
