@@ -71,8 +71,8 @@ class Scored:
 
 def finish(session, score, play=play):
     with session:
-        session.search.bench.runner.close()
-        session.search.bench.runner = Scored(score)
+        session.search.bench.workers.runner.close()
+        session.search.bench.workers.runner = Scored(score)
         session.run(play)
 
 
