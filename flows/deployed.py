@@ -39,6 +39,7 @@ def evolve(
     max_time: form.MaxTime = "",
     target: form.Target = None,
     patience: form.Patience = None,
+    dask: form.Dask = "",
     config: form.Config = "",
     settings: form.Assignments = "",
     store: form.StorePath = "",
@@ -61,6 +62,7 @@ def resume(
     max_time: form.MaxTime = "",
     target: form.Target = None,
     patience: form.Patience = None,
+    dask: form.Dask = "",
     settings: form.Assignments = "",
     store: form.StorePath = "",
 ) -> State[Any]:

@@ -41,6 +41,7 @@ MaxCost = Annotated[Number, Field(description="Limit on what the run's models co
 MaxTime = Annotated[str, Field(description="Limit on the run's time, such as 90s, 30m or 2h.")]
 Target = Annotated[Number, Field(description="Stop at this score.")]
 Patience = Annotated[Integer, Field(description="Stop after this many generations with no new best.")]
+Dask = Annotated[str, Field(description="The address of a Dask scheduler, to evaluate on its cluster.")]
 Config = Annotated[
     str, Field(description="The path of a YAML file of settings, or of a peer's config. Other fields win.")
 ]

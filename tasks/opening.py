@@ -3,11 +3,14 @@
 import os
 import re
 import secrets
+import sys
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
+from importlib.util import find_spec
 from pathlib import Path
 
+from evoalloc_core.errors import BadInput
 from evoalloc_core.evaluation.containment import Containment, gaps
 from evoalloc_core.evaluation.local import LocalRunner
 from evoalloc_core.evaluation.runner import Runner
@@ -72,4 +75,21 @@ def runner_for(run_folder: Path, problem: Problem, settings: Settings) -> Runner
     containment = Containment(settings.sandbox, (store, Store.locate().root), original=problem.folder)
     processors = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     kept = replace(problem, folder=run_folder / SNAPSHOT)
+    if settings.dask.address:
+        return _cluster_runner(kept, settings, containment)
     return LocalRunner(kept, settings.evaluation, settings.workers or processors or 1, containment)
+
+
+def _cluster_runner(problem: Problem, settings: Settings, containment: Containment) -> Runner:
+    if settings.solver.enabled:
+        raise BadInput(
+            "This problem asks the solver model (solver.enabled), whose keys and budget stay on this "
+            "machine, so Dask workers cannot evaluate it. Run it without --dask."
+        )
+    if not find_spec("distributed"):
+        raise BadInput("--dask needs the package distributed. Install it: pip install 'evoalloc[dask]'")
+    from evoalloc_core.evaluation.cluster.lodging import Terms
+    from evoalloc_core.evaluation.cluster.runner import ClusterRunner
+
+    terms = Terms(problem, settings.evaluation, containment)
+    return ClusterRunner(terms, settings.dask, settings.workers, lambda text: print(text, file=sys.stderr))

@@ -21,6 +21,7 @@ FLAGS = {
     "seed_from": ("RUN", "Also start from this earlier run's best programs."),
     "learn_from": ("RUN", "Start the allocator from this earlier run's strategy and experiences."),
     "workers": ("N", "Evaluations at once. Default: one for each processor."),
+    "dask": ("ADDRESS", "Evaluate on the cluster of this Dask scheduler. Empty: on this machine."),
     "generation_size": ("N", "Proposals in a generation. Default: 8."),
     "lag": ("N", "How many generations may run ahead of the last committed one."),
     "budget": ("WORK", "Limit on work, in full evaluations. 100 if no limit is given."),

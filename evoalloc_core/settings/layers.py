@@ -133,6 +133,8 @@ def _spelled_out(key: str, value: object, folder: Path) -> tuple[str, object]:
         return key, ""
     if key == "allocator":
         return "allocator.name", value
+    if key == "dask":
+        return "dask.address", value
     if key in ("model", "models"):
         listed = value if isinstance(value, list | tuple) else [value] if value else []
         return "models", [{"name": model} if isinstance(model, str) else model for model in listed]

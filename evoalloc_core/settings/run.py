@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, JsonValue
 from evoalloc_core.prompts import checked_templates
 from evoalloc_core.settings.allocator import AllocatorSettings
 from evoalloc_core.settings.base import Count, Duration, Natural, Number, Positive, Section
+from evoalloc_core.settings.dask import DaskSettings
 from evoalloc_core.settings.evaluation import EvaluationSettings
 from evoalloc_core.settings.models import ApiBase, ModelSettings, ProviderSettings
 from evoalloc_core.settings.problem import ProblemSettings
@@ -55,7 +56,7 @@ class Settings(Section):
     lag: Annotated[Natural, Field(le=MAX_LAG)] = 0
     """How many generations may run ahead of the last committed one."""
     workers: Annotated[Count, Field(le=1024)] | None = None
-    """Evaluations that run at once. Default: one for each processor."""
+    """Evaluations that run at once. Default: one for each processor, or for each thread of a cluster."""
 
     budget: Annotated[Number, Field(ge=1, le=1e9)] | None = None
     """Limit on work, in full evaluations. 100 if no limit is given."""
@@ -90,6 +91,7 @@ class Settings(Section):
     allocator: AllocatorSettings = AllocatorSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
     sandbox: SandboxSettings = SandboxSettings()
+    dask: DaskSettings = DaskSettings()
     solver: SolverSettings = SolverSettings()
     questions: QuestionSettings = QuestionSettings()
 
