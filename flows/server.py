@@ -33,12 +33,26 @@ _TUNING = {
 @contextmanager
 def connected() -> Iterator[None]:
     """Flows inside report to the configured server, else to `evoalloc ui`, else to a temporary one."""
-    if url := configured_url():
-        _require(url)
-        yield
-    else:
-        with _borrowed_or(own_server(temporary=True)) as url, using(url):
+    earlier = sys.exception()
+    try:
+        if url := configured_url():
+            _require(url)
             yield
+        else:
+            with _borrowed_or(own_server(temporary=True)) as url, using(url):
+                yield
+    except Exception as error:
+        # Interrupted while it sets up a task, Prefect trips over its own clean-up.
+        if _interrupted(error, earlier):
+            raise KeyboardInterrupt from None
+        raise
+
+
+def _interrupted(error: BaseException | None, earlier: BaseException | None) -> bool:
+    """`earlier` is what the caller was already handling."""
+    if error is None or error is earlier:
+        return False
+    return isinstance(error, KeyboardInterrupt) or _interrupted(error.__context__, earlier)
 
 
 def configured_url() -> str | None:

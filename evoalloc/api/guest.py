@@ -40,27 +40,15 @@ _prefect, _its_requests = _Hush("prefect"), _Hush("httpx")
 def as_guest() -> Iterator[None]:
     """Quiet, and synchronous even where an event loop is running."""
     # Seeing a loop, Prefect returns awaitables. A thread of our own would hide it too, but also Ctrl-C.
-    loop, earlier = asyncio._get_running_loop(), sys.exception()
+    loop = asyncio._get_running_loop()
     asyncio._set_running_loop(None)
     try:
         with _lock:
             _import_prefect()
         with _prefect, _its_requests:
             yield
-    except Exception as error:
-        # Interrupted while it sets up a task, Prefect trips over its own clean-up.
-        if _interrupted(error, earlier):
-            raise KeyboardInterrupt from None
-        raise
     finally:
         asyncio._set_running_loop(loop)
-
-
-def _interrupted(error: BaseException | None, earlier: BaseException | None) -> bool:
-    """`earlier` is what the caller was already handling."""
-    if error is None or error is earlier:
-        return False
-    return isinstance(error, KeyboardInterrupt) or _interrupted(error.__context__, earlier)
 
 
 def _import_prefect() -> None:

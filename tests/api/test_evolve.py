@@ -5,7 +5,6 @@ import pytest
 
 import evoalloc
 from evoalloc import BadInput
-from evoalloc.api.guest import as_guest
 from tests.support import runs
 
 OWN_MODULE = """\
@@ -79,8 +78,10 @@ def test_a_folder_runs_and_a_failure_says_how_to_resume(prefect_url, store, tmp_
         assert database.sql("select max(best_score) from progress").fetchall() == [(result.best_score,)]
 
 
-def test_an_interrupt_is_not_hidden_by_a_failing_clean_up():
-    with pytest.raises(KeyboardInterrupt), as_guest():
+def test_an_interrupt_is_not_hidden_by_a_failing_clean_up(prefect_url):
+    from flows.server import connected, using
+
+    with pytest.raises(KeyboardInterrupt), using(prefect_url), connected():
         try:
             raise KeyboardInterrupt
         finally:
