@@ -1,5 +1,6 @@
 """Keeping a flow run's artifacts current, from a thread that the search never waits for."""
 
+import contextvars
 import re
 import threading
 from collections.abc import Iterator, Sequence
@@ -44,6 +45,8 @@ class _Publisher(threading.Thread):
         self._stale, self._ended = threading.Event(), threading.Event()
         self._shown: dict[str, tuple[UUID, Page]] = {}
         self._warned = False
+        # Without the flow's settings, Prefect would start a server of its own for this thread.
+        self._settings = contextvars.copy_context()
 
     def note(self, rows: Sequence[Row]) -> None:
         with self._mutex:
@@ -56,6 +59,9 @@ class _Publisher(threading.Thread):
         self.join(LAST_WAIT)
 
     def run(self) -> None:
+        self._settings.run(self._follow)
+
+    def _follow(self) -> None:
         while not self._ended.is_set():
             self._stale.clear()
             self._publish()
