@@ -1,8 +1,10 @@
 """A run that is open in this process: its search, joined to its writer."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
+from types import MappingProxyType
 from typing import Self
 
 from evoalloc_core import records
@@ -23,11 +25,12 @@ from storage.writer import RunWriter
 from tasks.state import BEST, State
 
 CLOSING = "closing"
-_open: dict[str, "Session"] = {}
+_open: ContextVar[Mapping[str, "Session"]] = ContextVar("sessions", default=MappingProxyType({}))
+"""Not global: two threads may each have a run of the same name, in stores of their own."""
 
 
 def session_of(run_id: str) -> "Session":
-    return _open[run_id]
+    return _open.get()[run_id]
 
 
 class Session:
@@ -46,7 +49,7 @@ class Session:
         search.meter.add(ledger.tokens, ledger.cost, state.seconds)
 
     def __enter__(self) -> Self:
-        _open[self.run_id] = self
+        _open.set({**_open.get(), self.run_id: self})
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -58,7 +61,7 @@ class Session:
                     self._abandon(error)
         finally:
             self.writer.close()
-            _open.pop(self.run_id, None)
+            _open.set({name: other for name, other in _open.get().items() if other is not self})
 
     def run(self, play: Callable[[str, int], None]) -> None:
         """Search to a limit. `play` takes a run's id and a generation's number through the five tasks."""
