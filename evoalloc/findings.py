@@ -59,7 +59,7 @@ class Findings:
         for name, trouble in checkup.models.items():
             row("Model", trouble or f"{name} answers", "red" if trouble else "")
         if not settings.models:
-            row("Model", "none: proposals come from the built-in mutator")
+            row("Model", f"none: proposals come from the {settings.mutator or 'built-in'} mutator")
         row("Budget", self._budget())
         for note in self.notes:
             row("Note", note)

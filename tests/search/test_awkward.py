@@ -55,6 +55,8 @@ CASES = {
 
 
 class Scored:
+    capacity = 1
+
     def __init__(self, score):
         self.score = score
 
