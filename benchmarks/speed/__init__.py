@@ -1,0 +1,1 @@
+"""How fast EvoAlloc is, beside OpenEvolve and ShinkaEvolve. The model is scripted. Linux only."""
