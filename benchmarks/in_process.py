@@ -14,7 +14,7 @@ from types import CodeType
 from typing import Any, TypeVar
 
 from evoalloc_core.evaluation.results import interpret
-from evoalloc_core.evaluation.runner import Call, Contract, Result
+from evoalloc_core.evaluation.runner import Call, Contract, Deliver, Result
 from evoalloc_core.journal import MemoryJournal
 from evoalloc_core.problems.prepare import prepare
 from evoalloc_core.problems.problem import Problem
@@ -42,7 +42,7 @@ class FunctionRunner:
     def describe(self) -> Contract:
         return self.contract
 
-    def run(self, code: str, calls: Sequence[Call], deliver: Callable[[Call, Result], None]) -> None:
+    def run(self, code: str, calls: Sequence[Call], deliver: Deliver) -> None:
         with self._lock:
             for call in calls:
                 try:

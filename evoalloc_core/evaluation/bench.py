@@ -4,6 +4,7 @@ import hashlib
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import count
 
 from evoalloc_core.errors import EvoAllocError
@@ -63,14 +64,14 @@ class Bench:
             calls = [replace(c, solve=Solver(self.solver, ask, candidate_id, place(c))) for c in calls]
 
         missing = _missing(journal, calls, key)
-        to_come = count(len(missing) - 1, -1)
+        to_come, check = count(len(missing) - 1, -1), partial(self._check, limited)
 
         def deliver(call: Call, result: Result) -> None:
             journal.put(key(call), vars(result))
             with self._lock:
                 self.calls_made += 1
             if next(to_come):
-                self._check(limited)
+                check()
 
         if missing:
             if staged := self.contract.kind == "stages":
@@ -79,8 +80,7 @@ class Bench:
             # Spread calls may run on past a failure, which must cost no tokens.
             spread = self.spread and not staged and not self.solver.enabled
             try:
-                self._check(limited)
-                self.workers.run(code, missing, deliver, rank=rank, spread=spread)
+                self.workers.run(code, missing, deliver, rank=rank, spread=spread, check=check)
             except LimitReached as limit:
                 if not limited and split == "search":
                     raise EvoAllocError(

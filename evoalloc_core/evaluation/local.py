@@ -3,7 +3,7 @@
 import re
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -12,7 +12,7 @@ from evoalloc_core.errors import BadInput, EvoAllocError, Interrupted
 from evoalloc_core.evaluation.containment import Containment
 from evoalloc_core.evaluation.forkserver import Answer, ForkServer, ServerLost, scratch_trouble
 from evoalloc_core.evaluation.results import failure, interpret, interpret_stage
-from evoalloc_core.evaluation.runner import Call, Contract, Result
+from evoalloc_core.evaluation.runner import Call, Contract, Deliver, Result
 from evoalloc_core.problems.problem import SHINKA, Problem
 from evoalloc_core.settings.evaluation import EvaluationSettings
 
@@ -62,7 +62,7 @@ class LocalRunner:
             server.end()
         return contract
 
-    def run(self, code: str, calls: Sequence[Call], deliver: Callable[[Call, Result], None]) -> None:
+    def run(self, code: str, calls: Sequence[Call], deliver: Deliver) -> None:
         pending = deque(calls)
         # Anything may kill a server once. One that dies twice under the same program was killed by it.
         for last_try in (False, True):
@@ -87,9 +87,7 @@ class LocalRunner:
         for server in servers:
             self._discard(server)
 
-    def _run(
-        self, server: ForkServer, code: str, pending: deque[Call], deliver: Callable[[Call, Result], None]
-    ) -> None:
+    def _run(self, server: ForkServer, code: str, pending: deque[Call], deliver: Deliver) -> None:
         if not pending:
             return
         server.open(code)
@@ -97,7 +95,7 @@ class LocalRunner:
         stages = (
             server.ask("instances", timeout=self._load_seconds).value if answer.value == "stages" else None
         )
-        earlier, result = pending[0].earlier, None
+        result = None
         while answer.error is None and pending:
             call = pending[0]
             answer = server.ask("evaluate", call.instance, timeout=self._settings.timeout, solve=call.solve)
@@ -105,14 +103,15 @@ class LocalRunner:
                 if stages:
                     last = call.instance == stages[-1]
                     result = interpret_stage(
-                        answer.value, answer.seconds, self._settings.objective, earlier, last=last
+                        answer.value, answer.seconds, self._settings.objective, call.earlier, last=last
                     )
                 else:
                     result = interpret(answer.value, answer.seconds, self._settings.objective)
                 if result.status != "ok":
                     break
-                earlier = result.metrics
                 deliver(pending.popleft(), replace(result, isolated=answer.isolated))
+                if stages and pending:
+                    pending[0] = replace(pending[0], earlier=result.metrics)
         if not pending:
             server.end()
             return

@@ -58,6 +58,9 @@ class Result:
     """Whether the evaluator ran the candidate through `evoalloc.kit.call`."""
 
 
+Deliver = Callable[[Call, Result], None]
+
+
 class Runner(Protocol):
     """Executes one problem's evaluator. Safe to call from many threads; it bounds its own concurrency."""
 
@@ -68,7 +71,7 @@ class Runner(Protocol):
     def describe(self) -> Contract:
         """Load the evaluator and say what it offers. Raises `BadInput` if it is unusable."""
 
-    def run(self, code: str, calls: Sequence[Call], deliver: Callable[[Call, Result], None]) -> None:
+    def run(self, code: str, calls: Sequence[Call], deliver: Deliver) -> None:
         """Evaluate `code` on the calls in order, delivering each result as it arrives.
 
         Stops after the first result that is not `ok`. Whatever the program does is a result; only our own

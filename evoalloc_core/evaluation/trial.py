@@ -6,6 +6,7 @@ from statistics import mean
 from typing import Any, Literal
 
 from evoalloc_core.evaluation.plan import Plan
+from evoalloc_core.evaluation.results import FEEDBACK_CHARACTERS
 from evoalloc_core.evaluation.runner import Result, Split, Status
 from evoalloc_core.prompts import clip
 from evoalloc_core.records import Cause, Evaluation, InstanceResult
@@ -13,7 +14,6 @@ from evoalloc_core.records import Cause, Evaluation, InstanceResult
 Measure = Callable[[Sequence[int]], Sequence[Result]]
 """Gives the units' results in order. It ends early at a failure, or when a limit is reached."""
 
-FEEDBACK_LIMIT = 4000
 
 
 class Cut(Exception):
@@ -74,7 +74,7 @@ class Trial:
             return Evidence()
         worst_first = sorted(scores, key=lambda unit: self.plan.sign * scores[unit])
         remarks = dict.fromkeys(known[unit].feedback for unit in worst_first if known[unit].feedback)
-        feedback = clip("\n".join(list(remarks)[:3]), FEEDBACK_LIMIT)
+        feedback = clip("\n".join(list(remarks)[:3]), FEEDBACK_CHARACTERS)
         metrics = known[seen[-1]].metrics if self.plan.staged else _merged(list(known.values()))
         return Evidence(seen, values, "ok", self.plan.score(values), metrics, feedback)
 

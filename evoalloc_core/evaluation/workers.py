@@ -11,18 +11,18 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from statistics import fmean
 
-from evoalloc_core.evaluation.runner import Call, Result, Runner
+from evoalloc_core.errors import Interrupted
+from evoalloc_core.evaluation.runner import Call, Deliver, Result, Runner
 from evoalloc_core.threads import gather, spawn
-
-Deliver = Callable[[Call, Result], None]
 
 SHORTEST_BATCH = 0.25
 """Seconds. Quicker calls are not worth a process of their own."""
 START_UPS_PER_BATCH = 20
 """A batch lasts this many times as long as it takes to start, which includes importing the evaluator."""
 TIMED_BATCHES = 2
-"""The first batches are single calls, to find out those times."""
+"""Batches of two calls find out those times. What the first call takes longer is set-up, such as a cache."""
 
 
 @dataclass
@@ -47,12 +47,23 @@ class Workers:
         self._start_seconds = math.inf
         self._batches = 0
 
-    def run(self, code: str, calls: Sequence[Call], deliver: Deliver, *, rank: int, spread: bool) -> None:
-        """As `Runner.run`, the lowest `rank` first. With `spread`, results come in any order and thread.
+    def run(
+        self,
+        code: str,
+        calls: Sequence[Call],
+        deliver: Deliver,
+        *,
+        rank: int,
+        spread: bool,
+        check: Callable[[], None],
+    ) -> None:
+        """As `Runner.run`, the lowest `rank` first. After the wait for a worker, `check` may call it off.
 
-        Every call before the first failure is then still made, and some after it may be.
+        With `spread`, results come in any order and thread. Every call before the first failure is then
+        still made, and some after it may be.
         """
         with self._worker(rank):
+            check()
             if not spread or self.runner.capacity == 1:
                 self.runner.run(code, calls, deliver)
                 return
@@ -62,7 +73,7 @@ class Workers:
                     while (extra := self._batch_for_idle_worker(job)) is not None:
                         helpers.append(spawn(partial(self._help, job, extra), job.over))
                     self._run_batch(job, batch)
-            except Exception:
+            except (Exception, Interrupted):
                 job.over.set()
                 gather(helpers)  # what they have under way is paid for
                 raise
@@ -110,7 +121,7 @@ class Workers:
             if job.over.is_set():
                 return []
             seconds = max(SHORTEST_BATCH, START_UPS_PER_BATCH * self._start_seconds)
-            size = 1 if self._batches < TIMED_BATCHES else math.ceil(seconds / max(self._call_seconds, 1e-6))
+            size = 2 if self._batches < TIMED_BATCHES else math.ceil(seconds / max(self._call_seconds, 1e-6))
             return [job.calls.popleft() for _ in range(min(size, len(job.calls)))]
 
     def _run_batch(self, job: _Job, batch: Sequence[Call]) -> None:
@@ -123,10 +134,17 @@ class Workers:
             job.deliver(call, result)
 
         self.runner.run(job.code, batch, deliver)
-        if spent:
-            with self._changed:
-                self._batches += 1
-                each = sum(spent) / len(spent)
-                self._call_seconds += (each - self._call_seconds) / min(self._batches, 5)
+        self._time(spent, max(0.0, time.monotonic() - began - sum(spent)))
+
+    def _time(self, spent: Sequence[float], outside_calls: float) -> None:
+        with self._changed:
+            if len(spent) > 1:
+                each = fmean(spent[1:])
                 # The least that was seen: a worker's first batch also pays for starting the worker.
-                self._start_seconds = min(self._start_seconds, time.monotonic() - began - sum(spent))
+                self._start_seconds = min(self._start_seconds, outside_calls + max(0.0, spent[0] - each))
+            elif spent and self._batches >= TIMED_BATCHES:
+                each = max(0.0, outside_calls + spent[0] - self._start_seconds)
+            else:
+                return
+            self._batches += 1
+            self._call_seconds += (each - self._call_seconds) / min(self._batches, 5)

@@ -18,7 +18,7 @@ from evoalloc_core.evaluation.cluster.fleet import Fleet, Member
 from evoalloc_core.evaluation.cluster.link import WAY_OUT, fresh_key
 from evoalloc_core.evaluation.local import LocalRunner
 from evoalloc_core.evaluation.results import failure
-from evoalloc_core.evaluation.runner import Call, Contract, Result
+from evoalloc_core.evaluation.runner import Call, Contract, Deliver, Result
 from evoalloc_core.settings.dask import DaskSettings
 
 DEATHS = 3
@@ -55,7 +55,7 @@ class ClusterRunner:
                 cause = str(there).removesuffix(WAY_OUT)
                 raise EvoAllocError(f"{here}\nIt could not be tried on a worker instead. {cause}") from None
 
-    def run(self, code: str, calls: Sequence[Call], deliver: Callable[[Call, Result], None]) -> None:
+    def run(self, code: str, calls: Sequence[Call], deliver: Deliver) -> None:
         if not calls:
             return
         pending, earlier, deaths = deque(calls), calls[0].earlier, 0
