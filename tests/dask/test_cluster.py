@@ -198,6 +198,14 @@ def test_a_run_on_a_dead_address_resumes_there_or_here(cluster, store, tmp_path,
         assert search_of(store, run_id) == search_of(store, "local")
 
 
+def test_a_port_that_accepts_and_stays_silent_is_no_scheduler(runner, monkeypatch):
+    monkeypatch.setattr("evoalloc_core.evaluation.cluster.fleet.GREETING_SECONDS", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        with runner(address, **{"dask.wait": 0.2}) as remote, pytest.raises(EvoAllocError, match="answered"):
+            results(remote, "score = x")
+
+
 def test_the_search_survives_a_killed_worker(cluster, store, tmp_path):
     problem = write_problem(tmp_path / "problem")
     run(store, problem, "local", **SEARCH)

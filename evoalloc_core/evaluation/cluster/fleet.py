@@ -12,12 +12,14 @@ from distributed import Future
 
 from evoalloc_core.errors import EvoAllocError, Interrupted
 from evoalloc_core.evaluation.cluster import lodging
-from evoalloc_core.evaluation.cluster.link import WAY_OUT, Link
+from evoalloc_core.evaluation.cluster.link import WAY_OUT, Link, patience, unanswered
 from evoalloc_core.settings.dask import DaskSettings
 
 POLL_SECONDS = 0.5
 QUIET_SECONDS = 5.0
 """A wait for workers is announced once it has lasted this long."""
+GREETING_SECONDS = 5.0
+"""Dask's own timeout ends once a port accepts, and it would wait for the greeting for ever."""
 CLOSE_SECONDS = 10.0
 ADMISSIONS = 8
 """Workers to which the problem travels at once."""
@@ -46,6 +48,7 @@ class Fleet:
         self._changed = threading.Condition()
         self._members: dict[str, Member] = {}
         self._link: Link | None = None
+        self._link_due = time.monotonic() + patience(settings) + GREETING_SECONDS
         self._failure: EvoAllocError | None = None
         self._closed = threading.Event()
         threading.Thread(target=self._watch, daemon=True).start()
@@ -91,6 +94,8 @@ class Fleet:
             raise Interrupted
         if self._link and not self._link.is_up:
             self._failure = self._link.lost()
+        elif not (self._link or self._failure) and time.monotonic() > self._link_due:
+            self._failure = unanswered(self._settings)
         if self._failure:
             raise self._failure
 
@@ -196,7 +201,7 @@ class Fleet:
 
     def _bar(self, link: Link, member: Member, error: Exception) -> None:
         if isinstance(error, ImportError):
-            member.obstacle = f"It cannot import EvoAlloc ({error}). Install evoalloc[dask] there."
+            member.obstacle = f"It cannot import EvoAlloc ({error}). Install it there, with Dask."
         else:
             member.obstacle = str(error) if isinstance(error, EvoAllocError) else f"It failed with {error!r}."
         if link.is_up and self.has(member) and not self._closed.is_set():

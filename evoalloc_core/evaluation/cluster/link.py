@@ -21,20 +21,25 @@ SILENCE_SECONDS = 60.0
 WAY_OUT = "Then `evoalloc resume` goes on; it takes --dask with another address, or '' for this machine."
 
 
+def patience(settings: DaskSettings) -> float:
+    return min(settings.wait, CONNECT_SECONDS)
+
+
+def unanswered(settings: DaskSettings, error: Exception | None = None) -> EvoAllocError:
+    cause = f"({error!r})" if error else f"within {patience(settings):g} s"
+    return EvoAllocError(f"No Dask scheduler answered at {settings.address} {cause}. Start it. {WAY_OUT}")
+
+
 class Link:
     def __init__(self, settings: DaskSettings) -> None:
         self._settings = settings
         self._inboxes: dict[str, queue.SimpleQueue[str]] = {}
         self.topic = fresh_key("results")
-        seconds = min(settings.wait, CONNECT_SECONDS)
         try:
-            self._client: Any = Client(settings.address, timeout=seconds, set_as_default=False)
-        except (OSError, ValueError, TypeError, ImportError) as error:
-            cause = f"within {seconds:g} s" if isinstance(error, OSError) else f"({error})"
-            raise EvoAllocError(
-                f"No Dask scheduler answered at {settings.address} {cause}. Start it. {WAY_OUT}"
-            ) from None
-        self._client.subscribe_topic(self.topic, self._receive)
+            self._client: Any = Client(settings.address, timeout=patience(settings), set_as_default=False)
+            self._client.subscribe_topic(self.topic, self._receive)
+        except Exception as error:  # noqa: BLE001 - a port that is not a scheduler's may answer anything
+            raise unanswered(settings, None if isinstance(error, OSError) else error) from None
 
     @property
     def is_up(self) -> bool:
