@@ -21,11 +21,15 @@ class Meter:
         self.cost = 0.0
         self.halted = threading.Event()
         """Set when the run shuts down. Wait on it instead of sleeping."""
-        self._began = time.monotonic()
+        self._began, self._earlier = time.monotonic(), 0.0
         self._lock = threading.Lock()
 
     @property
     def seconds(self) -> float:
+        return self._earlier + self.sitting_seconds
+
+    @property
+    def sitting_seconds(self) -> float:
         return time.monotonic() - self._began
 
     def add(self, tokens: int, cost: float | None, seconds: float = 0.0) -> None:
@@ -33,7 +37,7 @@ class Meter:
         with self._lock:
             self.tokens += tokens
             self.cost += cost or 0.0
-            self._began -= seconds
+            self._earlier += seconds
 
     def reached(self, *, spends_tokens: bool = True) -> str | None:
         """The name of a limit that is used up."""

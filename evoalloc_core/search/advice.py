@@ -43,11 +43,13 @@ def warnings(search: Search, checkpoint: Checkpoint, *, final: bool) -> Iterator
 
 
 def _idle_workers(search: Search, checkpoint: Checkpoint) -> str | None:
-    settings, workers, elapsed = search.settings, search.bench.workers.runner.capacity, search.meter.seconds
-    evaluating = checkpoint.overhead.evaluating.seconds
+    """Judged on this sitting alone, as a resume may change the workers and the lag."""
+    settings, workers, opened = search.settings, search.bench.workers.runner.capacity, search.opened
+    elapsed, generations = search.meter.sitting_seconds, checkpoint.generation - max(0, opened.generation)
+    evaluating = checkpoint.overhead.evaluating.seconds - opened.overhead.evaluating.seconds
     # Where evaluation is quick, the workers wait for our own bookkeeping, and no lag would fill them.
-    slow = evaluating > SLOW_GENERATION * checkpoint.generation
-    if not slow or elapsed < LONG_ENOUGH or checkpoint.generation < 3 * (settings.lag + 1) or settings.preset:
+    slow = evaluating > SLOW_GENERATION * generations
+    if not slow or elapsed < LONG_ENOUGH or generations < 3 * (settings.lag + 1) or settings.preset:
         return None
     busy = evaluating / (workers * elapsed)
     lag = min(MAX_LAG, math.ceil((settings.lag + 1) / busy) - 1)

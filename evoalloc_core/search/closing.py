@@ -60,5 +60,6 @@ def close(search: Search, journal: Journal, earlier: Closing) -> tuple[Closing, 
         text = f"The holdout needs the solver, and `{search.meter.reached()}` is used up. Resume with more."
         rows.append(Notice(generation=latest.generation, kind="warning", text=text))
     calls = recorded_calls(journal)
-    search.checkpoints = (*search.checkpoints[:-1], replace(latest, ledger=latest.ledger.after(calls)))
+    # Older checkpoints know nothing of what was spent here, so an extension must not start from them.
+    search.checkpoints = (replace(latest, ledger=latest.ledger.after(calls)),)
     return Closing(scores, unfinished), [*rows, *calls]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
+from itertools import count
 
 from evoalloc_core.budget import Budget
 from evoalloc_core.errors import SEED_FAILED, BadInput
@@ -38,6 +39,7 @@ class Schedule:
         if search.latest.generation < 0:
             play(Seeds(search, self._journals(0), 0, search.latest, len(search.problem.seeds)))
         number = search.latest.generation + 1
+        search.begun = next(g for g in count(number) if not self._journals(g).get(RESERVATION)) - 1
         while not isinstance(upcoming := self._reserve(number), str):
             if search.settings.lag:
                 self._flying[number] = spawn(partial(play, upcoming), search.meter.halted)
@@ -50,31 +52,34 @@ class Schedule:
         return upcoming
 
     def _reserve(self, number: int) -> Generation | str:
-        """The next generation, or the reason that there is none.
+        """The next generation, or the reason that there is none."""
+        journal = self._journals(number)
+        if (reserved := journal.get(RESERVATION)) is None:
+            if isinstance(planned := self._plan(number), str):
+                return planned
+            journal.put(RESERVATION, reserved := planned)
+        seen, size, spare = self._land(reserved["seen"]), reserved["size"], reserved["spare"]
+        self._sizes[number], self._spares[number] = size, spare
+        return Generation(self._search, journal, number, seen, size, reserved.get("slots"), spare)
 
-        It starts from the oldest checkpoint that the lag allows and that leaves it room. Where the units
-        reserved since then leave none, it waits for their refunds.
+    def _plan(self, number: int) -> dict[str, int] | str:
+        """It starts from the oldest checkpoint that the lag allows and that leaves it room.
+
+        Where the units reserved since then leave none, it waits for their refunds.
         """
-        search, journal, reason = self._search, self._journals(number), ""
-        reserved = journal.get(RESERVATION)
+        search, reason = self._search, ""
         for base in range(max(self._oldest, number - 1 - search.settings.lag), number):
             seen = self._land(base)
-            if reserved is None:
-                budget = self._unreserved(seen, range(base + 1, number))
-                left = self._room(seen, budget)
-                if reason := self._stop_reason(seen, left):
-                    continue
-                spare = budget.evaluations_left(2 * CONFIRMATIONS) // 2 if seen.noisy else 0
-                left = self._room(seen, budget.reserving(0, spare))
-                size = min(search.settings.generation_size, *left.values())
-                reserved = {"seen": base, "size": size, "spare": spare}
-                if (brood := search.allocator.brood) > 1:
-                    reserved |= {"size": 1, "slots": min(brood, left["max_candidates"])}
-                journal.put(RESERVATION, reserved)
-            if reserved["seen"] <= base:
-                size, spare = reserved["size"], reserved.get("spare", 0)
-                self._sizes[number], self._spares[number] = size, spare
-                return Generation(search, journal, number, seen, size, reserved.get("slots"), spare)
+            budget = self._unreserved(seen, range(base + 1, number))
+            if reason := self._stop_reason(seen, self._room(seen, budget)):
+                continue
+            spare = budget.evaluations_left(2 * CONFIRMATIONS) // 2 if seen.noisy else 0
+            left = self._room(seen, budget.reserving(0, spare))
+            size = min(search.settings.generation_size, *left.values())
+            plan = {"seen": base, "size": size, "spare": spare}
+            if (brood := search.allocator.brood) > 1:
+                plan |= {"size": 1, "slots": min(brood, left["max_candidates"])}
+            return plan
         return reason
 
     def _unreserved(self, seen: Checkpoint, flying: range) -> Budget:

@@ -40,10 +40,15 @@ class Search:
     """The text of each program that has been evaluated, or may be."""
     checkpoints: tuple[Checkpoint, ...]
     """The latest `lag` + 1, oldest first: all that a generation can still be based on."""
+    begun: int = 0
+    """The last generation that an earlier sitting began, perhaps under a longer lag."""
+    opened: Checkpoint = field(init=False)
+    """The latest when this sitting began."""
     screening: Turns = field(init=False)
     consolidating: Turns = field(init=False)
 
     def __post_init__(self) -> None:
+        self.opened = self.latest
         self.screening = Turns(self.latest.generation + 1, self.meter.halted)
         self.consolidating = Turns(self.latest.generation + 1, self.meter.halted)
 
@@ -61,7 +66,7 @@ class Search:
     def including(self, checkpoint: Checkpoint) -> tuple[Checkpoint, ...]:
         """What `checkpoints` is to be once this one is committed."""
         older = [kept for kept in self.checkpoints if kept.generation < checkpoint.generation]
-        return (*older, checkpoint)[-self.settings.lag - 1 :]
+        return (*older, checkpoint)[0 if checkpoint.generation < self.begun else -self.settings.lag - 1 :]
 
     def budget(self, checkpoint: Checkpoint) -> Budget:
         limits = self.settings
