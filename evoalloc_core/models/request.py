@@ -2,8 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Literal, get_args
 
 from pydantic import BaseModel
+
+AllocatorRole = Literal["decision", "continuation", "experience_update", "strategy_update", "comparison"]
+ALLOCATOR_ROLES: tuple[AllocatorRole, ...] = get_args(AllocatorRole)
+"""The roles whose calls count as the cost of allocating. An allocator can consult a model in no other."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +38,11 @@ class Reply:
     text: str
     trouble: str | None = None
     """Why the text is of no use: `empty`, `truncated`, `overflow` or `refused`."""
+
+    @property
+    def answer(self) -> str:
+        """The text without the model's reasoning, closed or not."""
+        return self.text.rpartition("</think>")[2].partition("<think>")[0]
 
 
 Ask = Callable[[Request], Reply]

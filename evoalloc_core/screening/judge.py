@@ -29,5 +29,5 @@ def finds_same(model: str, earlier: Candidate, candidate: Candidate, prompts: Pr
         reply = ask(request)
     except LimitReached:
         return False
-    answer = reply.text.rpartition("</think>")[2].partition("<think>")[0].strip()
+    answer = reply.answer.strip()
     return not reply.trouble and answer.rpartition("\n")[2].strip(" *`.").upper() == "SAME"

@@ -46,7 +46,7 @@ def distil(
         )
     except LimitReached:
         return standing, []
-    answer = "" if reply.trouble else reply.text.rpartition("</think>")[2].partition("<think>")[0]
+    answer = "" if reply.trouble else reply.answer
     found = re.findall(r"^[ \t]*(?:[-*•]|\d+[.)])[ \t]+(\S.*)$", answer, re.MULTILINE)
     lessons = tuple(clip(line.strip(), MAX_CHARACTERS) for line in found[:MAX_LESSONS])
     rows: list[Row] = [Notice(generation=standing.generation, kind="lesson", text=text) for text in lessons]

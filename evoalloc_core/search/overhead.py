@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from evoalloc_core.budget import Ledger
+from evoalloc_core.models.request import ALLOCATOR_ROLES
 from evoalloc_core.records import Evaluation, LlmCall, Row
 
-ALLOCATOR_ROLES = ("allocate", "experience", "strategy", "comparison")
 ENOUGH_CANDIDATES = 30
 NOTICEABLE_SECONDS = 10
 NOTICEABLE_SAVING = 0.05

@@ -1,8 +1,13 @@
 from dataclasses import replace
 
+import pytest
+
 from evoalloc_core.allocation.audit import Hidden, audit
 from evoalloc_core.budget import Ledger
 from evoalloc_core.search.overhead import Overhead, Spend
+from tests.support.model_server import ModelServer
+from tests.support.runs import open_run, play, rows, write_problem
+from tests.support.scripted import script, served_by
 from tests.support.situations import FULL, STOP, case
 
 
@@ -41,3 +46,23 @@ def test_each_kind_of_loss_is_warned_of():
     assert topics(replace(sound, allocating=Spend(50, 1000, 0.7))) == ["allocator_spend"]
     assert topics(replace(sound, allocating=Spend(50, 7000))) == ["allocator_spend"]
     assert topics(replace(sound, allocating=Spend(), episode_work=99)) == ["partial_looks"]
+
+
+@pytest.mark.parametrize(
+    ("allocator", "roles"),
+    [
+        ("evoalloc", {"decision", "continuation", "experience_update", "strategy_update"}),
+        ("rpm", {"comparison"}),
+    ],
+)
+def test_every_call_of_an_allocator_counts_as_overhead(store, tmp_path, allocator, roles):
+    problem = write_problem(tmp_path / "line")
+    with ModelServer(lambda r: {"winner": "A"} if r.schema == "comparison" else script(r)) as server:
+        limits = {"budget": 20, "generation_size": 6} if allocator == "evoalloc" else {"max_candidates": 15}
+        with open_run(store, problem, allocator=allocator, **limits, **served_by(server)) as session:
+            session.run(play)
+    calls = rows(store, "from llm_calls where role not in ('propose', 'lessons')")
+    assert {call["role"] for call in calls} == roles
+    spent = session.search.latest.overhead.allocating
+    assert spent.tokens == 120 * len(calls)
+    assert spent.seconds >= sum(call["seconds"] for call in calls)

@@ -11,7 +11,7 @@ from evoalloc_core.allocation.experience import MAX_LIVE, MAX_STALE
 from evoalloc_core.allocation.racing import Racing, Standing
 from evoalloc_core.evaluation.trial import Evidence
 from evoalloc_core.meter import LimitReached
-from evoalloc_core.models.request import Request
+from evoalloc_core.models.request import AllocatorRole, Request
 from evoalloc_core.prompts import clip
 from evoalloc_core.records import Strategy
 
@@ -95,7 +95,7 @@ class Decider(Allocator):
     def _request(
         self,
         template: str,
-        role: str,
+        role: AllocatorRole,
         key: str,
         values: Callable[[float], dict[str, Any]],
         candidate_id: str | None = None,

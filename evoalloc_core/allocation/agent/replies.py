@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from evoalloc_core.allocation.allocator import Situation
 from evoalloc_core.allocation.experience import Operation
-from evoalloc_core.models.request import Request
+from evoalloc_core.models.request import ALLOCATOR_ROLES, Request
 from evoalloc_core.records import Selectivity
 
 Shape = TypeVar("Shape", bound=BaseModel)
@@ -64,6 +64,8 @@ class NoAnswer(Exception):
 
 def consult(situation: Situation, request: Request, shape: type[Shape]) -> Shape:
     """Ask, and once more with the reason if the reply is unusable. Raises `NoAnswer` or `LimitReached`."""
+    if request.role not in ALLOCATOR_ROLES:
+        raise ValueError(f"Add the role {request.role!r} to AllocatorRole, so that its cost is counted.")
     request, fault = replace(request, schema=shape), ""
     for attempt in (0, 1):
         note = "\n\n" + situation.prompts.render("allocate_retry", fault=fault) if fault else ""
@@ -72,7 +74,7 @@ def consult(situation: Situation, request: Request, shape: type[Shape]) -> Shape
             replace(request, key=f"{request.key}/{attempt}", user=request.user + note, shorter=shorter)
         )
         fault = f"the reply was {reply.trouble}" if reply.trouble else "it held no JSON object"
-        for found in _objects(reply.text):
+        for found in _objects(reply.answer):
             try:
                 return shape.model_validate(found)
             except ValidationError as error:
@@ -83,7 +85,7 @@ def consult(situation: Situation, request: Request, shape: type[Shape]) -> Shape
 
 def _objects(text: str) -> Iterator[object]:
     """The outermost JSON objects in a reply, last first: prose may quote one before giving its own."""
-    text = text.rpartition("</think>")[2].partition("<think>")[0][-50_000:]
+    text = text[-50_000:]
     decoder, found, end = json.JSONDecoder(strict=False), [], 0
     for brace in list(re.finditer(r'\{\s*"', text))[:200]:
         if brace.start() >= end:
