@@ -22,7 +22,7 @@ TracesArgument = Annotated[
     ),
 ]
 _OF_A_SEARCH = (
-    *("seed_from", "learn_from", "workers", "lag", "budget", "full_evals", "max_candidates"),
+    *("seed_from", "learn_from", "workers", "dask", "lag", "budget", "full_evals", "max_candidates"),
     *("max_tokens", "max_cost", "max_time", "target", "patience"),
 )
 

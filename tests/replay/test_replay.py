@@ -144,3 +144,8 @@ def test_a_stored_run_keeps_its_denials_unknown(store, tmp_path, cli):
     assert {path: path.stat().st_mtime_ns for path in store.root.rglob("*") if path.is_file()} == files
     assert "neither failures nor new bests" in " ".join(cli("replay", "r").stdout.split())
     assert cli("replay", "nowhere").returncode == 2
+
+
+def test_a_replay_takes_no_cluster(cli):
+    done = cli("replay", "nowhere", "--dask", "tcp://unused.invalid:8786")
+    assert (done.returncode, "No such option" in done.stderr) == (2, True)
