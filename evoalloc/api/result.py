@@ -6,7 +6,7 @@ from pathlib import Path
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """A finished run. Its totals leave out the seeds, and include what it spent before a resume."""
+    """A finished run. Its totals include what it spent before a resume. Its counts leave out the seeds."""
 
     run_id: str
     stop_reason: str | None

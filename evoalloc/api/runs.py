@@ -29,7 +29,9 @@ class ResumeFlags(TypedDict, total=False):
     model: str | Sequence[str] | None
     api_base: str | None
     workers: int | None
+    dask: str | None
     generation_size: int | None
+    lag: int | None
     budget: float | None
     full_evals: int | None
     max_candidates: int | None
@@ -49,7 +51,6 @@ class RunFlags(ResumeFlags, total=False):
     seed: int | None
     seed_from: str | None
     learn_from: str | None
-    lag: int | None
 
 
 def evolve(

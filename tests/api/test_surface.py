@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 import evoalloc
-from evoalloc.api.runs import RunFlags
+from evoalloc.api.runs import ResumeFlags, RunFlags
 from evoalloc.commands.flags import FLAGS
+from evoalloc.commands.run import resume
 
 PROMISED = """Allocator Ask AskTell Assignment BadInput Brief Evidence EvoAllocError Proposal Request Result
     Step Strategy Verdict connect evolve register_allocator register_mutator resume"""
@@ -26,6 +27,11 @@ def test_the_exports_are_pinned_typed_and_documented():
 def test_every_flag_is_a_keyword():
     keywords = {*RunFlags.__annotations__, *inspect.signature(evoalloc.evolve).parameters}
     assert FLAGS.keys() - keywords == {"set"}
+
+
+def test_every_flag_of_resume_is_a_keyword():
+    keywords = {*ResumeFlags.__annotations__, *inspect.signature(evoalloc.resume).parameters}
+    assert inspect.signature(resume).parameters.keys() - keywords == {"set", "as_json"}
 
 
 def test_the_import_is_lazy_and_ask_tell_needs_no_infrastructure(python):
