@@ -1,7 +1,8 @@
 import os
 from pathlib import Path
 
-from evoalloc_core.evaluation.child.workspace import remove
+from evoalloc_core.evaluation.child.workspace import Workspace, remove
+from evoalloc_core.problems import snapshot
 
 
 def test_a_tree_deeper_than_any_path_is_removed(tmp_path, monkeypatch):
@@ -16,3 +17,15 @@ def test_a_tree_deeper_than_any_path_is_removed(tmp_path, monkeypatch):
     os.chdir(tmp_path)
     remove(tmp_path / "deeper")
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["data", "kept"]
+
+
+def test_no_copy_holds_a_secret(tmp_path):
+    source, scratch = tmp_path / "problem", tmp_path / "scratch"
+    (source / "lib").mkdir(parents=True)
+    scratch.mkdir()
+    for name in ("initial.py", ".env", ".netrc", ".pypirc", "lib/.npmrc"):
+        (source / name).touch()
+    snapshot.take(source, tmp_path / "snapshot")
+    Workspace(source, scratch, "initial.py", "evaluator.py").prepare({})
+    for copy in (tmp_path / "snapshot", scratch / "problem"):
+        assert {path.name for path in copy.rglob("*")} == {"initial.py", "lib"}

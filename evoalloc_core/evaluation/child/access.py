@@ -11,6 +11,7 @@ from pathlib import Path
 from .landlock import DEVICE, LIST, READ, UNLISTED_FILES, WRITE, Rule
 from .mounts import SHARED_MEMORY
 from .policy import Policy
+from .workspace import SECRETS
 
 _SYSTEM = ("usr", "bin", "sbin", "lib*", "proc", "sys", "nix/store", "gnu/store", "snap")
 # Named one by one, because /etc also holds passwords and the environments of services.
@@ -22,7 +23,6 @@ _CONFIGURATION = """
 """.split()  # noqa: SIM905
 _DEVICES = ("null", "zero", "full", "random", "urandom")
 _GPUS = ("nvidia*", "dri", "kfd", "dxg", "accel*")
-_SECRETS = (".env", ".env.*", "*.env", ".envrc", ".git", ".netrc", ".npmrc", ".pypirc")
 
 
 class Access:
@@ -41,8 +41,8 @@ class Access:
         home = Path(policy.home)
         private = {*_matching(home, [".*", ".local/share", ".local/state"]), *_real(policy.secrets)}
         for folder in {*self._imports, *_real(policy.tools), *read, *write, *shared, *problems}:
-            private |= _real(_matching(folder, _SECRETS))
-        private |= _real(_matching(Path(policy.working_folder), _SECRETS))
+            private |= _real(_matching(folder, SECRETS))
+        private |= _real(_matching(Path(policy.working_folder), SECRETS))
 
         common = [*self._grant(devices, DEVICE, set()), *self._grant({SHARED_MEMORY}, UNLISTED_FILES, set())]
         self.evaluator: list[Rule] = [

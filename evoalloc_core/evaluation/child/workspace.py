@@ -13,17 +13,9 @@ from collections.abc import Iterator, Mapping
 from fnmatch import fnmatch
 from pathlib import Path
 
-_NOT_COPIED = (
-    ".env",
-    ".env.*",
-    "*.env",
-    ".envrc",
-    ".git",
-    "__pycache__",
-    ".*_cache",
-    ".DS_Store",
-    "openevolve_output",
-)
+SECRETS = (".env", ".env.*", "*.env", ".envrc", ".git", ".netrc", ".npmrc", ".pypirc")
+"""Names that enter no copy, and that the sandbox hides in the folders that it grants."""
+_NOT_COPIED = (*SECRETS, "__pycache__", ".*_cache", ".DS_Store", "openevolve_output")
 _SIGNS = ("pyvenv.cfg", "conda-meta", "programs.sqlite", "evolution_db.sqlite")
 """What a virtual environment, or the output of a ShinkaEvolve run, is known by."""
 _LONGEST = 512
