@@ -13,7 +13,6 @@ from evoalloc_core.allocation.estimate.traits import WORD
 from evoalloc_core.allocation.memory import Legacy, Memory
 from evoalloc_core.budget import Budget
 from evoalloc_core.errors import BadInput
-from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.models.request import Request
 from evoalloc_core.problems.problem import Problem
 from evoalloc_core.programs import blocks
@@ -21,9 +20,9 @@ from evoalloc_core.prompts import Prompts, clip
 from evoalloc_core.records import Case
 from evoalloc_core.settings.run import Settings
 from storage.codec import decode
-from storage.manifest import Manifest
 from storage.query import connect, select
 from storage.store import Store
+from tasks.recorded import stored_plan, stored_state
 from tasks.state import Definition, State
 
 INHERITED_SEEDS = 4
@@ -66,7 +65,7 @@ def memory_from(store: Store, problem: Problem, settings: Settings) -> Memory:
     if not issubclass(kind, SelfEvolving):
         raise BadInput(f"The allocator {name} learns nothing. Leave out --learn-from, or choose another.")
     store.require(run_id)
-    state = State.model_validate_json(Manifest.load(store.run_folder(run_id)).state or "")
+    state = stored_state(store, run_id)
     if (theirs := state.settings.allocator_name) != name:
         raise BadInput(
             f"Run {run_id} used the allocator {theirs}, and {name} can learn only from its own runs. "
@@ -95,13 +94,11 @@ def _last_situation(store: Store, run_id: str, state: State) -> Situation:
     with connect(store, run_id=run_id) as database:
         cases = decode(Case, database.sql("from episodes order by generation, slot").to_arrow_table())
     history.extend(cases)
-    contract = Definition.load(store.run_folder(run_id)).contract
-    sign = 1 if settings.direction == "maximize" else -1
     truth = Situation(
         seed=settings.seed or 0,
         generation=latest.generation + 1,
         description=settings.description,
-        plan=Plan(len(contract.instances), settings.evaluation.repeats, sign, latest.stage_work),
+        plan=stored_plan(store, run_id, state),
         settings=settings.allocator,
         budget=Budget(latest.ledger),
         memory=latest.memory,

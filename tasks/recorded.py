@@ -1,5 +1,6 @@
-"""A stored run as a trace, read without opening the run."""
+"""A stored run's state, plan and trace, read without opening the run."""
 
+from evoalloc_core.direction import sign_of
 from evoalloc_core.errors import BadInput
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.replay.trace import Entry, Trace
@@ -17,6 +18,13 @@ _EPISODES = """
 
 def stored_state(store: Store, run_id: str) -> State:
     return State.model_validate_json(Manifest.load(store.run_folder(run_id)).state or "")
+
+
+def stored_plan(store: Store, run_id: str, state: State) -> Plan:
+    settings, contract = state.settings, Definition.load(store.run_folder(run_id)).contract
+    size = len(contract.instances)
+    stages = (state.checkpoints[-1].stage_work or (1.0,) * size) if contract.kind == "stages" else ()
+    return Plan(size, settings.evaluation.repeats, sign_of(settings.direction), stages)
 
 
 def stored_trace(store: Store, run_id: str) -> Trace:
@@ -37,8 +45,5 @@ def stored_trace(store: Store, run_id: str) -> Trace:
     ]
     if not entries:
         raise BadInput(f"Run {run_id} has evaluated nothing yet. Continue it: evoalloc resume {run_id}")
-    state, contract = stored_state(store, run_id), Definition.load(store.run_folder(run_id)).contract
-    settings, size = state.settings, len(contract.instances)
-    stages = (state.checkpoints[-1].stage_work or (1.0,) * size) if contract.kind == "stages" else ()
-    plan = Plan(size, settings.evaluation.repeats, 1 if settings.direction == "maximize" else -1, stages)
-    return Trace(run_id, plan, entries, description=settings.description)
+    state = stored_state(store, run_id)
+    return Trace(run_id, stored_plan(store, run_id, state), entries, description=state.settings.description)

@@ -9,6 +9,7 @@ from typing import Any
 
 from evoalloc.report.packing import pack
 from evoalloc.text import plain
+from evoalloc_core.direction import sign_of
 
 Record = dict[str, Any]
 Edit = tuple[int, int, list[str]]
@@ -128,7 +129,7 @@ def _heights(parents: Sequence[int | None]) -> list[float]:
 
 def _ranks(rows: Sequence[Record], direction: str) -> list[float | None]:
     """From 0 for the worst score to 1 for the best, so that an outlier does not wash out the colours."""
-    sign = 1 if direction == "maximize" else -1
+    sign = sign_of(direction)
     scores = [None if row["score"] is None else sign * row["score"] for row in rows]
     ordered = sorted({score for score in scores if score is not None})
     return [None if s is None else round((bisect_left(ordered, s) + 1) / len(ordered), 3) for s in scores]

@@ -11,6 +11,7 @@ from evoalloc_core.allocation.brief import brief_of
 from evoalloc_core.allocation.episode import Episode
 from evoalloc_core.allocation.standing import Flight, RewindableDesk, Saved
 from evoalloc_core.budget import Budget, Ledger
+from evoalloc_core.direction import sign_of
 from evoalloc_core.errors import BadInput
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.evaluation.results import failure, interpret
@@ -175,8 +176,7 @@ class AskTell:
             self._gateway.preflight([settings.allocator_model])
         self._cases, self._codes, self._journals = list[Case](), dict[str, str](), dict[int, MemoryJournal]()
         self._flights, self._episodes = dict[str, Flight](), dict[str, Episode]()
-        sign = 1 if settings.direction == "maximize" else -1
-        plan = Plan(instances, sign=sign, look_size=settings.allocator.partial_size)
+        plan = Plan(instances, sign=sign_of(settings.direction), look_size=settings.allocator.partial_size)
         budget = Budget(Ledger(), settings.budget, settings.full_evals, settings.candidate_limit)
         self._desk = RewindableDesk(settings, plan, budget, self._asking)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from evoalloc_core.allocation.allocators import allocator_for
 from evoalloc_core.allocation.cases import History
+from evoalloc_core.direction import sign_of
 from evoalloc_core.errors import BadInput
 from evoalloc_core.evaluation.bench import Bench
 from evoalloc_core.evaluation.plan import Plan
@@ -56,7 +57,7 @@ def assemble(
         plan=Plan(
             len(contract.instances),
             settings.evaluation.repeats,
-            1 if settings.direction == "maximize" else -1,
+            sign_of(settings.direction),
             _stage_work(contract, settings.evaluation, checkpoints),
             look_size=settings.allocator.partial_size,
         ),
