@@ -11,6 +11,7 @@ from typing import Any
 from evoalloc_core.allocation.allocators import allocator_for
 from evoalloc_core.comparison.arms import Arm
 from evoalloc_core.comparison.metrics import Comparison, compare
+from evoalloc_core.direction import sign_of
 from evoalloc_core.errors import BadInput
 from evoalloc_core.problems import snapshot
 from evoalloc_core.problems.prepare import Prepared, prepare
@@ -19,13 +20,15 @@ from evoalloc_core.settings.layers import Layer, combine
 from evoalloc_core.settings.run import Settings
 from storage.curves import completed, read_curves
 from storage.store import Store
-from tasks.opening import start
+from tasks.opening import slug, start
 from tasks.recorded import stored_state
 from tasks.resuming import resume
 from tasks.session import Session
 from tasks.state import SNAPSHOT
 
-_FREE = {"seed", "workers", "comparison", "arm"}
+_PLACE = {"workers", "dask"}
+"""Where evaluations run, which a continued run takes from the latest command."""
+_FREE = {"seed", "comparison", "arm", *_PLACE}
 """The settings that may differ between the runs of one arm."""
 _WAY_OUT = "Restore that, or start another comparison with --run-id NAME."
 
@@ -58,7 +61,8 @@ class Roster:
     def open(self, run_id: str) -> Session:
         member = self.members[run_id]
         if self.store.exists(run_id):
-            return resume(self.store, run_id, [Layer("--workers", {"workers": member.settings.workers})])
+            place = Layer("the comparison", member.settings.model_dump(include=_PLACE))
+            return resume(self.store, run_id, [place])
         return start(self.store, run_id, member.problem, member.settings)
 
     def results(self) -> Comparison:
@@ -67,7 +71,7 @@ class Roster:
             arm: [curves[run_id] for run_id, member in self.members.items() if member.arm == arm]
             for arm in dict.fromkeys(member.arm for member in self.members.values())
         }
-        return compare(arms, 1 if self.first.settings.direction == "maximize" else -1)
+        return compare(arms, sign_of(self.first.settings.direction))
 
 
 def draw_up(
@@ -110,7 +114,7 @@ def draw_up(
 
 def _name(shared: Prepared) -> str:
     """The same command gives the same name, whatever its allocators and seeds."""
-    stem = re.sub(r"[^A-Za-z0-9]+", "-", shared.problem.name).strip("-")[:40] or "compare"
+    stem = slug(shared.problem.name) or "compare"
     settings = shared.settings.model_dump_json(exclude=_FREE, exclude_defaults=True)
     return f"{stem}-{_digest(settings)}"
 

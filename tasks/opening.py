@@ -28,8 +28,13 @@ from tasks.session import Session
 from tasks.state import DEFINITION, SNAPSHOT, Definition, State
 
 
+def slug(problem: str) -> str:
+    """As much of a problem's name as an id can hold, which may be nothing."""
+    return re.sub(r"[^A-Za-z0-9]+", "-", problem).strip("-")[:40]
+
+
 def fresh_run_id(problem: str, *, when: datetime | None = None, tag: str | None = None) -> str:
-    name = re.sub(r"[^A-Za-z0-9]+", "-", problem).strip("-")[:40] or "run"
+    name = slug(problem) or "run"
     return f"{name}-{when or datetime.now():%m%d-%H%M}-{tag or secrets.token_hex(2)}"
 
 
@@ -87,7 +92,9 @@ def _cluster_runner(problem: Problem, settings: Settings, containment: Containme
             "machine, so Dask workers cannot evaluate it. Run it without --dask."
         )
     if not find_spec("distributed"):
-        raise BadInput("--dask needs the package distributed. Install it: pip install 'evoalloc[dask]'")
+        raise BadInput(
+            "--dask needs the package distributed. In EvoAlloc's checkout, run: pip install '.[dask]'"
+        )
     from evoalloc_core.evaluation.cluster.lodging import Terms
     from evoalloc_core.evaluation.cluster.runner import ClusterRunner
 

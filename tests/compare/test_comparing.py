@@ -9,9 +9,11 @@ from evoalloc_core.comparison.arms import parse_arms
 from evoalloc_core.comparison.curves import Curve, Point
 from evoalloc_core.comparison.metrics import compare
 from evoalloc_core.errors import BadInput
+from evoalloc_core.settings.dask import DaskSettings
 from evoalloc_core.settings.layers import Layer
 from storage.curves import read_curves
 from tasks.comparing import draw_up
+from tasks.opening import runner_for
 from tests.support.runs import SEED, play, rows, search_of, write_problem
 
 
@@ -64,6 +66,23 @@ def test_it_is_extended_by_seeds_and_arms_and_by_nothing_else(roster, tmp_path):
     (tmp_path / "line" / "initial.py").write_text(SEED.replace("0.5", "0.6"))
     with pytest.raises(BadInput, match=r"initial\.py changed"):
         roster()
+
+
+def test_it_goes_on_at_a_new_cluster_address(roster, monkeypatch):
+    addresses = []
+
+    def local(folder, problem, settings):
+        addresses.append(settings.dask.address)
+        return runner_for(folder, problem, settings.model_copy(update={"dask": DaskSettings()}))
+
+    monkeypatch.setattr("tasks.opening.runner_for", local)
+    monkeypatch.setattr("tasks.resuming.runner_for", local)
+    given, names = ["tcp://old.invalid:8786", "tcp://new.invalid:8786", None], set()
+    for address in given:
+        comparison = roster(dask=address)
+        with comparison.open(*comparison.pending()):
+            names.add(comparison.name)
+    assert (len(names), addresses) == (1, given)
 
 
 @pytest.mark.parametrize(
