@@ -13,8 +13,10 @@ from evoalloc.text import count, duration, number, plain
 from evoalloc_core.checkup import Checkup
 from evoalloc_core.search.search import Search
 
-CANDIDATES_PER_UNIT = 3
-"""A rough guess at how far partial evaluation stretches a unit of work."""
+GUESSED_STRETCH = 3
+"""A rough guess at how many candidates partial evaluation gets out of a unit of work."""
+LEARNED_STRETCH = 8
+"""For `learned`: measured at about 10 on scheduling, and 7 on circle-packing, which has no partial looks."""
 SMALL_BUDGET = 20
 
 
@@ -98,10 +100,15 @@ class Findings:
         )
         return min(limit for limit in (limits.budget, limits.full_evals, broods) if limit)
 
+    def _stretch(self) -> int:
+        name = self.search.settings.allocator_name
+        if name == "learned":
+            return LEARNED_STRETCH
+        return GUESSED_STRETCH if self.search.plan.divisible and name != "full" else 1
+
     def _budget(self) -> str:
-        settings, checkup, units = self.search.settings, self.checkup, self._units()
-        stretched = self.search.plan.divisible and settings.allocator_name != "full"
-        per_unit = max(self.search.allocator.brood, CANDIDATES_PER_UNIT if stretched else 1)
+        checkup, units = self.checkup, self._units()
+        per_unit = max(self.search.allocator.brood, self._stretch())
         candidates = min(self._candidate_limit(), round(units * per_unit))
         text = (
             f"{units:g} full evaluations' worth buys roughly {count(candidates, 'candidate')}, in "

@@ -109,6 +109,8 @@ def _proposal_size(search: Search, seed: Program) -> tuple[int, float | None]:
         rng=random.Random(0),
     )
     search.mutator.propose(assignment, overhear)
+    if not requests:  # a plug-in mutator need not ask a model
+        return 0, 0.0
     read = round(len(requests[0].system + requests[0].user) / CHARACTERS_PER_TOKEN)
     written = 200 + round(sum(map(len, blocks.bodies(seed.code))) / CHARACTERS_PER_TOKEN)
     costs = [search.gateway.price(model.handle, read, written) for model in models]

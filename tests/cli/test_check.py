@@ -2,9 +2,12 @@ import json
 
 import pytest
 
+from evoalloc import Proposal, register_mutator
+from evoalloc.findings import Findings
+from evoalloc_core.checkup import examine
 from evoalloc_core.errors import BadInput
 from tests.support.model_server import ModelServer, embedding, error
-from tests.support.runs import run, write_problem
+from tests.support.runs import open_run, run, write_problem
 
 
 def checked(cli, *arguments, code=0):
@@ -86,3 +89,29 @@ def test_a_run_whose_seed_failed_points_to_check(cli, store, tmp_path):
     with pytest.raises(BadInput, match="The seed has no score"):
         run(store, problem)
     assert f"evoalloc check {problem}" in cli("show", "r").stdout
+
+
+def test_a_mutator_that_asks_no_model_costs_no_tokens(store, tmp_path):
+    class Silent:
+        def propose(self, assignment, ask):
+            return Proposal(code=assignment.parent.code, operator="copy")
+
+    register_mutator("silent", Silent())
+    with ModelServer(lambda request: "OK") as server:
+        settings = {"model": "openai/m", "api_base": server.url, "mutator": "silent"}
+        with open_run(store, write_problem(tmp_path / "p"), **settings) as session:
+            found = examine(session.search)
+    assert (found.models, found.proposal_tokens, found.proposal_cost) == ({"openai/m": None}, 0, 0)
+
+
+@pytest.mark.parametrize(("allocator", "candidates"), [("full", 10), ("halving", 30), ("learned", 80)])
+def test_what_a_budget_buys_depends_on_the_allocator(store, tmp_path, allocator, candidates):
+    with open_run(store, write_problem(tmp_path / "p"), allocator=allocator, budget=10) as session:
+        found = Findings(session.search, examine(session.search), []).to_json()
+    assert f"roughly {candidates} candidates" in found["budget"]
+
+
+def test_without_dask_the_advice_needs_no_package_index(store, tmp_path, monkeypatch):
+    monkeypatch.setattr("tasks.opening.find_spec", lambda name: None)
+    with pytest.raises(BadInput, match=r"checkout.*pip install '\.\[dask\]'"):
+        open_run(store, write_problem(tmp_path / "p"), dask="tcp://unused.invalid:8786")
