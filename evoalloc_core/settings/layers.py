@@ -1,4 +1,4 @@
-"""Settings come in layers: the problem's file, `--config`, the preset, then flags. Later ones win."""
+"""Settings in layers: a peer's config, the problem's, `--config`, the preset, then flags. Later ones win."""
 
 import difflib
 import secrets

@@ -13,6 +13,7 @@ FIXED = (
     "seed",
     "direction",
     "preset",
+    "seed_from",
     "learn_from",
     "mutator",
     "allocator.name",

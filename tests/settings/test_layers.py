@@ -1,7 +1,9 @@
 import pytest
 
+from evoalloc_core.budget import Budget, Ledger
 from evoalloc_core.errors import BadInput
 from evoalloc_core.settings.layers import Layer, resolve
+from evoalloc_core.settings.revision import revise
 
 
 def test_later_layers_change_only_the_keys_that_they_name():
@@ -36,3 +38,9 @@ def test_a_key_given_as_a_setting_is_not_echoed():
     with pytest.raises(BadInput) as refusal:
         resolve([Layer("f", {"api_base": "https://me:hunter2@example.com"})])
     assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("name", ["seed_from", "learn_from"])
+def test_a_run_that_has_begun_inherits_nothing(name):
+    with pytest.raises(BadInput, match=f"`{name}`.*cannot change"):
+        revise(resolve([]), [Layer.from_assignment(f"{name}=elder")], Budget(Ledger()))
