@@ -19,7 +19,7 @@ RunStatus = Literal["running", "completed", "failed", "interrupted"]
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    """A run. Its totals leave out the evaluation of seeds."""
+    """A run. Work and counts leave out seeds and the holdout. Tokens and cost cover every model call."""
 
     problem: str
     allocator: str
@@ -31,7 +31,7 @@ class Run:
     """There, its allocator with any settings of its own, as given to `--allocators`."""
     status: RunStatus
     stop_reason: str | None = None
-    """The limit that ended the run, or `error`."""
+    """The limit that ended the run, `no_usable_proposals` or `error`."""
     error: str | None = None
     seed_score: float | None = None
     best_id: str | None = None
