@@ -11,9 +11,8 @@ from pydantic import Field, WithJsonSchema
 
 from evoalloc_core.errors import BadInput
 from evoalloc_core.settings.layers import Layer
+from evoalloc_core.settings.models import KEY_VARIABLE
 from storage.store import Store
-
-KEY_VARIABLE = "EVOALLOC_API_KEY"
 
 # Prefect draws a union with None as a pair of tabs. These are plain boxes that may stay empty.
 Number = Annotated[float | None, WithJsonSchema({"type": "number"})]

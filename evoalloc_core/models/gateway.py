@@ -12,7 +12,7 @@ from typing import Any
 from evoalloc_core.errors import BadInput, EvoAllocError, Interrupted
 from evoalloc_core.journal import Journal
 from evoalloc_core.meter import Meter
-from evoalloc_core.models.calls import Tries, recorded_calls
+from evoalloc_core.models.calls import Tries
 from evoalloc_core.models.endpoint import Answer, Endpoint
 from evoalloc_core.models.failures import TRANSIENT, Failure
 from evoalloc_core.models.request import Ask, Reply, Request
@@ -20,8 +20,6 @@ from evoalloc_core.models.roster import Roster
 from evoalloc_core.prompts import clip
 from evoalloc_core.records import LlmCall
 from evoalloc_core.settings.models import ModelSettings, ProviderSettings
-
-__all__ = ["Gateway", "recorded_calls"]
 
 _ANSWERED = frozenset({"ok", "empty", "truncated", "refused"})
 _POLL = 0.05

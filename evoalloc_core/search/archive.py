@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from evoalloc_core.allocation.cases import History
+from evoalloc_core.allocation.estimate.logistic import sigmoid
 from evoalloc_core.records import Case
 from evoalloc_core.search.diversity import LENGTH, elites
 from evoalloc_core.settings.search import SearchSettings
@@ -54,7 +55,7 @@ class Archive:
         middle = median(merits)
         spread = median(abs(value - middle) for value in merits) or (max(merits) - min(merits)) or 1.0
         weights = [
-            _sigmoid(SELECTION_PRESSURE * (value - middle) / spread)
+            sigmoid(SELECTION_PRESSURE * (value - middle) / spread)
             / (1 + len(self.history.children(case.candidate_id)))
             for case, value in zip(members, merits, strict=True)
         ]
@@ -90,7 +91,3 @@ class Archive:
         if case.score is None:
             raise ValueError(f"{case.candidate_id} has no score")
         return self.sign * case.score
-
-
-def _sigmoid(x: float) -> float:
-    return (1 + math.tanh(x / 2)) / 2

@@ -25,6 +25,11 @@ def _seconds(value: object) -> object:
     return _number(value)
 
 
+def listed(value: object) -> object:
+    """One text stands for a list of one, and an empty key for a list of none."""
+    return () if value is None else (value,) if isinstance(value, str) else value
+
+
 Integer = Annotated[int, BeforeValidator(_number)]
 Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_number)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_number)]

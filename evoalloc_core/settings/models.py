@@ -9,6 +9,9 @@ from pydantic import AfterValidator, ConfigDict, Field, JsonValue, field_validat
 
 from evoalloc_core.settings.base import Count, Duration, Natural, Number, Positive, Section
 
+KEY_VARIABLE = "EVOALLOC_API_KEY"
+"""Holds a key that has no variable of its own, since settings store none."""
+
 _SECRET = re.compile(
     r"(api|access|subscription)[_-]?key|secret|password|authorization|credential|cookie"
     r"|(^|(auth|access|session|ad|api|bearer)[_-])token$",

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator
 
-from evoalloc_core.settings.base import Section
+from evoalloc_core.settings.base import Section, listed
 
 
 def _inside(name: str) -> str:
@@ -15,12 +15,8 @@ def _inside(name: str) -> str:
     return str(path)
 
 
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
-
-
 Inside = Annotated[str, AfterValidator(_inside)]
-Paths = Annotated[tuple[Inside, ...], BeforeValidator(_listed)]
+Paths = Annotated[tuple[Inside, ...], BeforeValidator(listed)]
 
 
 class ProblemSettings(Section):

@@ -4,15 +4,10 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from evoalloc_core.settings.base import Count, Section
+from evoalloc_core.settings.base import Count, Section, listed
 
-
-def _listed(value: object) -> object:
-    return () if value is None else (value,) if isinstance(value, str) else value
-
-
-Paths = Annotated[tuple[Annotated[str, Field(pattern=r"^[^\x00]+$")], ...], BeforeValidator(_listed)]
-Names = Annotated[tuple[Annotated[str, Field(pattern=r"^\w+$")], ...], BeforeValidator(_listed)]
+Paths = Annotated[tuple[Annotated[str, Field(pattern=r"^[^\x00]+$")], ...], BeforeValidator(listed)]
+Names = Annotated[tuple[Annotated[str, Field(pattern=r"^\w+$")], ...], BeforeValidator(listed)]
 
 
 class SandboxSettings(Section):

@@ -12,7 +12,8 @@ from pydantic import BaseModel, ConfigDict
 from evoalloc_core.errors import BadInput, EvoAllocError, Interrupted
 from evoalloc_core.journal import MemoryJournal
 from evoalloc_core.meter import LimitReached, Meter
-from evoalloc_core.models.gateway import Gateway, recorded_calls
+from evoalloc_core.models.calls import recorded_calls
+from evoalloc_core.models.gateway import Gateway
 from evoalloc_core.models.request import Reply, Request
 from evoalloc_core.settings.models import ModelSettings, ProviderSettings
 from tests.support.model_server import ModelServer, Raw, completion, error

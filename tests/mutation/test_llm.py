@@ -4,7 +4,8 @@ import pytest
 
 from evoalloc_core.journal import MemoryJournal
 from evoalloc_core.meter import LimitReached, Meter
-from evoalloc_core.models.gateway import Gateway, recorded_calls
+from evoalloc_core.models.calls import recorded_calls
+from evoalloc_core.models.gateway import Gateway
 from evoalloc_core.models.request import Reply
 from evoalloc_core.mutation.llm import LlmMutator
 from evoalloc_core.mutation.mutator import Assignment, Program, Proposal

@@ -10,12 +10,11 @@ from urllib.parse import urlsplit
 from evoalloc_core.problems.peers.config import Translation
 from evoalloc_core.settings.base import Count, Number
 from evoalloc_core.settings.files import read_text
+from evoalloc_core.settings.models import KEY_VARIABLE
 
 KEYS = frozenset({"llm", "prompt", "database", "evaluator", "max_iterations", "diff_based_evolution"})
 """Top-level keys that tell such a config from ours."""
 THRESHOLDS = (0.5, 0.75)
-KEY_VARIABLE = "EVOALLOC_API_KEY"
-"""Where the user puts a key that the config spells out, since we store none."""
 
 _PARAMETERS = {"temperature": Number, "top_p": Number, "max_tokens": Count, "reasoning_effort": str}
 _VARIABLE = re.compile(r"\$\{([^}]+)\}")
