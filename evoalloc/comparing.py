@@ -1,6 +1,5 @@
 """A comparison as the terminal sees it: a line for each run, then the standings."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -12,6 +11,7 @@ from rich.text import Text
 from evoalloc.commands.common import print_json
 from evoalloc.sitting import proposers, take_terminal
 from evoalloc.standings import print_standings
+from evoalloc.summary import store_flag
 from evoalloc.text import count, duration, number, plain
 from evoalloc_core.errors import EvoAllocError
 from evoalloc_core.records import Notice, Row
@@ -43,7 +43,7 @@ def conduct(roster: Roster, as_json: bool) -> None:
     print_standings(results, console)
     if lost := total // len(results.arms) - len(results.seeds):
         _say(console, f"Left out: {count(lost, 'seed')} on which a run found no valid program.", "yellow")
-    store = "" if roster.store.is_default else f" --store {shlex.quote(str(roster.store.root))}"
+    store = store_flag(roster.store)
     query = f"select run_id, best_score from runs where comparison = '{roster.name}'"
     _say(console, "\nNext", "bold")
     _say(console, f"  evoalloc report {roster.name}{store}", "cyan")

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from evoalloc.tables import figures_table
-from evoalloc.text import count, duration, number, plain
+from evoalloc.text import amount, count, duration, number, plain
 from evoalloc_core.comparison.bootstrap import ENOUGH_SEEDS, Estimate, Verdict
 from evoalloc_core.comparison.curves import PATHS, Axis
 from evoalloc_core.comparison.metrics import Comparison, Reach, Standing
@@ -60,7 +60,7 @@ def _costs(names: Mapping[str, Mapping[Axis, Reach]]) -> Table:
         reaches = {name: costs[axis] for name, costs in names.items() if axis in costs}
         for n, (name, reach) in enumerate(reaches.items()):
             saved = _figure(reach.saving, _share) if reach.saving else ("", "")
-            cost = _figure(reach.cost, _amount)
+            cost = _figure(reach.cost, _abbreviated)
             table.add_row("" if n else label, name, *cost, *saved, _verdict(reach.verdict))
     return table
 
@@ -68,7 +68,11 @@ def _costs(names: Mapping[str, Mapping[Axis, Reach]]) -> Table:
 def _totals(names: Mapping[str, Standing]) -> Table:
     table = figures_table("allocator", "work", "proposals", "time", *PATHS.values())
     for name, arm in names.items():
-        spent = (_amount(arm.spent["work"]), _amount(arm.spent["candidates"]), duration(arm.spent["seconds"]))
+        spent = (
+            _abbreviated(arm.spent["work"]),
+            _abbreviated(arm.spent["candidates"]),
+            duration(arm.spent["seconds"]),
+        )
         table.add_row(name, *spent, *map(_share, arm.paths.values()))
     return table
 
@@ -101,12 +105,10 @@ def _verdict(verdict: Verdict | None) -> Text:
     return Text() if verdict in (None, "too few seeds") else Text(verdict, _STYLES.get(verdict, ""))
 
 
-def _amount(value: float) -> str:
-    if math.isinf(value):
-        return "never"
-    if value >= 1e4:
+def _abbreviated(value: float) -> str:
+    if 1e4 <= value < math.inf:
         return f"{value / 1e6:.1f}M" if value >= 1e6 else f"{value / 1e3:.0f}k"
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    return amount(value)
 
 
 def _share(value: float) -> str:

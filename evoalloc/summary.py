@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from evoalloc.paths import path_name, tally
-from evoalloc.text import count, duration, number, one_line, plain
+from evoalloc.text import count, duration, money, number, one_line, plain
 from evoalloc_core.errors import SEED_FAILED
 from evoalloc_core.records import Run
 from storage.query import select
@@ -120,9 +120,14 @@ def print_summary(summary: Summary, console: Console) -> None:
     console.print(grid)
 
     console.print(Text("\nNext", "bold"))
-    store = "" if summary.store.is_default else f" --store {shlex.quote(str(summary.store.root))}"
+    store = store_flag(summary.store)
     for command in _next_commands(summary):  # never wrapped, so that it can be copied
         console.print(Text(plain(f"  evoalloc {command}{store}"), "cyan"), soft_wrap=True)
+
+
+def store_flag(store: Store) -> str:
+    """What a suggested command must end with to find this store."""
+    return "" if store.is_default else f" --store {shlex.quote(str(store.root))}"
 
 
 def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
@@ -141,8 +146,7 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
     if summary.paths:
         yield "Paths", tally(summary.paths)
     if run.tokens:
-        cost = "price unknown" if run.cost is None else f"${run.cost:,.{2 if run.cost >= 0.1 else 4}f}"
-        yield "Models", f"{count(run.tokens, 'token')}, {cost}"
+        yield "Models", f"{count(run.tokens, 'token')}, {money(run.cost)}"
     if found.explored:
         finds = f"{count(found.new_bests, 'new best')}, {found.beat_parent:,} more beat their parent"
         yield "Explored", f"{found.explored:,} of {found.denied:,} denied: {finds}{_hidden(run)}"

@@ -1,5 +1,6 @@
 """Stored text and numbers, made fit for a terminal."""
 
+import math
 import re
 
 # Control characters but tab and newline, marks that reorder or break a line, and lone surrogates.
@@ -25,8 +26,16 @@ def number(value: float | None) -> str:
     return "–" if value is None else f"{value:,.0f}" if 1e5 <= abs(value) < 1e12 else f"{value:,.6g}"
 
 
-def count(n: int, noun: str, plural: str | None = None) -> str:
-    return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun if n == 1 else noun + 's'}"
+
+
+def money(cost: float | None) -> str:
+    return "price unknown" if cost is None else f"${cost:,.{4 if 0 < cost < 0.1 else 2}f}"
+
+
+def amount(value: float) -> str:
+    return "never" if math.isinf(value) else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def duration(seconds: float) -> str:

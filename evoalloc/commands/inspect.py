@@ -38,7 +38,7 @@ def runs(store: StoreOption = None, as_json: JsonOption = False) -> None:
     for run in found:
         table.add_row(
             Text(run["run_id"]),
-            Text(one_line(run["problem"].rstrip("/").rpartition("/")[2], 40)),
+            Text(one_line(run["problem"], 40)),
             Text(plain(run["allocator"])),
             Text(run["status"], STATUS_STYLES.get(run["status"], "")),
             number(run["best_score"]),

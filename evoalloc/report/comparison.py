@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from evoalloc.report.packing import pack
-from evoalloc.report.words import Card, Tone, amount, problem_name
-from evoalloc.text import count, number
+from evoalloc.report.words import Card, Tone
+from evoalloc.text import amount, count, number
 from evoalloc_core.comparison.bootstrap import ENOUGH_SEEDS, Bootstrap
 from evoalloc_core.comparison.curves import Axis, Curve
 from evoalloc_core.comparison.metrics import Comparison, Standing, compare
+from evoalloc_core.direction import sign_of
 from storage.curves import read_curves
 from storage.duck import literal
 from storage.query import select
@@ -35,11 +36,11 @@ def comparison_page(store: Store, members: Sequence[Mapping[str, Any]]) -> dict[
         if curve := curves.get(run["run_id"]):
             arms[run["arm"]].append(curve)
     direction = members[0]["direction"]
-    results = compare(arms, 1 if direction == "maximize" else -1)
+    results = compare(arms, sign_of(direction))
     paired = {arm: [curve for curve in own if curve.seed in results.seeds] for arm, own in arms.items()}
     axes = {axis: label for axis, label in _AXES.items() if axis in results.arms[0].to_match}
     return {
-        "problem": problem_name(members[0]["problem"]),
+        "problem": members[0]["problem"],
         "direction": direction,
         "members": members,
         "left_out": len(members) - len(arms) * len(results.seeds),

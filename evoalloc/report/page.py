@@ -7,10 +7,9 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from evoalloc.report import words
 from evoalloc.report.comparison import comparison_page, members_of
 from evoalloc.report.run import run_page
-from evoalloc.text import count, duration, number, plain
+from evoalloc.text import amount, count, duration, money, number, plain
 from evoalloc_core.errors import EvoAllocError
 from storage.store import Store
 
@@ -38,9 +37,7 @@ def _environment() -> Environment:
         # Markup, a subclass, is ours: scripts must stay as they were hashed.
         finalize=lambda value: plain(value) if type(value) is str else value,
     )
-    environment.filters.update(
-        counted=count, duration=duration, number=number, money=words.money, amount=words.amount
-    )
+    environment.filters.update(counted=count, duration=duration, number=number, money=money, amount=amount)
     return environment
 
 

@@ -72,7 +72,7 @@ def run_page(store: Store, run_id: str) -> dict[str, Any]:
         **lists,
         "summary": summary,
         "run": summary.run,
-        "problem": words.problem_name(summary.run.problem),
+        "problem": summary.run.problem,
         "headline": words.headline(summary.run),
         "cards": list(words.cards(summary)),
         "tree": tree,

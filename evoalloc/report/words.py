@@ -1,12 +1,11 @@
 """The top of a page: whether it paid off, in plain words."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 from evoalloc.summary import Summary
-from evoalloc.text import count, duration, number
+from evoalloc.text import amount, count, duration, money, number
 from evoalloc_core.records import Run
 
 Tone = Literal["good", "doubtful", "bad", "plain"]
@@ -43,18 +42,6 @@ def cards(summary: Summary) -> Iterator[Card]:
     if run.candidates:
         yield _cost(summary)
         yield _missed(summary)
-
-
-def problem_name(problem: str) -> str:
-    return problem.rstrip("/").rpartition("/")[2]
-
-
-def money(cost: float | None) -> str:
-    return "price unknown" if cost is None else f"${cost:,.{4 if 0 < cost < 0.1 else 2}f}"
-
-
-def amount(value: float) -> str:
-    return "never" if math.isinf(value) else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def _gain(run: Run, seed: float, best: float) -> float:

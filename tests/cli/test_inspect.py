@@ -38,7 +38,7 @@ def output(*arguments):
 
 
 def test_runs_lists_the_newest_first(store, tmp_path):
-    fill(store, "killed", replace(RUN, problem="/a/[red]x", started_at="2026-02-01T00:00:00+00:00"))
+    fill(store, "killed", replace(RUN, problem="[red]x", started_at="2026-02-01T00:00:00+00:00"))
     assert output("runs").splitlines()[1].split()[:4] == ["killed", "[red]x", "learned", "interrupted"]
     assert [run["run_id"] for run in json.loads(output("runs", "--json"))["runs"]] == ["killed", "demo"]
     assert "No runs" in output("runs", "--store", str(tmp_path / "none"))
