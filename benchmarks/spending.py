@@ -128,7 +128,7 @@ PARTS: dict[str, Callable[[range], None]] = {
 }
 
 
-def main(count: str = "20", first: str = "1000", *parts: str) -> None:
+def main(count: str = "20", first: str = "2000", *parts: str) -> None:
     print(f"Simulated models, {count} seeds: gain over the seed, with 95% intervals")
     print("bandit: setting | cheap | strong | uniform | bandit | bandit less uniform | of the best model")
     print("others: part | setting | off | on | on less off")

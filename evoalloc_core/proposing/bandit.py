@@ -4,13 +4,17 @@ import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from evoalloc_core.proposing.returns import LEAST_COST, Odds, Returns, Yield
+from evoalloc_core.proposing.returns import LEAST_COST, Odds, Outlook, Returns, Yield
 from evoalloc_core.records import Candidate
 from evoalloc_core.settings.run import Settings
 
-MODEL_HALF_LIFE = 16
+MODEL_HALF_LIFE = 64
+MODEL_OWN_HALF_LIFE = 48
+"""A model dries up by being used, while one that stands idle should keep its bad record."""
+MODELS = Outlook(hope=1.0, greed=4, floor=0.001)
+"""Hopeful, so the dear model gets its turn as soon as the cheap one falters, with no costly trials before."""
 OPERATOR_HALF_LIFE = 100
-OPERATOR_PRIOR = 3
+OPERATORS = Outlook(prior=3)
 """Operators differ less than models, so it takes more to tell them apart."""
 
 
@@ -27,7 +31,7 @@ class Bandit:
             return Odds(weights)
         cost_weight = settings.spending.cost_weight
         if self.models.tallies or None in prices.values() or not any(prices.values()):
-            return self.models.odds(weights, rng, cost_weight=cost_weight)
+            return self.models.odds(weights, rng, cost_weight=cost_weight, outlook=MODELS)
         dearest = max(price or 0.0 for price in prices.values())
         costs = {name: max(LEAST_COST, (price or 0.0) / dearest) for name, price in prices.items()}
         return Odds(
@@ -40,7 +44,7 @@ class Bandit:
         if model is None or model not in self.operators or not settings.spending.choose_operator:
             return Odds(weights)
         cost_weight = settings.spending.cost_weight
-        return self.operators[model].odds(weights, rng, cost_weight=cost_weight, prior=OPERATOR_PRIOR)
+        return self.operators[model].odds(weights, rng, cost_weight=cost_weight, outlook=OPERATORS)
 
     def after(self, results: Sequence[tuple[Candidate, Yield]]) -> "Bandit":
         by_model = [(candidate.model, result) for candidate, result in results if candidate.model]
@@ -48,4 +52,4 @@ class Bandit:
         for model in dict(by_model):
             own = [(candidate.operator, result) for candidate, result in results if candidate.model == model]
             operators[model] = operators.get(model, Returns()).after(own, OPERATOR_HALF_LIFE)
-        return Bandit(self.models.after(by_model, MODEL_HALF_LIFE), operators)
+        return Bandit(self.models.after(by_model, MODEL_HALF_LIFE, MODEL_OWN_HALF_LIFE), operators)

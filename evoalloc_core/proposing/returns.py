@@ -1,18 +1,32 @@
 """One estimate of gain per cost, for any set of options that proposals can be spent on."""
 
+import math
 import random
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 DRAWS = 50
-GREED = 2
-"""Chances are raised to this power. A run is too short to explore as much as Thompson sampling does."""
-FLOOR = 0.01
-"""Added to each option's chance of being the best, so that none is given up for good."""
 LEAST_COST = 0.02
 """As a share of the dearest option's. A free model still uses up evaluations and time."""
 COST_MEMORY = 20
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """What is believed of options before they are tried, and how boldly the evidence is followed."""
+
+    prior: float = 1.0
+    """The belief weighs as much as this many typical gains."""
+    hope: float | None = None
+    """The gain expected of one proposal of the dearest option. None expects what all have averaged."""
+    greed: float = 2
+    """Chances are raised to this power. A run is too short to explore as much as Thompson sampling does."""
+    floor: float = 0.01
+    """Added to each option's chance of being the best, so that none is given up for good."""
+
+
+USUAL = Outlook()
 
 
 @dataclass(frozen=True)
@@ -49,6 +63,10 @@ class Tally:
             dollars=dollars,
         )
 
+    def faded(self, half_lives: float) -> "Tally":
+        kept = 0.5**half_lives
+        return replace(self, known=self.known * kept, gain=self.gain * kept)
+
 
 @dataclass(frozen=True)
 class Odds:
@@ -74,22 +92,33 @@ class Returns:
     def __getitem__(self, option: str) -> Tally:
         return self.tallies.get(option, Tally())
 
-    def after(self, results: Sequence[tuple[str, Yield]], half_life: float) -> "Returns":
-        """With these results. Older ones count half once `half_life` of the dearest option is spent."""
+    def after(
+        self, results: Sequence[tuple[str, Yield]], half_life: float, own_half_life: float = math.inf
+    ) -> "Returns":
+        """With these results.
+
+        Older ones count half once `half_life` of the dearest option is spent, and half again once their own
+        option has had `own_half_life` more outcomes.
+        """
         costs = self._costs([*self.tallies, *(option for option, _ in results)])
-        fade = 0.5 ** (sum(costs[option] for option, _ in results) / half_life)
-        tallies = {o: replace(t, known=t.known * fade, gain=t.gain * fade) for o, t in self.tallies.items()}
+        age = sum(costs[option] for option, _ in results) / half_life
+        outcomes = Counter(option for option, result in results if result.weight)
+        tallies = {o: tally.faded(age + outcomes[o] / own_half_life) for o, tally in self.tallies.items()}
         for option, result in results:
             tallies[option] = tallies.get(option, Tally()).plus(result)
         return Returns(tallies)
 
     def odds(
-        self, weights: Mapping[str, float], rng: random.Random, *, cost_weight: float, prior: float = 1.0
+        self,
+        weights: Mapping[str, float],
+        rng: random.Random,
+        *,
+        cost_weight: float,
+        outlook: Outlook = USUAL,
     ) -> Odds:
         """Spending in proportion to each option's weight and its chance of gaining most for its cost.
 
-        Gains are taken as a Poisson process in money spent, which gives each rate a gamma posterior. Each
-        starts at the pooled rate, as if it had earned `prior` typical gains.
+        Gains are taken as a Poisson process in money spent, which gives each rate a gamma posterior.
         """
         options = [option for option, weight in weights.items() if weight > 0]
         if len(options) == 1 or not any(self[option].tries for option in options):
@@ -99,12 +128,18 @@ class Returns:
         pooled = (1 + sum(self[option].gain for option in options)) / (1 + sum(spent.values()))
 
         def rate(option: str) -> float:
-            return rng.gammavariate(prior + self[option].gain, 1 / (prior / pooled + spent[option]))
+            # A hope rests on as many proposals for each option, so a cheap one soon loses it by failing.
+            prior = outlook.prior * (costs[option] if outlook.hope else 1)
+            exposure = prior / (outlook.hope or pooled) + spent[option]
+            return rng.gammavariate(prior + self[option].gain, 1 / exposure)
 
         wins = Counter(max(options, key=rate) for _ in range(DRAWS))
         return Odds(
             # Dividing by cost shares out money. Sharing out slots would give most of it to the dearest.
-            {o: weights[o] * ((wins[o] / DRAWS) ** GREED + FLOOR) / costs[o] for o in options},
+            {
+                o: weights[o] * ((wins[o] / DRAWS) ** outlook.greed + outlook.floor) / costs[o]
+                for o in options
+            },
             {o: f"{self._record(o, options)}; {wins[o] / DRAWS:.0%} likely to pay best" for o in options},
         )
 
