@@ -28,6 +28,14 @@ _TUNING = {
     "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_READ_BATCH_SIZE": "100",
     "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "1",
 }
+_TEMPORARY = {
+    "PREFECT__SERVER_EPHEMERAL": "1",
+    "PREFECT_UI_ENABLED": "0",
+    # Nobody can watch it. Flow runs and task runs are still recorded, for the UI to show later.
+    "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_ENABLED": "0",
+    "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "0",
+    "PREFECT_SERVER_EVENTS_STREAM_OUT_ENABLED": "0",
+}
 
 
 @contextmanager
@@ -98,10 +106,10 @@ def own_server(*, temporary: bool, port: int = 0) -> Iterator[str]:
     with _listening(port) as listener, tempfile.TemporaryFile() as log:
         url = loopback_url(listener.getsockname()[1])
         origin, lease = url.removesuffix("/api"), [] if temporary else [lease_file()]
-        mode = {"PREFECT__SERVER_EPHEMERAL": "1", "PREFECT_UI_ENABLED": "0"} if temporary else {}
         # By default any web page could drive a server on loopback.
         local = {"PREFECT_SERVER_CORS_ALLOWED_ORIGINS": origin, "PREFECT_SERVER_UI_API_URL": "/api"}
-        environment = {**_TUNING, **local, **os.environ, **mode, "PREFECT_API_URL": url}
+        mode = _TEMPORARY if temporary else {}
+        environment = {**_TUNING, **local, **mode, **os.environ, "PREFECT_API_URL": url}
         script = Path(__file__).with_name("server_process.py")
         starting = FileLock(home / "evoalloc-start.lock")  # two servers must not create one database
         starting.acquire()

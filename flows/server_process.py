@@ -41,6 +41,7 @@ def serve(descriptor: int, lease: str | None = None) -> None:
     server = uvicorn.Server(uvicorn.Config(create_app(final=True), log_level="error", lifespan="on"))
 
     gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
     gc.enable()
 
     def stop() -> None:

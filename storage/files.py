@@ -37,7 +37,8 @@ def append(path: Path, data: bytes, *, at: int) -> None:
     with _explained(path):
         make_folder(path.parent)
         with path.open("ab") as file:
-            file.truncate(at)
+            if file.tell() != at:
+                file.truncate(at)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
