@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.machinery
 import importlib.util
 import itertools
 import sys
@@ -11,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from . import command, plain, stand_ins
+from . import command, imports, plain, stand_ins
 from .script import Script
 from .stand_ins.openevolve import in_our_terms
 
@@ -75,7 +74,7 @@ class Evaluator:
 
     def _load_module(self, arguments: Mapping[str, Any], most_stages: int) -> str:
         sys.modules["__main__"] = ModuleType("__main__")  # or a spawned pool would start our server again
-        loader = importlib.machinery.SourceFileLoader(self._path.stem, str(self._path))
+        loader = imports.Loader(self._path.stem, str(self._path))
         spec = importlib.util.spec_from_file_location(loader.name, self._path, loader=loader)
         assert spec is not None
         module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)

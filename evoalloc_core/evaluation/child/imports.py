@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import importlib
 import importlib.machinery
 import importlib.util
 import os
 import sys
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 
 _OUR_ROOT = Path(__file__).resolve().parents[3]
 _OUR_COMMON_NAMES = ("flows", "storage", "tasks")
 _STANDARD_LIBRARY = Path(os.__file__).parent
+_PRECOMPILED_BYTES = 2**18
 _LIBRARIES = ("numpy", "scipy")
 # Importing these does something, or leaves state that children must not share.
 _UNSAFE = frozenset(
@@ -35,6 +38,26 @@ def preload(names: Iterable[str]) -> None:
     if wanted:
         gc.collect()
     gc.freeze()  # or a child's collector would touch, and so copy, every inherited page
+
+
+def precompile(path: Path) -> None:
+    """Compile a module, and run none of it, so that no child has to. A child tells of any fault."""
+    with contextlib.suppress(Exception), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        if path.suffix == ".py" and path.stat().st_size < _PRECOMPILED_BYTES:
+            Loader(path.stem, str(path)).get_code(path.stem)
+
+
+class Loader(importlib.machinery.SourceFileLoader):
+    """Compiles the same text at the same path only once."""
+
+    def get_code(self, fullname: str) -> CodeType:
+        return _compiled(self.get_data(self.path), self.path)
+
+
+@functools.cache
+def _compiled(source: bytes, path: str) -> CodeType:
+    return compile(source, path, "exec", dont_inherit=True)
 
 
 def serve(package: str, **modules: ModuleType) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import shutil
 import signal
@@ -53,9 +54,11 @@ def _serve(host: Wire, scratch: Path, family: Family) -> None:
     nursery = Nursery(sandbox)
     family.spared = nursery.pid
     workspace = Workspace(Path(setup["folder"]), scratch, setup["program"], setup["evaluator"])
-    while True:
+    for served in itertools.count():
         request = host.receive()
         workspace.prepare(request["open"])
+        if not served:
+            imports.precompile(workspace.evaluator)
         child = Child(workspace, sandbox, nursery, family, host.connection)
         try:
             host.send({"pid": child.pid})
