@@ -80,7 +80,7 @@ VIEWS = {
     ),
     "spend": View(
         "One thing that a run spent on. `kind` is `evaluation`, with a cause as `purpose`, or `model`, "
-        "with a role. Seeds and the holdout are left out, as from every total.",
+        "with a role. Evaluations of seeds and the holdout are left out, but not their solver's calls.",
         ("evaluations", "llm_calls"),
         f"""
         SELECT run_id, 'evaluation' AS kind, cause AS purpose, fidelity, NULL::VARCHAR AS model,

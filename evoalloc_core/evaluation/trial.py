@@ -15,7 +15,6 @@ Measure = Callable[[Sequence[int]], Sequence[Result]]
 """Gives the units' results in order. It ends early at a failure, or when a limit is reached."""
 
 
-
 class Cut(Exception):
     """A limit ended an evaluation before it had an answer."""
 

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 import time
+from contextlib import suppress
+from functools import partial
 
 import duckdb
 import pyarrow.compute as pc
@@ -34,11 +36,15 @@ def test_no_reader_sees_half_a_file_a_gap_or_a_row_twice(store):
         runs = (table.filter(pc.field("run_id") == name)["generation"].to_pylist() for name in "abc")
         return [(len(numbers), len(set(numbers)), max(numbers) + 1) for numbers in runs]
 
-    readers = [
-        lambda: select(store, TALLY.format("candidates")).rows,
-        *[lambda: plain.execute(TALLY.format(f"'{folder}/*/*.parquet'")).fetchall()] * 5,
-        by_pyarrow,
-    ]
+    def by_duckdb():
+        """It opens a file twice, and fails if a chunk is replaced in between. The manual says to retry."""
+        ask = partial(plain.execute, TALLY.format(f"'{folder}/*/*.parquet'"))
+        for _ in range(2):
+            with suppress(duckdb.Error):
+                return ask().fetchall()
+        return ask().fetchall()
+
+    readers = [lambda: select(store, TALLY.format("candidates")).rows, *[by_duckdb] * 5, by_pyarrow]
     writers = [
         subprocess.Popen([sys.executable, "-c", WRITER, store.root, name], cwd=ROOT, stdin=subprocess.PIPE)
         for name in "abc"
