@@ -10,7 +10,6 @@ from pathlib import Path
 
 import duckdb
 
-from evoalloc_core.allocation.cases import SIMILARITY_WINDOW
 from evoalloc_core.records import Case
 from storage.chunks import chunk_path
 from storage.codec import decode, encodable, encode
@@ -55,18 +54,6 @@ class StoredCases:
     def recent(self, limit: int, *, known: bool = False) -> list[Case]:
         where = "outcome IS NOT NULL" if known else "true"
         return self._query(f"FROM cases WHERE {where} ORDER BY {_NEWEST} LIMIT $limit", limit=limit)[::-1]
-
-    def similar(self, keywords: Sequence[str], limit: int) -> list[Case]:
-        return self._query(
-            f"""
-            FROM (FROM cases WHERE outcome IS NOT NULL ORDER BY {_NEWEST} LIMIT {SIMILARITY_WINDOW})
-            WHERE list_has_any(keywords, $words::VARCHAR[])
-            ORDER BY len(list_intersect(keywords, $words)) / list_unique(keywords || $words) DESC, {_NEWEST}
-            LIMIT $limit
-            """,
-            words=[encodable(word) for word in keywords],
-            limit=limit,
-        )
 
     def find(self, candidate_ids: Sequence[str]) -> list[Case]:
         return self._query(

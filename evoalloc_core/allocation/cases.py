@@ -18,9 +18,6 @@ class CaseSource(Protocol):
     def recent(self, limit: int, *, known: bool = False) -> list[Case]:
         """The latest cases by generation and slot, oldest first; with `known`, only those with an outcome."""
 
-    def similar(self, keywords: Sequence[str], limit: int) -> list[Case]:
-        """Known cases in the window that share a keyword, by Jaccard similarity and then recency."""
-
     def find(self, candidate_ids: Sequence[str]) -> list[Case]:
         """The cases with these ids, oldest first. Unknown ids are passed over."""
 
@@ -63,6 +60,7 @@ class History:
         return list(islice(self._newest(known), limit))[::-1]
 
     def similar(self, keywords: Sequence[str], limit: int) -> list[Case]:
+        """Known cases in the window that share a keyword, by Jaccard similarity and then recency."""
         wanted = set(keywords)
 
         def likeness(case: Case) -> float:

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from evoalloc_core.allocation.cases import SIMILARITY_WINDOW, History
+from evoalloc_core.allocation.cases import History
 from storage import chunks
 from tests.storage.sample import RUN, case
 
@@ -46,13 +46,18 @@ def test_contract(source):
     assert source.recent(99) == CASES[1:]
     assert ids(source.recent(2)) == ["c4", "c5"]
     assert ids(source.recent(4, known=True)) == ["c1", "c3", "c4", "c5"]
-    assert ids(source.similar(["a", "a"], 9)) == ["c3", "c5", "c1"]
-    assert ids(source.similar(["b", "a", "it's"], 1)) == ["c1"]
     assert ids(source.find(["c5", "seed", "c2", "c2", "unknown"])) == ["c2", "c5"]
-    assert source.recent(0) == source.similar([], 3) == source.find([]) == []
+    assert source.recent(0) == source.find([]) == []
 
 
-def test_they_agree_across_chunks_and_past_the_window(store, monkeypatch):
+def test_similar_cases_are_known_ones_by_likeness_and_then_recency():
+    history = in_memory(CASES)
+    assert ids(history.similar(["a", "a"], 9)) == ["c3", "c5", "c1"]
+    assert ids(history.similar(["b", "a", "it's"], 1)) == ["c1"]
+    assert history.similar([], 3) == []
+
+
+def test_they_agree_across_chunks(store, monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_BYTES", 40_000)
     rng = random.Random(0)
 
@@ -61,7 +66,7 @@ def test_they_agree_across_chunks_and_past_the_window(store, monkeypatch):
 
     cases = [
         case(f"c{n}", n // 8, n % 8, keywords=words(), outcome=rng.choice([None, "no_gain", "new_best"]))
-        for n in range(2 * SIMILARITY_WINDOW)
+        for n in range(1000)
     ]
     history = in_memory(cases)
     with store.create("r") as writer:
@@ -69,5 +74,3 @@ def test_they_agree_across_chunks_and_past_the_window(store, monkeypatch):
             writer.commit(cases[start : start + 100], RUN, "")
         stored = writer.cases(cases[900:])
         assert stored.recent(600, known=True) == history.recent(600, known=True)
-        for wanted in (words() for _ in range(6)):
-            assert stored.similar(wanted, 999) == history.similar(wanted, 999)
