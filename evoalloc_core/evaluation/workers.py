@@ -39,9 +39,9 @@ class _Job:
 class Workers:
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
         self._busy = 0
-        self._waiting: list[tuple[int, int]] = []
+        self._waiting: list[tuple[int, int, threading.Event]] = []
         self._tickets = itertools.count()
         self._call_seconds = 0.0
         self._start_seconds = math.inf
@@ -81,23 +81,23 @@ class Workers:
 
     @contextmanager
     def _worker(self, rank: int) -> Iterator[None]:
-        with self._changed:
-            ticket = (rank, next(self._tickets))
-            heapq.heappush(self._waiting, ticket)
-            while not (self._waiting[0] == ticket and self._busy < self.runner.capacity):
-                self._changed.wait(1)  # a cluster's capacity grows without a word
-            heapq.heappop(self._waiting)
-            self._busy += 1
-            self._changed.notify_all()
+        turn = threading.Event()
+        with self._lock:
+            heapq.heappush(self._waiting, (rank, next(self._tickets), turn))
+        self._hand_out()
+        while not turn.wait(1):
+            self._hand_out()  # a cluster's capacity grows without a word
         try:
             yield
         finally:
-            self._release()
+            self._hand_out(freed=1)
 
-    def _release(self) -> None:
-        with self._changed:
-            self._busy -= 1
-            self._changed.notify_all()
+    def _hand_out(self, freed: int = 0) -> None:
+        with self._lock:
+            self._busy -= freed
+            while self._waiting and self._busy < self.runner.capacity:
+                self._busy += 1
+                heapq.heappop(self._waiting)[-1].set()
 
     def _help(self, job: _Job, batch: list[Call]) -> None:
         """Run batches for as long as nobody else wants the worker."""
@@ -106,10 +106,10 @@ class Workers:
                 self._run_batch(job, batch)
                 batch = [] if self._waiting else self._next_batch(job)
         finally:
-            self._release()
+            self._hand_out(freed=1)
 
     def _batch_for_idle_worker(self, job: _Job) -> list[Call] | None:
-        with self._changed:
+        with self._lock:
             if self._waiting or self._busy >= self.runner.capacity or self._batches < TIMED_BATCHES:
                 return None
             batch = self._next_batch(job)
@@ -117,7 +117,7 @@ class Workers:
             return batch or None
 
     def _next_batch(self, job: _Job) -> list[Call]:
-        with self._changed:
+        with self._lock:
             if job.over.is_set():
                 return []
             seconds = max(SHORTEST_BATCH, START_UPS_PER_BATCH * self._start_seconds)
@@ -137,7 +137,7 @@ class Workers:
         self._time(spent, max(0.0, time.monotonic() - began - sum(spent)))
 
     def _time(self, spent: Sequence[float], outside_calls: float) -> None:
-        with self._changed:
+        with self._lock:
             if len(spent) > 1:
                 each = fmean(spent[1:])
                 # The least that was seen: a worker's first batch also pays for starting the worker.
