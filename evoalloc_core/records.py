@@ -78,6 +78,7 @@ class Generation:
     best_score: float | None = None
     """The best so far."""
     seconds: float = 0.0
+    """What it added to the run's time: what it overlapped with the generation before is left out."""
 
 
 @dataclass(frozen=True, kw_only=True)

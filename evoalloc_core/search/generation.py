@@ -106,11 +106,12 @@ class Generation:
             memory, learned = learn(allocator, before.memory, self.cases, cases)
             after, lessons = distil(search, after, self.cases, cases, self.ask)
             calls = recorded_calls(self.journal)
+            since, search.committed_at = max(self._began, search.committed_at), time.monotonic()
             summary = records.Generation(
                 generation=self.number,
                 status="completed",
                 best_score=search.score(after.best_id),
-                seconds=time.monotonic() - self._began,
+                seconds=search.committed_at - since,
             )
             overhead = after.overhead.after([*rows, *calls], sum(each.seconds for each in self.episodes))
             after = replace(after, memory=memory, ledger=after.ledger.after(calls), overhead=overhead)

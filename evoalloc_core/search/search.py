@@ -42,6 +42,7 @@ class Search:
     """The latest `lag` + 1, oldest first: all that a generation can still be based on."""
     begun: int = 0
     """The last generation that an earlier sitting began, perhaps under a longer lag."""
+    committed_at: float = 0.0
     opened: Checkpoint = field(init=False)
     """The latest when this sitting began."""
     screening: Turns = field(init=False)

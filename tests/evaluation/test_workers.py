@@ -160,3 +160,8 @@ def test_generations_under_way_keep_their_parents_when_the_lag_is_lowered(store,
         session.run(play)
     run(store, problem, "whole", max_candidates=18, **settings)
     assert search_of(store, "r") == search_of(store, "whole")
+
+
+def test_overlapping_generations_count_their_time_once(store, tmp_path):
+    whole = run(store, write_problem(tmp_path / "p"), allocator="full", max_candidates=32, lag=3)
+    assert 0 < rows(store, "select max(seconds) as s from progress")[0]["s"] <= whole["seconds"]

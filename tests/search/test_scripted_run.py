@@ -10,7 +10,7 @@ from tests.support.model_server import ModelServer
 from tests.support.runs import INSTANCES, rows, run, search_of, write_problem
 from tests.support.scripted import propose, script, served_by
 
-SETTINGS = {"budget": 45, "generation_size": 6}
+SETTINGS = {"budget": 55, "generation_size": 6}
 MASKED = f"""{INSTANCES}
 honest = evaluate_instance
 
@@ -68,7 +68,7 @@ def test_only_fully_evaluated_candidates_are_parents_explored_ones_too(values):
 def test_everything_is_counted_once(whole, values):
     _, row, requests = whole
     assert row["tokens"] == 120 * len(requests)
-    assert 44 < row["work"] <= 45
+    assert 54 < row["work"] <= 55
     paid = "from instance_results where split = 'search' and generation > 0"
     assert values(f"select count(*) {paid}") == {round(row["work"] * 12)}
     assert values(f"select count(*) {paid} group by candidate_id, instance") == {1}

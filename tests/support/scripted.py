@@ -18,6 +18,8 @@ def served_by(server):
 
 
 def script(request):
+    if request.user.startswith("# Earlier lessons"):
+        return "None so far."
     roles = {
         "decision": decide,
         "continuation": go_on,
