@@ -122,10 +122,10 @@ def main() -> None:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         sittings: Forked | Commands = Forked()
         if options.cli:
-            from flows.server import own_server
+            from flows.launcher import own_server
 
             model = stack.enter_context(ModelServer(script))
-            sittings = Commands(model.url, stack.enter_context(own_server(temporary=True)))
+            sittings = Commands(model.url, stack.enter_context(own_server(temporary=True))())
         sys.exit(0 if measure(sittings, folder, options.kills, random.Random(options.seed)) else 1)
 
 

@@ -52,21 +52,23 @@ class Sitting:
         from evoalloc.progress import showing_progress
 
         take_terminal()
-        session = opener()
-        try:
-            with session, showing_progress(session, self.console):
-                from flows.evolve import evolve
-                from flows.server import connected
+        from flows.server import connecting
 
-                with connected():
-                    evolve(session.run_id)
-        except KeyboardInterrupt:
+        with connecting() as connection:
+            session = opener()
+            try:
+                with session, showing_progress(session, self.console):
+                    from flows.evolve import evolve
+
+                    with connection:
+                        evolve(session.run_id)
+            except KeyboardInterrupt:
+                self._sum_up(session.run_id)
+                raise typer.Exit(130) from None
+            except EvoAllocError:
+                self._sum_up(session.run_id)
+                raise
             self._sum_up(session.run_id)
-            raise typer.Exit(130) from None
-        except EvoAllocError:
-            self._sum_up(session.run_id)
-            raise
-        self._sum_up(session.run_id)
 
     def _sum_up(self, run_id: str) -> None:
         from evoalloc.summary import print_summary, summarise

@@ -1,7 +1,7 @@
 """Prefect's server as a child process that ends when its parent does, however that ends.
 
 Run as a script, with the descriptor of a listening socket as its argument. A second argument names a lease
-file, and the server then also waits for those who hold a lease.
+file, and the server then also waits for those who hold a lease. It serves once a byte comes on its input.
 """
 
 import fcntl
@@ -17,9 +17,12 @@ GRACE = 5
 
 
 def serve(descriptor: int, lease: str | None = None) -> None:
-    parent_gone = threading.Event()
+    wanted, parent_gone = threading.Event(), threading.Event()
 
     def watch() -> None:
+        if not sys.stdin.buffer.read(1):
+            os._exit(0)
+        wanted.set()
         sys.stdin.buffer.read()
         if lease:
             held = os.open(lease, os.O_WRONLY | os.O_CREAT)
@@ -49,6 +52,7 @@ def serve(descriptor: int, lease: str | None = None) -> None:
         server.should_exit = True
 
     threading.Thread(target=stop, daemon=True).start()
+    wanted.wait()
     server.run([socket.socket(fileno=descriptor)])
     os._exit(0)  # tearing down thousands of modules would only keep the parent waiting
 

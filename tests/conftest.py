@@ -26,10 +26,10 @@ def store(tmp_path):
 @pytest.fixture(scope="session")
 def prefect_url(_own_folders):
     """One Prefect server for all tests that need only report to one."""
-    from flows.server import own_server
+    from flows.launcher import own_server
 
-    with own_server(temporary=True) as url:
-        yield url
+    with own_server(temporary=True) as start:
+        yield start()
 
 
 @pytest.fixture

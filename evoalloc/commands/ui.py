@@ -35,10 +35,10 @@ def ui(port: PortOption = None, store: StoreOption = None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        from flows import server, serving
+        from flows import launcher, server, serving
 
         configured = server.configured_url()
-        if configured and port is None and configured != server.loopback_url(DEFAULT_PORT):
+        if configured and port is None and configured != launcher.loopback_url(DEFAULT_PORT):
             stack.enter_context(server.connected())
             where = f"Using the Prefect server that PREFECT_API_URL names: {configured}"
         else:
@@ -64,7 +64,8 @@ def _own_server(stack: ExitStack, port: int, configured: str | None) -> str:
     except Timeout:
         address = lease.lease_file().read_text().removesuffix("/api") or "an address that it will print"
         raise BadInput(f"`evoalloc ui` is running already, at {address}. Use it, or stop it first.") from None
-    url = stack.enter_context(server.ui_server(port))
+    start = stack.enter_context(server.ui_server(port))
+    url = start()
     stack.enter_context(server.using(url))
     if configured and configured != url:
         typer.echo(f"Command-line runs report to {configured} until you unset PREFECT_API_URL.")

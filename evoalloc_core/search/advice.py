@@ -57,5 +57,5 @@ def _idle_workers(search: Search, checkpoint: Checkpoint) -> str | None:
         return None
     return (
         f"The {workers} workers have been busy {busy:.0%} of the time. About --lag {lag} would fill them, "
-        "with parents that are a little staler; `evoalloc resume` takes it too."
+        "though staler parents can gain less for each candidate. `evoalloc resume` takes it too."
     )
