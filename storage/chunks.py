@@ -10,8 +10,11 @@ from storage import files
 from storage.codec import to_parquet
 from storage.manifest import CHUNKS, Extent
 
-CHUNK_BYTES = 1 << 20
-"""A chunk is closed by the commit that takes it past this size in memory. It bounds a commit's cost."""
+CHUNK_BYTES = 4 << 20
+"""A chunk is closed by the commit that takes it past this size in memory.
+
+Larger ones make each commit dearer, and smaller ones each query.
+"""
 
 KEYED_CHUNK_ROWS = 256
 HEADER = "0-columns.parquet"

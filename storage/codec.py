@@ -49,8 +49,16 @@ def decode(record: type[R], table: pa.Table) -> list[R]:
 
 def to_parquet(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
-    # The open chunk is encoded at every commit; dictionaries and zstd cost several times the CPU.
-    pq.write_table(table, sink, compression="snappy", use_dictionary=False, store_schema=False)
+    # The open chunk is encoded at every commit, so only what is cheap: no zstd, and small dictionaries.
+    pq.write_table(
+        table,
+        sink,
+        compression="snappy",
+        dictionary_pagesize_limit=2048,
+        write_batch_size=256,
+        write_statistics=["run_id", "generation"],
+        store_schema=False,
+    )
     return bytes(sink.getvalue())
 
 

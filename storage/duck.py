@@ -6,6 +6,8 @@ from pathlib import Path
 
 import duckdb
 
+from storage.schema import Column
+
 
 def open_database() -> duckdb.DuckDBPyConnection:
     return duckdb.connect(
@@ -28,7 +30,15 @@ def literals(texts: Iterable[str]) -> str:
     return f"[{', '.join(map(literal, texts))}]"
 
 
-def read_parquet(paths: Iterable[Path]) -> str:
-    """SQL that reads the files. A folder named `a=b` on the way to them is no column."""
+def read_parquet(paths: Iterable[Path | str], columns: Iterable[Column] = ()) -> str:
+    """SQL that reads the files. A folder named `a=b` on the way to them is no column.
+
+    A column that a file lacks is null. Unless `columns` are given, planning opens every file to find them.
+    """
     patterns = literals(glob.escape(str(path)) for path in paths)
-    return f"read_parquet({patterns}, union_by_name = true, hive_partitioning = false)"
+    fields = ", ".join(
+        f"'{column.name}': {{name: '{column.name}', type: '{column.sql_type}', default_value: NULL}}"
+        for column in columns
+    )
+    schema = f"schema = MAP {{{fields}}}" if fields else "union_by_name = true"
+    return f"read_parquet({patterns}, {schema}, hive_partitioning = false)"

@@ -67,7 +67,7 @@ def _connect(
     snapshot = Snapshot(store, store.run_ids() if run_id is None else [run_id], tables)
     weakref.finalize(database, snapshot.discard)
     for table, paths in snapshot.files.items():
-        rows = f"FROM {read_parquet(paths)}" if paths else _empty(table)
+        rows = f"FROM {read_parquet(paths, table_columns(TABLES[table]))}" if paths else _empty(table)
         if table == "runs":
             died = f"status = 'running' AND run_id IN {literals(snapshot.idle)}::VARCHAR[]"
             rows = f"SELECT * REPLACE (if({died}, 'interrupted', status) AS status) FROM ({rows})"

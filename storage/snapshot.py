@@ -4,6 +4,8 @@ DuckDB opens a file once to plan and again to scan, and fails if it was replaced
 that a live writer may yet replace are read from copies.
 """
 
+import fnmatch
+import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -29,12 +31,14 @@ class Snapshot:
         for folder in self.folders[1:]:
             shutil.rmtree(folder, ignore_errors=True)
 
-    def _chunks(self, table: str, run_id: str) -> list[Path]:
-        chunks = sorted((self.folders[0] / table / run_id).glob(CHUNKS))
+    def _chunks(self, table: str, run_id: str) -> list[str]:
+        # Plain strings: on a store of many runs, making `Path`s takes as long as a small query.
+        folder = f"{self.folders[0]}/{table}/{run_id}"
+        chunks = [f"{folder}/{name}" for name in sorted(fnmatch.filter(_listing(folder), CHUNKS))]
         if run_id in self.idle:
             return chunks
         closed = [] if table == "strategies" else chunks[:-1]  # any strategy's status can change
-        return [*closed, *map(self._copy, chunks[len(closed) :])]
+        return [*closed, *(str(self._copy(Path(chunk))) for chunk in chunks[len(closed) :])]
 
     def _copy(self, chunk: Path) -> Path:
         with suppress(OSError):  # on a full disk the chunk itself is the best that we have
@@ -44,3 +48,10 @@ class Snapshot:
             copy.write_bytes(chunk.read_bytes())
             return copy
         return chunk
+
+
+def _listing(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)  # noqa: PTH208
+    except (FileNotFoundError, NotADirectoryError):
+        return []

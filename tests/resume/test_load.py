@@ -16,9 +16,11 @@ from tests.resume.sittings import ROOT
 COMMITS = 80
 WRITER = f"""
 import pathlib, sys
+from storage import chunks
 from storage.store import Store
 from tests.storage.sample import RUN, candidate
 
+chunks.CHUNK_BYTES = 2**20
 with Store(pathlib.Path(sys.argv[1])).create(sys.argv[2]) as writer:
     for n in range({COMMITS} + 1):
         writer.commit([candidate(f"c{{n}}", n, code=str(n % 10) * 20_000)], RUN, "")
