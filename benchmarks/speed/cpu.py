@@ -39,14 +39,14 @@ def _summarise(name: str, outcome: Outcome, size: int) -> None:
 def _each(outcome: Outcome, size: int) -> float:
     """Milliseconds for each of the first `size` candidates."""
     evaluations = outcome.evaluations[:size]
+    span = outcome.working_from, evaluations[-1].ended
     total, main, server = (
-        1000
-        * outcome.usage.cpu_between(outcome.working_from, evaluations[-1].ended, share)
-        / len(evaluations)
+        1000 * outcome.usage.cpu_between(*span, share) / len(evaluations)
         for share in ("total", "main", "server")
     )
     say(
         f"  first {len(evaluations)}: {total:.1f} ms each = main process {main:.1f} "
-        f"+ Prefect's server {server:.1f} + evaluators and other children {total - main - server:.1f}"
+        f"+ Prefect's server {server:.1f} + evaluators and other children {total - main - server:.1f}; "
+        f"a fixed loop took {1e6 * outcome.usage.yardstick_between(*span):.0f} µs"
     )
     return total

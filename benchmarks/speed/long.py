@@ -47,7 +47,8 @@ def measure(tools: Tools, options: Namespace) -> None:
         )
         say(
             f"{name} tenth: {total:.1f} ms of CPU (main process {main:.1f}, Prefect's server {server:.1f}) "
-            f"and {work / candidates:.2f} work for each candidate"
+            f"and {work / candidates:.2f} work for each candidate; "
+            f"a fixed loop took {1e6 * usage.yardstick_between(first[1], last[1]):.0f} µs"
         )
         costs.append(total)
     ratio("last tenth over first", costs[1], costs[0], at_most=1.2)

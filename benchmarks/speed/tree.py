@@ -25,6 +25,8 @@ class Sample(NamedTuple):
     total: float
     main: float
     server: float
+    yardstick: float = 0.0
+    """Not a total: what a fixed loop took just then, as a shared machine's speed drifts."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,9 @@ class Usage:
         times, values = zip(*((sample.at, getattr(sample, share)) for sample in self.samples), strict=True)
         before, after = np.interp([start, end], times, values)
         return float(after - before)
+
+    def yardstick_between(self, start: float, end: float) -> float:
+        return float(np.median([sample.yardstick for sample in self.samples if start <= sample.at <= end]))
 
 
 def watch(
@@ -98,7 +103,14 @@ def _sample(processes: list[psutil.Process], main_pid: int, last: Sample) -> Sam
             elif any(word.endswith("server_process.py") for word in process.cmdline()):
                 server += own
     # A process that is reaped while we look is missed once, until it shows in its parent's total.
-    return Sample(time.time(), max(total, last.total), max(main, last.main), max(server, last.server))
+    totals = max(total, last.total), max(main, last.main), max(server, last.server)
+    return Sample(time.time(), *totals, _yardstick())
+
+
+def _yardstick() -> float:
+    began = time.thread_time()
+    sorted({str(number): number for number in range(5000)})
+    return time.thread_time() - began
 
 
 def _megabytes(processes: list[psutil.Process]) -> float:
