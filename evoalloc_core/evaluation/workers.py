@@ -1,20 +1,18 @@
 """Sharing out a runner's workers: to the oldest generation first, and idle ones to whoever has many calls."""
 
-import heapq
-import itertools
 import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from statistics import fmean
 
 from evoalloc_core.errors import Interrupted
 from evoalloc_core.evaluation.runner import Call, Deliver, Result, Runner
+from evoalloc_core.slots import Slots
 from evoalloc_core.threads import gather, spawn
 
 SHORTEST_BATCH = 0.25
@@ -39,10 +37,8 @@ class _Job:
 class Workers:
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
-        self._lock = threading.RLock()
-        self._busy = 0
-        self._waiting: list[tuple[int, int, threading.Event]] = []
-        self._tickets = itertools.count()
+        self._slots = Slots(lambda: self.runner.capacity)
+        self._lock = threading.Lock()
         self._call_seconds = 0.0
         self._start_seconds = math.inf
         self._batches = 0
@@ -62,7 +58,7 @@ class Workers:
         With `spread`, results come in any order and thread. Every call before the first failure is then
         still made, and some after it may be.
         """
-        with self._worker(rank):
+        with self._slots.take(rank):
             check()
             if not spread or self.runner.capacity == 1:
                 self.runner.run(code, calls, deliver)
@@ -70,7 +66,7 @@ class Workers:
             job, helpers = _Job(code, deque(calls), deliver), list[Future[None]]()
             try:
                 while batch := self._next_batch(job):
-                    while (extra := self._batch_for_idle_worker(job)) is not None:
+                    while extra := self._batch_for_idle_worker(job):
                         helpers.append(spawn(partial(self._help, job, extra), job.over))
                     self._run_batch(job, batch)
             except (Exception, Interrupted):
@@ -79,42 +75,21 @@ class Workers:
                 raise
         gather(helpers)
 
-    @contextmanager
-    def _worker(self, rank: int) -> Iterator[None]:
-        turn = threading.Event()
-        with self._lock:
-            heapq.heappush(self._waiting, (rank, next(self._tickets), turn))
-        self._hand_out()
-        while not turn.wait(1):
-            self._hand_out()  # a cluster's capacity grows without a word
-        try:
-            yield
-        finally:
-            self._hand_out(freed=1)
-
-    def _hand_out(self, freed: int = 0) -> None:
-        with self._lock:
-            self._busy -= freed
-            while self._waiting and self._busy < self.runner.capacity:
-                self._busy += 1
-                heapq.heappop(self._waiting)[-1].set()
-
     def _help(self, job: _Job, batch: list[Call]) -> None:
         """Run batches for as long as nobody else wants the worker."""
         try:
             while batch:
                 self._run_batch(job, batch)
-                batch = [] if self._waiting else self._next_batch(job)
+                batch = [] if self._slots.waiting else self._next_batch(job)
         finally:
-            self._hand_out(freed=1)
+            self._slots.release()
 
-    def _batch_for_idle_worker(self, job: _Job) -> list[Call] | None:
-        with self._lock:
-            if self._waiting or self._busy >= self.runner.capacity or self._batches < TIMED_BATCHES:
-                return None
-            batch = self._next_batch(job)
-            self._busy += bool(batch)
-            return batch or None
+    def _batch_for_idle_worker(self, job: _Job) -> list[Call]:
+        if self._batches < TIMED_BATCHES or not self._slots.take_if_idle():
+            return []
+        if not (batch := self._next_batch(job)):
+            self._slots.release()
+        return batch
 
     def _next_batch(self, job: _Job) -> list[Call]:
         with self._lock:

@@ -1,11 +1,10 @@
 """The one way to a model: each request is limited, retried, journalled and charged here."""
 
-import contextlib
 import functools
 import random
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from typing import Any
 
@@ -20,6 +19,7 @@ from evoalloc_core.models.roster import Roster
 from evoalloc_core.prompts import clip
 from evoalloc_core.records import LlmCall
 from evoalloc_core.settings.models import ModelSettings, ProviderSettings
+from evoalloc_core.slots import Slots
 
 _ANSWERED = frozenset({"ok", "empty", "truncated", "refused"})
 _POLL = 0.05
@@ -55,7 +55,7 @@ class Gateway:
         self._roster = Roster(models, api_base, aides)
         self._provider = provider
         self._meter = meter
-        self._slots = threading.Semaphore(provider.concurrency)
+        self._slots = Slots(lambda: provider.concurrency)
 
     def preflight(self, names: Iterable[str]) -> None:
         """Raise `BadInput` for whatever can be known to be wrong without making a request."""
@@ -83,7 +83,7 @@ class Gateway:
             if overflows >= len(prompts):
                 return Reply(request.model, "", "overflow")
             endpoint = self._roster.endpoint(request.model)
-            with self._slot():
+            with self._slots.take(generation):
                 self._meter.check()
                 options = endpoint.options(request.schema, request.parameters)
                 result, call = self._try(endpoint, request, prompts[overflows], options, generation)
@@ -97,15 +97,6 @@ class Gateway:
                 setbacks += 1
         last = tries.calls[-1]
         return Reply(last.model, last.reply, None if last.status == "ok" else last.status)
-
-    @contextlib.contextmanager
-    def _slot(self) -> Iterator[None]:
-        while not self._slots.acquire(timeout=_POLL):
-            self._meter.check()
-        try:
-            yield
-        finally:
-            self._slots.release()
 
     def _try(
         self, endpoint: Endpoint, request: Request, user: str, options: Mapping[str, Any], generation: int

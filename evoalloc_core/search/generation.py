@@ -20,11 +20,11 @@ from evoalloc_core.models.calls import recorded_calls
 from evoalloc_core.proposing.accounts import settle
 from evoalloc_core.proposing.orders import Orders
 from evoalloc_core.proposing.spending import Order
-from evoalloc_core.records import Candidate, Case, Row
+from evoalloc_core.records import Candidate, Case, Notice, Row
 from evoalloc_core.search.assignments import assign
 from evoalloc_core.search.checkpoint import Checkpoint, Commit
 from evoalloc_core.search.confirmation import confirm_bests
-from evoalloc_core.search.lessons import distil
+from evoalloc_core.search.lessons import counted, distil
 from evoalloc_core.search.search import Search
 from evoalloc_core.threads import fan_out
 
@@ -51,6 +51,7 @@ class Generation:
         self.episodes: list[Episode] = []
         self.cases: list[Case] = []
         self.rows: list[Row] = []
+        self._lessons: tuple[str, ...] = ()
         self._halted = search.meter.halted
         self._began = time.monotonic()
 
@@ -76,6 +77,13 @@ class Generation:
         self.episodes = fan_out(partial(Episode, allocator, truth=self.situation), briefs, self._halted)
 
     def evaluate(self) -> None:
+        """Lessons are distilled meanwhile, so that the commit does not wait for a model."""
+        fan_out(lambda job: job(), (self._play_episodes, self._distil), self._halted)
+
+    def _distil(self) -> None:
+        self._lessons = distil(self.search, self.seen, self.ask)
+
+    def _play_episodes(self) -> None:
         def play(episode: Episode) -> tuple[Case, list[Row]]:
             return episode.play(self._measure(episode.brief.candidate_id))
 
@@ -98,13 +106,10 @@ class Generation:
         with search.consolidating.take(self.number):
             search.history.extend(self.cases)
             before, rows = search.latest, [*self.candidates, *self.cases, *self.rows]
-            after, cases = (
-                self._standing(replace(before, ledger=before.ledger.after(rows))),
-                evidence(self.cases),
-            )
+            after = self._standing(replace(before, ledger=before.ledger.after(rows)))
             allocator = search.allocator(shown(search.situation(self.number, after, self.ask), search.codes))
-            memory, learned = learn(allocator, before.memory, self.cases, cases)
-            after, lessons = distil(search, after, self.cases, cases, self.ask)
+            memory, learned = learn(allocator, before.memory, self.cases, evidence(self.cases))
+            lessons = [Notice(generation=self.number, kind="lesson", text=text) for text in self._lessons]
             calls = recorded_calls(self.journal)
             since, search.committed_at = max(self._began, search.committed_at), time.monotonic()
             summary = records.Generation(
@@ -144,6 +149,8 @@ class Generation:
             islands=search.archive(self.number).admit(before.islands, arrivals, migrate=migrate),
             seed_id=before.seed_id if self.number else best_id,
             best_id=best_id,
+            lessons=self._lessons or before.lessons,
+            undistilled=counted(search, before, self.cases),
             barren=0 if self.cases else before.barren + 1,
             stagnant=before.stagnant + 1 if best_id == before.best_id else 0,
         )

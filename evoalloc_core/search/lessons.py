@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 from evoalloc_core.allocation.agent.context import card
-from evoalloc_core.allocation.cases import CaseSource
 from evoalloc_core.meter import LimitReached
 from evoalloc_core.models.request import Ask, Request
 from evoalloc_core.prompts import clip
-from evoalloc_core.records import Case, Notice, Row
+from evoalloc_core.records import Case
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.search import Search
 
@@ -18,16 +16,22 @@ MAX_CHARACTERS = 400
 CASES_SHOWN = 30
 
 
-def distil(
-    search: Search, standing: Checkpoint, fresh: Sequence[Case], cases: CaseSource, ask: Ask
-) -> tuple[Checkpoint, list[Row]]:
-    """The checkpoint with new lessons, if they are due. An unusable reply leaves the old ones."""
-    settings = search.settings
-    if not settings.models or not settings.search.lesson_interval:
-        return standing, []
-    undistilled = standing.undistilled + sum(case.outcome is not None for case in fresh)
-    if undistilled < settings.search.lesson_interval or standing.best_id is None:
-        return replace(standing, undistilled=undistilled), []
+def counted(search: Search, standing: Checkpoint, fresh: Sequence[Case]) -> int:
+    """The next checkpoint's `undistilled`. The generation that sees lessons due asks for them."""
+    earlier = 0 if _due(search, standing) else standing.undistilled
+    return earlier + sum(case.outcome is not None for case in fresh)
+
+
+def _due(search: Search, standing: Checkpoint) -> bool:
+    interval = search.settings.search.lesson_interval
+    return bool(search.settings.models and standing.best_id) and 0 < interval <= standing.undistilled
+
+
+def distil(search: Search, standing: Checkpoint, ask: Ask) -> tuple[str, ...]:
+    """New lessons from the cases up to a checkpoint, if they are due and the reply holds any."""
+    if not _due(search, standing):
+        return ()
+    settings, cases = search.settings, search.history.through(standing.generation)
     cards = [card(case) for case in cases.recent(CASES_SHOWN, known=True)]
     user, shorter = (
         search.prompts.render("lessons", cases=cards[-count:], lessons=standing.lessons)
@@ -45,9 +49,7 @@ def distil(
             Request(key="lessons", role="lessons", model=model, system=system, user=user, shorter=(shorter,))
         )
     except LimitReached:
-        return standing, []
+        return ()
     answer = "" if reply.trouble else reply.answer
     found = re.findall(r"^[ \t]*(?:[-*•]|\d+[.)])[ \t]+(\S.*)$", answer, re.MULTILINE)
-    lessons = tuple(clip(line.strip(), MAX_CHARACTERS) for line in found[:MAX_LESSONS])
-    rows: list[Row] = [Notice(generation=standing.generation, kind="lesson", text=text) for text in lessons]
-    return replace(standing, lessons=lessons or standing.lessons, undistilled=0), rows
+    return tuple(clip(line.strip(), MAX_CHARACTERS) for line in found[:MAX_LESSONS])

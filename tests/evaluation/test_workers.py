@@ -74,7 +74,7 @@ def test_the_oldest_generation_gets_the_next_worker():
     asked = [ask(9)]
     started.wait(20)
     asked += [ask(3), ask(1), ask(2)]
-    while len(bench.workers._waiting) < 3:
+    while bench.workers._slots.waiting < 3:
         go.wait(0.01)
     go.set()
     gather(asked)
@@ -88,7 +88,7 @@ def test_an_evaluation_that_waited_past_the_time_limit_does_not_start():
     first = spawn(lambda: bench.measure(MemoryJournal(), "c", "first", [0]), threading.Event())
     started.wait(20)
     second = spawn(lambda: bench.measure(MemoryJournal(), "c", "second", [0]), threading.Event())
-    while not bench.workers._waiting:
+    while not bench.workers._slots.waiting:
         go.wait(0.01)
     bench.meter.max_time = 0
     go.set()
