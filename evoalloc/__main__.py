@@ -1,5 +1,6 @@
 """The `evoalloc` command."""
 
+import gc
 import io
 import os
 import sys
@@ -14,6 +15,7 @@ def main() -> None:
         try:
             _command()
         finally:
+            gc.freeze()  # or Python searches Prefect and LiteLLM for garbage as it exits, for a second
             print(end="", flush=True)
     except KeyboardInterrupt:
         sys.exit(130)

@@ -27,7 +27,7 @@ def for_subflows() -> Iterator[None]:
 
 
 def hurry(response: httpx.Response) -> None:
-    """A server on SQLite answers 503 when two writes meet. Prefect would pause 2, 4 and 8 s for that."""
+    """A stock server on SQLite answers 503 when two writes meet. Prefect would pause for 2, 4 and 8 s."""
     if response.status_code == httpx.codes.SERVICE_UNAVAILABLE:
         extensions = response.request.extensions
         tries = extensions["evoalloc_tries"] = extensions.get("evoalloc_tries", 0) + 1

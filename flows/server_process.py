@@ -10,10 +10,16 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from typing import Any
 
 LINGER = 1.5
 """Seconds to go on after the parent lets go: the server writes its records in batches, once a second."""
 GRACE = 5
+CREATIONS = ("/api/flows/", "/api/flow_runs/", "/api/task_runs/")
+
+App = Callable[..., Awaitable[None]]
 
 
 def serve(descriptor: int, lease: str | None = None) -> None:
@@ -41,7 +47,8 @@ def serve(descriptor: int, lease: str | None = None) -> None:
     import uvicorn
     from prefect.server.api.server import create_app
 
-    server = uvicorn.Server(uvicorn.Config(create_app(final=True), log_level="error", lifespan="on"))
+    app = _queueing_creations(create_app(final=True))
+    server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="on"))
 
     gc.freeze()
     gc.set_threshold(20_000, 20, 20)
@@ -55,6 +62,26 @@ def serve(descriptor: int, lease: str | None = None) -> None:
     wanted.wait()
     server.run([socket.socket(fileno=descriptor)])
     os._exit(0)  # tearing down thousands of modules would only keep the parent waiting
+
+
+def _queueing_creations(app: App) -> App:
+    """On SQLite, a transaction that reads and then writes fails if another one writes. These wait instead."""
+    from sqlalchemy import Engine, event
+
+    creating = ContextVar("creating", default=False)
+
+    @event.listens_for(Engine, "before_cursor_execute", retval=True, named=True)
+    def lock_at_once(statement: str, parameters: object, **_: object) -> tuple[str, object]:
+        return (
+            "BEGIN IMMEDIATE" if statement == "BEGIN DEFERRED" and creating.get() else statement,
+            parameters,
+        )
+
+    async def marking(scope: dict[str, Any], receive: object, send: object) -> None:
+        creating.set(scope.get("path") in CREATIONS)
+        await app(scope, receive, send)
+
+    return marking
 
 
 if __name__ == "__main__":

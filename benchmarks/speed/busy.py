@@ -8,7 +8,7 @@ from benchmarks.speed.tools import Outcome, Tools
 
 WORKERS = 8
 PARALLEL = 24
-"""Requests in flight for a tuned tool. The evaluator's locks hold every tool to 8 evaluations at once."""
+"""Jobs in flight for a tuned peer. The evaluator's locks hold every tool to 8 evaluations at once."""
 
 
 class Wall(NamedTuple):
@@ -21,21 +21,16 @@ class Wall(NamedTuple):
 def add_options(group: _ArgumentGroup) -> None:
     group.add_argument("--busy-candidates", type=int, default=300)
     group.add_argument("--busy-seconds", type=float, default=2, help="of the model, and the median sleep")
-    group.add_argument("--busy-lag", type=int, default=4)
+    group.add_argument("--busy-lags", type=int, nargs="+", default=[4, 8])
 
 
 def measure(tools: Tools, options: Namespace) -> None:
     size, seconds = options.busy_candidates, options.busy_seconds
     say("The window runs from the start of the first proposal's evaluation to the end of the last.")
-    flags = ["--workers", WORKERS, "--lag", options.busy_lag]
-    tuned = [*flags, "--set", f"provider.concurrency={PARALLEL}", "--set", "search.lesson_interval=0"]
-    ours = {
-        name: _report(name, tools.evoalloc(size, seconds, chosen), size)
-        for name, chosen in (
-            ("EvoAlloc, defaults", flags),
-            (f"EvoAlloc, {PARALLEL} calls, no lessons", tuned),
-        )
-    }
+    ours = {}
+    for lag in options.busy_lags:
+        name, flags = f"EvoAlloc, lag {lag}", ["--workers", WORKERS, "--lag", lag]
+        ours[name] = _report(name, tools.evoalloc(size, seconds, flags), size)
     peers = []
     if tools.openevolve_venv:  # one of its processes both asks the model and evaluates
         for parallel in (WORKERS, PARALLEL):

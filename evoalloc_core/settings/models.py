@@ -97,8 +97,8 @@ class ModelSettings(Section):
 
 
 class ProviderSettings(Section):
-    concurrency: Count = 8
-    """Requests in flight at once, over all models."""
+    concurrency: Count = 32
+    """Requests in flight at once, over all models. The oldest generation's go first."""
     timeout: Duration = 300
     """Deadline for one request."""
     retries: Natural = 8

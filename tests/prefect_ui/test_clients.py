@@ -1,6 +1,9 @@
+import threading
+
 import httpx
 from prefect.client.base import PrefectHttpxSyncClient
 
+from evoalloc_core.threads import fan_out
 from flows.clients import hurry
 
 
@@ -11,3 +14,16 @@ def test_a_busy_database_is_asked_again_soon_and_an_outage_is_waited_out(monkeyp
     with PrefectHttpxSyncClient(transport=transport, event_hooks={"response": [hurry]}) as client:
         assert client.get("http://127.0.0.1/api/health").status_code == 200
     assert sum(pauses[:3]) < 4 < pauses[3]
+
+
+def test_our_own_server_lets_subflows_start_side_by_side(prefect_url):
+    with httpx.Client(base_url=prefect_url, timeout=120, trust_env=False) as api:
+        flow = api.post("/flows/", json={"name": "side-by-side"}).json()["id"]
+        top = api.post("/flow_runs/", json={"flow_id": flow}).json()["id"]
+
+        def start_subflow(number):
+            task = {"flow_run_id": top, "task_key": "generation", "dynamic_key": str(number)}
+            parent = api.post("/task_runs/", json=task).raise_for_status().json()["id"]
+            return api.post("/flow_runs/", json={"flow_id": flow, "parent_task_run_id": parent}).status_code
+
+        assert fan_out(start_subflow, range(8), threading.Event()) == [201] * 8
