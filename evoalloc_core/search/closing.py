@@ -25,7 +25,10 @@ class Closing:
 
 
 def close(search: Search, journal: Journal, earlier: Closing) -> tuple[Closing, list[Row]]:
-    latest, rows = RunOff(search, journal).play() if is_due(search) else (search.latest, [])
+    older, latest, rows = search.checkpoints[:-1], search.latest, list[Row]()
+    if is_due(search):
+        latest, rows = RunOff(search, journal).play()
+        older = ()  # they know nothing of what it cost, so an extension must not start from them
     instances = search.bench.contract.holdout
     wanted = [c for c in dict.fromkeys((latest.seed_id, latest.winner_id)) if c and c not in earlier.holdout]
     ask = search.gateway.bind(journal, latest.generation)
@@ -60,6 +63,5 @@ def close(search: Search, journal: Journal, earlier: Closing) -> tuple[Closing, 
         text = f"The holdout needs the solver, and `{search.meter.reached()}` is used up. Resume with more."
         rows.append(Notice(generation=latest.generation, kind="warning", text=text))
     calls = recorded_calls(journal)
-    # Older checkpoints know nothing of what was spent here, so an extension must not start from them.
-    search.checkpoints = (replace(latest, ledger=latest.ledger.after(calls)),)
+    search.checkpoints = (*older, replace(latest, ledger=latest.ledger.after(calls)))
     return Closing(scores, unfinished), [*rows, *calls]

@@ -254,5 +254,5 @@ def test_what_cannot_run_on_a_cluster_is_refused(runner, dead_address, monkeypat
     with pytest.raises(BadInput, match="scheduler's address"):
         runner("no address")
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(BadInput, match=r"evoalloc\[dask\]"):
+    with pytest.raises(BadInput, match=r"pip install .*\[dask\]"):
         runner(dead_address)

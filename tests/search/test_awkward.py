@@ -100,7 +100,7 @@ def test_a_stopped_run_ends_as_a_whole_one_does(store, tmp_path, name):
 def test_lessons_have_a_bounded_prompt(store, tmp_path):
     settings = {"description": "word " * 19_000, "search": {"lesson_interval": 1}, "allocator": "full"}
     with ModelServer(lambda _: "```python\n" + SEED.replace("0.5", "0.6") + "```") as server:
-        served = {"model": "openai/m", "api_base": server.url, "max_candidates": 1}
+        served = {"model": "openai/m", "api_base": server.url, "max_candidates": 2, "generation_size": 1}
         finish(open_run(store, write_problem(tmp_path / "p"), **settings, **served), usual)
     (asked,) = rows(store, "select length(prompt) as size from llm_calls where role = 'lessons'")
     assert asked["size"] < 10_000
