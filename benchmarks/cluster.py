@@ -46,8 +46,9 @@ def timed(store: Store, problem: Path, run_id: str, *, victims: Cluster | None =
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--candidates", type=int, default=24)
-    parser.add_argument("--sleep", type=float, default=0.4, help="seconds for each instance")
+    parser.add_argument("--candidates", type=int, default=48)
+    parser.add_argument("--sleep", type=float, default=1.0, help="seconds for each instance")
+    parser.add_argument("--lag", type=int, default=0)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, Cluster(Path(scratch)) as cluster:
         store, evaluator = (
@@ -55,7 +56,7 @@ def main() -> None:
             EVALUATOR.format(instances=INSTANCES, sleep=options.sleep),
         )
         problem = write_problem(Path(scratch, "problem"), evaluator=evaluator)
-        search = {"budget": options.candidates, "evaluation.noisy": False}
+        search = {"budget": options.candidates, "lag": options.lag, "evaluation.noisy": False}
         remote = search | {"dask": cluster.address, "workers": None}
         seconds = {"local": timed(store, problem, "local", workers=8, **search)}
         for run_id, more in (("one", 1), ("four", 3)):

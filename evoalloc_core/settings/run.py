@@ -54,7 +54,7 @@ class Settings(Section):
     generation_size: Annotated[Count, Field(le=256)] = 8
     """Proposals in a generation."""
     lag: Annotated[Natural, Field(le=MAX_LAG)] = 0
-    """How many generations may run ahead of the last committed one."""
+    """How many generations may run ahead of the last commit. It fills workers, but parents get staler."""
     workers: Annotated[Count, Field(le=1024)] | None = None
     """Evaluations that run at once. Default: one for each processor, or for each thread of a cluster."""
 
