@@ -14,10 +14,10 @@ import numpy as np
 
 from evoalloc_core.allocation.allocator import Brief
 from evoalloc_core.allocation.audit import Hidden, audit
-from evoalloc_core.allocation.desk import Desk
-from evoalloc_core.budget import Budget, Ledger
+from evoalloc_core.allocation.driver import Desk
+from evoalloc_core.budget.ledger import Budget, Ledger
 from evoalloc_core.evaluation.plan import Plan
-from evoalloc_core.evaluation.runner import Result
+from evoalloc_core.evaluation.runner import UnitResult
 from evoalloc_core.settings.layers import Layer, resolve
 
 PLAN, ROUNDS, ROUND_SIZE = Plan(12), 8, 20
@@ -42,8 +42,8 @@ def no_model(_: object) -> NoReturn:
     raise AssertionError("These allocators ask no model.")
 
 
-def measure(scores: Sequence[float], units: Sequence[int]) -> list[Result]:
-    return [Result("ok", scores[unit]) for unit in units]
+def measure(scores: Sequence[float], units: Sequence[int]) -> list[UnitResult]:
+    return [UnitResult("ok", scores[unit]) for unit in units]
 
 
 def child_of(parent: Sequence[float], regime: Regime, rng: np.random.Generator) -> list[float]:

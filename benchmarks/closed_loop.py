@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 from in_process import evolve_built_in
 
-from evoalloc_core.comparison.arms import Arm, parse_arms
-from evoalloc_core.comparison.bootstrap import Estimate
-from evoalloc_core.comparison.curves import Curve
-from evoalloc_core.comparison.metrics import compare
+from evoalloc_core.analysis.compare.arms import Arm, parse_arms
+from evoalloc_core.analysis.compare.bootstrap import Interval
+from evoalloc_core.analysis.compare.curves import Curve
+from evoalloc_core.analysis.compare.metrics import compare
 
 
 def curve(problem: str, arm: Arm, seed: int, budget: float) -> Curve:
@@ -24,7 +24,7 @@ def curve(problem: str, arm: Arm, seed: int, budget: float) -> Curve:
     )
 
 
-def shown(estimate: Estimate | None, form: str) -> str:
+def shown(estimate: Interval | None, form: str) -> str:
     if estimate is None:
         return "–"
     values = (estimate.value, estimate.low, estimate.high)

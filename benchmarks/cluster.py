@@ -13,7 +13,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from evoalloc_core.threads import spawn
+from evoalloc_core.base.threads import spawn
 from storage.store import Store
 from tests.dask.clusters import Cluster, until
 from tests.support.runs import open_run, play, search_of, write_problem
@@ -38,7 +38,7 @@ def timed(store: Store, problem: Path, run_id: str, *, victims: Cluster | None =
     with open_run(store, problem, run_id, allocator="full", **settings) as session:
         flight = spawn(lambda: session.run(play), threading.Event())
         if victims:
-            until(lambda: flight.done() or session.search.bench.calls_made > 3 * INSTANCES)
+            until(lambda: flight.done() or session.search.evaluations.calls_made > 3 * INSTANCES)
             victims.workers[0].kill()
         flight.result()
     return time.monotonic() - began

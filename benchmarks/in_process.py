@@ -13,12 +13,12 @@ from functools import cache, lru_cache
 from types import CodeType
 from typing import Any, TypeVar
 
+from evoalloc_core.base.journal import MemoryJournal
 from evoalloc_core.evaluation.results import interpret
-from evoalloc_core.evaluation.runner import Call, Contract, Deliver, Result
-from evoalloc_core.journal import MemoryJournal
+from evoalloc_core.evaluation.runner import Call, Deliver, UnitResult
 from evoalloc_core.problems.prepare import prepare
-from evoalloc_core.problems.problem import Problem
-from evoalloc_core.records import Row
+from evoalloc_core.problems.problem import Contract, Problem
+from evoalloc_core.records.tables import Row
 from evoalloc_core.search.assembly import assemble
 from evoalloc_core.search.closing import Closing, close
 from evoalloc_core.search.generation import Generation
@@ -48,7 +48,7 @@ class FunctionRunner:
                 try:
                     result = interpret(self.evaluate(code, call))
                 except Exception as error:  # noqa: BLE001 - whatever a candidate raises is its result
-                    result = Result("error", feedback=repr(error))
+                    result = UnitResult("error", feedback=repr(error))
                 deliver(call, result)
                 if result.status != "ok":
                     return

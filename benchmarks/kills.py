@@ -18,15 +18,15 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from tests.resume.killable import ROOT, KillableRun, begin, survivors
 from tests.resume.model import script
-from tests.resume.sittings import ROOT, Ordeal, begin, survivors
 from tests.support.model_server import ModelServer
 from tests.support.runs import rows
 
 CANDIDATES = 16
 WATCHED_COMMAND = """
 import pathlib, sys
-from tests.resume.sittings import Ordeal
+from tests.resume.killable import Ordeal
 from evoalloc.__main__ import main
 Ordeal(pathlib.Path(sys.argv.pop(1))).watch()
 main()
@@ -36,7 +36,7 @@ main()
 class Forked:
     """Sittings without Prefect."""
 
-    def begin(self, ordeal: Ordeal, lag: int) -> None:
+    def begin(self, ordeal: KillableRun, lag: int) -> None:
         self._process = begin(ordeal, {"lag": lag, "max_candidates": CANDIDATES})
         self.pid = self._process.pid
 
@@ -51,7 +51,7 @@ class Commands:
         self._model = ["--model", "openai/scripted", "--api-base", model_url]
         self._environment = {**os.environ, "PREFECT_API_URL": prefect_url, "PYTHONPATH": str(ROOT)}
 
-    def begin(self, ordeal: Ordeal, lag: int) -> None:
+    def begin(self, ordeal: KillableRun, lag: int) -> None:
         words = ["resume", "r"]
         if not ordeal.store.exists("r"):
             words = ["run", ordeal.problem, "--run-id", "r", "--lag", lag, "--max-candidates", CANDIDATES]
@@ -64,7 +64,7 @@ class Commands:
         return self._process.poll()
 
 
-def sit(sittings: Forked | Commands, ordeal: Ordeal, lag: int, patience: float) -> tuple[bool, float]:
+def sit(sittings: Forked | Commands, ordeal: KillableRun, lag: int, patience: float) -> tuple[bool, float]:
     """Kill a sitting `patience` seconds after its first result. Gives whether it was killed, and its time."""
     ordeal.folder.mkdir(exist_ok=True)
     known = len(ordeal.noted("paid"))
@@ -95,11 +95,11 @@ def measure(sittings: Forked | Commands, folder: Path, wanted: int, draw: random
     while kills < wanted:
         lag = runs % 2 * 2
         if lag not in references:
-            calm = Ordeal(folder / f"calm-{lag}")
+            calm = KillableRun(folder / f"calm-{lag}")
             _, seconds = sit(sittings, calm, lag, float("inf"))
             references[lag] = calm.outcome(), seconds
         expected, seconds = references[lag]
-        ordeal = Ordeal(folder / str(runs))
+        ordeal = KillableRun(folder / str(runs))
         while sit(sittings, ordeal, lag, draw.uniform(0, seconds / 5) if kills < wanted else float("inf"))[0]:
             kills += 1
         runs += 1
@@ -122,7 +122,7 @@ def main() -> None:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         sittings: Forked | Commands = Forked()
         if options.cli:
-            from flows.launcher import own_server
+            from flows.server.launcher import own_server
 
             model = stack.enter_context(ModelServer(script))
             sittings = Commands(model.url, stack.enter_context(own_server(temporary=True))())

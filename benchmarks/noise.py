@@ -12,9 +12,10 @@ from tempfile import TemporaryDirectory
 
 from in_process import FunctionRunner, search_in_process
 
-from evoalloc_core.evaluation.runner import Call, Contract
+from evoalloc_core.evaluation.runner import Call
 from evoalloc_core.problems.prepare import prepare
-from evoalloc_core.records import Evaluation, Run
+from evoalloc_core.problems.problem import Contract
+from evoalloc_core.records.tables import Evaluation, Run
 from evoalloc_core.search.result import with_winner
 from evoalloc_core.settings.layers import Layer
 

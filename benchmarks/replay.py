@@ -10,11 +10,11 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
-from evoalloc_core.comparison.arms import Arm
-from evoalloc_core.replay.figures import Replayed, overall
-from evoalloc_core.replay.lines import read_trace
-from evoalloc_core.replay.playback import replay, replay_settings
-from evoalloc_core.replay.trace import Trace
+from evoalloc_core.analysis.compare.arms import Arm
+from evoalloc_core.analysis.replay.figures import Replayed, overall
+from evoalloc_core.analysis.replay.lines import read_trace
+from evoalloc_core.analysis.replay.playback import replay, replay_settings
+from evoalloc_core.analysis.replay.trace import Trace
 from evoalloc_core.settings.layers import Layer
 
 ARMS = "learned,learned:generation_size=8,halving,cascade"

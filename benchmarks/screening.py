@@ -8,10 +8,10 @@ import time
 
 import numpy as np
 
+from evoalloc_core.base.prompts import Prompts
 from evoalloc_core.models import vectors
 from evoalloc_core.models.request import Reply, Request
-from evoalloc_core.prompts import Prompts
-from evoalloc_core.records import Candidate
+from evoalloc_core.records.tables import Candidate
 from evoalloc_core.screening.screen import Screen
 from evoalloc_core.screening.similarity import Similarity
 from evoalloc_core.settings.screen import ScreenSettings

@@ -17,14 +17,14 @@ from unittest.mock import patch
 
 from in_process import Finished, FunctionRunner, search_in_process
 
-from evoalloc_core.evaluation.runner import Call, Contract
-from evoalloc_core.journal import Journal
+from evoalloc_core.base.journal import Journal
+from evoalloc_core.base.prompts import Prompts
+from evoalloc_core.evaluation.runner import Call
 from evoalloc_core.models.calls import Tries
 from evoalloc_core.models.gateway import Gateway
 from evoalloc_core.models.request import Ask, Reply, Request
-from evoalloc_core.problems.problem import Problem
-from evoalloc_core.prompts import Prompts
-from evoalloc_core.records import Case, LlmCall
+from evoalloc_core.problems.problem import Contract, Problem
+from evoalloc_core.records.tables import Case, LlmCall
 from evoalloc_core.search.search import Search
 from evoalloc_core.settings.layers import Layer, resolve
 from evoalloc_core.settings.run import Settings
@@ -147,7 +147,7 @@ def simulate(world: World, settings: Settings, problem: Problem | None = None, *
 
     runner = FunctionRunner(world.contract, world.evaluate)
     with (
-        patch("evoalloc_core.threads.spawn", _at_once),
+        patch("evoalloc_core.base.threads.spawn", _at_once),
         patch("evoalloc_core.search.assembly.Prompts", lambda _: _prompts()),
     ):
         return search_in_process(problem or world.problem, settings, runner, adjust)

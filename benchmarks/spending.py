@@ -15,11 +15,11 @@ from typing import Any
 
 from simulated_models import MONEY, Skill, World, gain, settings_for, simulate
 
-from evoalloc_core.records import Run
+from evoalloc_core.records.tables import Run
 from evoalloc_core.search.checkpoint import Checkpoint
 from storage.store import Store
-from tasks.inheritance import memory_from, with_seeds_from
-from tasks.state import DEFINITION, Definition, State
+from tasks.run.state import DEFINITION, Definition, State
+from tasks.run.warm_start import memory_from, with_seeds_from
 
 STRONG = Skill(chance=0.5, step=1.0, ceiling=30)
 WORLDS = {

@@ -7,13 +7,13 @@ if TYPE_CHECKING:
     from evoalloc.api.runs import connect, evolve, resume
     from evoalloc_core.allocation.allocator import Allocator, Brief, Verdict
     from evoalloc_core.allocation.allocators import register_allocator
-    from evoalloc_core.allocation.asktell import AskTell, Step
-    from evoalloc_core.errors import BadInput, EvoAllocError
+    from evoalloc_core.allocation.asktell.interface import AskTell, Step
+    from evoalloc_core.base.errors import BadInput, EvoAllocError
     from evoalloc_core.evaluation.trial import Evidence
     from evoalloc_core.models.request import Ask, Request
-    from evoalloc_core.mutation.mutator import Assignment, Proposal
-    from evoalloc_core.mutation.plugins import register_mutator
-    from evoalloc_core.records import Strategy
+    from evoalloc_core.proposal.mutator import Assignment, Proposal
+    from evoalloc_core.proposal.mutators.plugins import register_mutator
+    from evoalloc_core.records.tables import Strategy
 
 __all__ = [
     "Allocator",
@@ -42,13 +42,13 @@ _HOMES = {
     "evoalloc.api.runs": ("connect", "evolve", "resume"),
     "evoalloc_core.allocation.allocator": ("Allocator", "Brief", "Verdict"),
     "evoalloc_core.allocation.allocators": ("register_allocator",),
-    "evoalloc_core.allocation.asktell": ("AskTell", "Step"),
-    "evoalloc_core.errors": ("BadInput", "EvoAllocError"),
+    "evoalloc_core.allocation.asktell.interface": ("AskTell", "Step"),
+    "evoalloc_core.base.errors": ("BadInput", "EvoAllocError"),
     "evoalloc_core.evaluation.trial": ("Evidence",),
     "evoalloc_core.models.request": ("Ask", "Request"),
-    "evoalloc_core.mutation.mutator": ("Assignment", "Proposal"),
-    "evoalloc_core.mutation.plugins": ("register_mutator",),
-    "evoalloc_core.records": ("Strategy",),
+    "evoalloc_core.proposal.mutator": ("Assignment", "Proposal"),
+    "evoalloc_core.proposal.mutators.plugins": ("register_mutator",),
+    "evoalloc_core.records.tables": ("Strategy",),
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any name

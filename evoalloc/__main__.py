@@ -6,7 +6,7 @@ import os
 import sys
 
 from evoalloc import own_modules
-from evoalloc_core.errors import BadInput, EvoAllocError
+from evoalloc_core.base.errors import BadInput, EvoAllocError
 
 
 def main() -> None:
@@ -36,7 +36,7 @@ def _allow_any_text() -> None:
 def _command() -> None:
     own_modules.prefer()
     from evoalloc.cli import app
-    from evoalloc.text import plain
+    from evoalloc.terminal.text import plain
 
     try:
         app()

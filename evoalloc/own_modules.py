@@ -5,7 +5,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
 
 NAMES = ("storage", "tasks", "flows")
 ROOT = Path(__file__).resolve().parent.parent

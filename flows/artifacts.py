@@ -12,9 +12,9 @@ from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
 from prefect.context import FlowRunContext
 from prefect.logging import get_run_logger
 
-from evoalloc_core.records import Row
+from evoalloc_core.records.tables import Row
 from flows.pages import Page, Pages
-from tasks.session import Session
+from tasks.run.session import Session
 
 PAUSE = 5
 """The least seconds between two updates."""

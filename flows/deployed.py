@@ -10,27 +10,27 @@ from prefect.logging import get_run_logger
 from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 
-from evoalloc_core.errors import BadInput, EvoAllocError
+from evoalloc_core.base.errors import BadInput, EvoAllocError
 from evoalloc_core.problems.prepare import prepare
 from flows import form
 from flows.evolve import conduct
 from flows.form import Form
 from flows.text import visible
 from storage.store import RunBusy
-from tasks import opening, resuming
-from tasks.session import Session
-from tasks.state import Definition
+from tasks.run import opening, resuming
+from tasks.run.session import Session
+from tasks.run.state import Definition
 
 
 @flow(persist_result=False, validate_parameters=False)
 def evolve(
-    problem: form.Problem = "scheduling",
+    problem: form.ProblemField = "scheduling",
     model: form.Model = "",
-    allocator: form.Allocator = "",
-    budget: form.Budget = None,
+    allocator: form.AllocatorField = "",
+    budget: form.BudgetField = None,
     seed: form.Seed = None,
     run_id: form.RunName = "",
-    api_base: form.ApiBase = "",
+    api_base: form.ApiBaseField = "",
     secret: form.SecretName = "",
     full_evals: form.FullEvals = None,
     max_candidates: form.MaxCandidates = None,
@@ -53,7 +53,7 @@ def resume(
     run_id: form.ExistingRun = "",
     budget: form.TotalBudget = None,
     model: form.NewModel = "",
-    api_base: form.ApiBase = "",
+    api_base: form.ApiBaseField = "",
     secret: form.SecretName = "",
     full_evals: form.FullEvals = None,
     max_candidates: form.MaxCandidates = None,

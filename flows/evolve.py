@@ -5,7 +5,7 @@ from prefect import flow
 from flows.artifacts import publishing
 from flows.clients import for_subflows
 from flows.generation import generation
-from tasks.session import Session, session_of
+from tasks.run.session import Session, session_of
 
 
 @flow(flow_run_name="{run_id}", persist_result=False)

@@ -9,37 +9,43 @@ from typing import Annotated, Any
 from prefect.blocks.system import Secret
 from pydantic import Field, WithJsonSchema
 
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
 from evoalloc_core.settings.layers import Layer
 from evoalloc_core.settings.models import KEY_VARIABLE
 from storage.store import Store
 
 # Prefect draws a union with None as a pair of tabs. These are plain boxes that may stay empty.
-Number = Annotated[float | None, WithJsonSchema({"type": "number"})]
-Integer = Annotated[int | None, WithJsonSchema({"type": "integer"})]
+NumberField = Annotated[float | None, WithJsonSchema({"type": "number"})]
+IntegerField = Annotated[int | None, WithJsonSchema({"type": "integer"})]
 
-Problem = Annotated[str, Field(description="A built-in problem, or the path of a problem folder.")]
+ProblemField = Annotated[str, Field(description="A built-in problem, or the path of a problem folder.")]
 Model = Annotated[str, Field(description="A LiteLLM name, such as openai/gpt-5-mini. Blank: no model.")]
-Allocator = Annotated[
+AllocatorField = Annotated[
     str, Field(description="Who decides on evaluation. Blank: evoalloc with a model, else learned.")
 ]
-Budget = Annotated[Number, Field(description="Work, in full evaluations. 100 if no limit is given.")]
-Seed = Annotated[Integer, Field(description="Decides every random choice. Blank: a new one for each run.")]
+BudgetField = Annotated[
+    NumberField, Field(description="Work, in full evaluations. 100 if no limit is given.")
+]
+Seed = Annotated[
+    IntegerField, Field(description="Decides every random choice. Blank: a new one for each run.")
+]
 RunName = Annotated[
     str,
     Field(description="Blank: a fresh run each time. A run that exists gets the budget as a further one."),
 ]
 ExistingRun = Annotated[str, Field(description="The run to continue, as `evoalloc runs` lists it.")]
 NewModel = Annotated[str, Field(description="Another LiteLLM model to go on with. Blank: the run's own.")]
-TotalBudget = Annotated[Number, Field(description="A new total of work, in full evaluations.")]
-ApiBase = Annotated[str, Field(description="Where the model is served. Blank: the provider's own address.")]
-FullEvals = Annotated[Integer, Field(description="Limit on the run's full evaluations.")]
-MaxCandidates = Annotated[Integer, Field(description="Limit on the run's proposals.")]
-MaxTokens = Annotated[Integer, Field(description="Limit on the run's tokens, over all models.")]
-MaxCost = Annotated[Number, Field(description="Limit on what the run's models cost, in US dollars.")]
+TotalBudget = Annotated[NumberField, Field(description="A new total of work, in full evaluations.")]
+ApiBaseField = Annotated[
+    str, Field(description="Where the model is served. Blank: the provider's own address.")
+]
+FullEvals = Annotated[IntegerField, Field(description="Limit on the run's full evaluations.")]
+MaxCandidates = Annotated[IntegerField, Field(description="Limit on the run's proposals.")]
+MaxTokens = Annotated[IntegerField, Field(description="Limit on the run's tokens, over all models.")]
+MaxCost = Annotated[NumberField, Field(description="Limit on what the run's models cost, in US dollars.")]
 MaxTime = Annotated[str, Field(description="Limit on the run's time, such as 90s, 30m or 2h.")]
-Target = Annotated[Number, Field(description="Stop at this score.")]
-Patience = Annotated[Integer, Field(description="Stop after this many generations with no new best.")]
+Target = Annotated[NumberField, Field(description="Stop at this score.")]
+Patience = Annotated[IntegerField, Field(description="Stop after this many generations with no new best.")]
 Dask = Annotated[str, Field(description="The address of a Dask scheduler, to evaluate on its cluster.")]
 Config = Annotated[
     str, Field(description="The path of a YAML file of settings, or of a peer's config. Other fields win.")

@@ -4,7 +4,7 @@ import logging
 import sys
 from types import TracebackType
 
-from evoalloc_core.errors import EvoAllocError
+from evoalloc_core.base.errors import EvoAllocError
 from flows.text import visible
 
 

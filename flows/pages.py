@@ -4,9 +4,9 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from evoalloc_core.records import Decision, Generation, Notice, Row
+from evoalloc_core.records.tables import Decision, GenerationSummary, Notice, Row
 from flows.text import fenced
-from tasks.session import Session
+from tasks.run.session import Session
 
 ROWS_SHOWN = 40
 
@@ -25,11 +25,11 @@ class Pages:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._decisions: deque[Decision] = deque(maxlen=ROWS_SHOWN)
-        self._gains: deque[Generation] = deque(maxlen=ROWS_SHOWN)
+        self._gains: deque[GenerationSummary] = deque(maxlen=ROWS_SHOWN)
         self._best_score: float | None = None
         self._warnings: dict[str, None] = {}
         writer = session.writer
-        self.note([*writer.read(Generation), *writer.read(Decision), *writer.read(Notice)])
+        self.note([*writer.read(GenerationSummary), *writer.read(Decision), *writer.read(Notice)])
 
     def note(self, rows: Sequence[Row]) -> None:
         for row in rows:
@@ -37,7 +37,7 @@ class Pages:
                 self._decisions.append(row)
             elif isinstance(row, Notice) and row.kind == "warning":
                 self._warnings[row.text] = None
-            elif isinstance(row, Generation) and row.best_score not in (None, self._best_score):
+            elif isinstance(row, GenerationSummary) and row.best_score not in (None, self._best_score):
                 self._gains.append(row)
                 self._best_score = row.best_score
 

@@ -18,7 +18,7 @@ from prefect.runner import Runner
 from prefect.states import Crashed
 
 from flows.deployed import evolve, resume
-from flows.lease import leased
+from flows.server.lease import leased
 from storage.store import Store
 
 POLL_SECONDS = 2

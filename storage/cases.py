@@ -10,7 +10,7 @@ from pathlib import Path
 
 import duckdb
 
-from evoalloc_core.records import Case
+from evoalloc_core.records.tables import Case
 from storage.chunks import chunk_path
 from storage.codec import decode, encodable, encode
 from storage.duck import open_database, read_parquet

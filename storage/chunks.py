@@ -5,7 +5,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from evoalloc_core.errors import EvoAllocError
+from evoalloc_core.base.errors import EvoAllocError
 from storage import files
 from storage.codec import to_parquet
 from storage.manifest import CHUNKS, Extent

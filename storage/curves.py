@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from evoalloc_core.comparison.curves import Curve, Point, count_paths
+from evoalloc_core.analysis.compare.curves import Curve, Point, count_paths
 from storage.duck import literals
 from storage.query import select
 from storage.store import Store

@@ -13,7 +13,7 @@ from typing import Any
 
 import duckdb
 
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
 from storage.duck import literal, literals
 
 _READERS = re.compile(

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
-from evoalloc_core.errors import Interrupted
+from evoalloc_core.base.errors import Interrupted
 from storage import files
 
 

@@ -10,7 +10,7 @@ from io import FileIO
 from pathlib import Path
 from weakref import WeakSet
 
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
 from storage import files
 
 WRITER, ALIVE = "writer.lock", "alive.lock"

@@ -8,7 +8,7 @@ from typing import Any
 
 import duckdb
 
-from evoalloc_core.errors import BadInput, EvoAllocError
+from evoalloc_core.base.errors import BadInput, EvoAllocError
 from storage import guard
 from storage.duck import literals, open_database, read_parquet
 from storage.schema import TABLES, table_columns
@@ -22,7 +22,7 @@ _CATALOGUE = re.compile(r"\b(show|describe|information_schema|sqlite_\w+|duckdb_
 
 
 @dataclass(frozen=True)
-class Answer:
+class QueryResult:
     """What a query gave."""
 
     columns: list[str]
@@ -37,7 +37,7 @@ def connect(store: Store, *, run_id: str | None = None) -> duckdb.DuckDBPyConnec
     return _connect(store, run_id, NAMES)[0]
 
 
-def select(store: Store, sql: str, *, run_id: str | None = None) -> Answer:
+def select(store: Store, sql: str, *, run_id: str | None = None) -> QueryResult:
     """Answer one query that reads the store's tables, and can neither change nor reach anything else."""
     # Defining a view opens its files, so a query gets only those that it could mean.
     mentioned = set(re.findall(r"\w+", sql.lower())).intersection(NAMES)
@@ -82,7 +82,7 @@ def _connect(
     return database, snapshot
 
 
-def _fetch(relation: duckdb.DuckDBPyRelation) -> Answer:
+def _fetch(relation: duckdb.DuckDBPyRelation) -> QueryResult:
     columns: list[str] = []
     for name in relation.columns:
         while name in columns:
@@ -92,7 +92,7 @@ def _fetch(relation: duckdb.DuckDBPyRelation) -> Answer:
     plain = [str(kind).replace("TIMESTAMP WITH TIME ZONE", "TIMESTAMP") for kind in relation.types]
     if plain != [str(kind) for kind in relation.types]:
         relation = relation.project(", ".join(f"#{n}::{kind}" for n, kind in enumerate(plain, 1)))
-    return Answer(columns, relation.fetchall())
+    return QueryResult(columns, relation.fetchall())
 
 
 def _empty(table: str) -> str:

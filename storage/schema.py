@@ -6,23 +6,23 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from evoalloc_core import records
+from evoalloc_core.records import tables
 
 TABLES: Mapping[str, type] = {
-    "runs": records.Run,
-    "generations": records.Generation,
-    "candidates": records.Candidate,
-    "episodes": records.Case,
-    "decisions": records.Decision,
-    "evaluations": records.Evaluation,
-    "instance_results": records.InstanceResult,
-    "counterfactuals": records.Counterfactual,
-    "experiences": records.Experience,
-    "strategies": records.Strategy,
-    "validations": records.Validation,
-    "llm_calls": records.LlmCall,
-    "choices": records.Choice,
-    "notices": records.Notice,
+    "runs": tables.Run,
+    "generations": tables.GenerationSummary,
+    "candidates": tables.Candidate,
+    "episodes": tables.Case,
+    "decisions": tables.Decision,
+    "evaluations": tables.Evaluation,
+    "instance_results": tables.InstanceResult,
+    "counterfactuals": tables.Counterfactual,
+    "experiences": tables.Experience,
+    "strategies": tables.Strategy,
+    "validations": tables.Validation,
+    "llm_calls": tables.LlmCall,
+    "choices": tables.Choice,
+    "notices": tables.Notice,
 }
 TABLE_OF = {record: name for name, record in TABLES.items()}
 

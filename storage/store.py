@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
 from storage import files
 from storage.lock import ALIVE, WRITER, RunBusy, RunLock, is_locked
 from storage.manifest import MANIFEST

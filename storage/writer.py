@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from evoalloc_core.allocation.cases import CaseSource
-from evoalloc_core.errors import Interrupted
-from evoalloc_core.journal import Journal
-from evoalloc_core.records import Case, Row, Run, Strategy
+from evoalloc_core.base.errors import Interrupted
+from evoalloc_core.base.journal import Journal
+from evoalloc_core.records.tables import Case, Row, Run, Strategy
 from storage import files
 from storage.cases import Engine, StoredCases
 from storage.chunks import KeyedLog, Log, chunk_path, write_header

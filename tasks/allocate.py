@@ -1,6 +1,6 @@
 """Take each candidate's first decision, and the challenger's in shadow."""
 
-from tasks.session import session_of
+from tasks.run.session import session_of
 from tasks.stage import stage
 
 

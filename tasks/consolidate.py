@@ -1,6 +1,6 @@
 """Update the archive, revise experiences and strategy from the cases in DuckDB, and commit."""
 
-from tasks.session import session_of
+from tasks.run.session import session_of
 from tasks.stage import stage
 
 

@@ -1,6 +1,6 @@
 """Run each episode to its end: partial evidence, continue or stop, exploration, full evaluation."""
 
-from tasks.session import session_of
+from tasks.run.session import session_of
 from tasks.stage import stage
 
 

@@ -1,6 +1,6 @@
 """Pick parents, and propose a generation's candidates."""
 
-from tasks.session import session_of
+from tasks.run.session import session_of
 from tasks.stage import stage
 
 

@@ -1,6 +1,6 @@
 """Reject what has no usable edit, does not parse, changes frozen code or repeats a program."""
 
-from tasks.session import session_of
+from tasks.run.session import session_of
 from tasks.stage import stage
 
 

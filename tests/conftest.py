@@ -26,7 +26,7 @@ def store(tmp_path):
 @pytest.fixture(scope="session")
 def prefect_url(_own_folders):
     """One Prefect server for all tests that need only report to one."""
-    from flows.launcher import own_server
+    from flows.server.launcher import own_server
 
     with own_server(temporary=True) as start:
         yield start()

@@ -15,7 +15,7 @@ from typing import Any
 import cloudpickle
 
 from evoalloc import kit
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
 from evoalloc_core.settings.keywords import plain_data
 
 Instances = Iterable[Any] | Callable[[], Iterable[Any]]

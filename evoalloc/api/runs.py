@@ -12,7 +12,7 @@ from evoalloc import own_modules
 from evoalloc.api.functions import Instances, write_problem
 from evoalloc.api.guest import as_guest
 from evoalloc.api.result import Result
-from evoalloc_core.errors import BadInput, EvoAllocError
+from evoalloc_core.base.errors import BadInput, EvoAllocError
 from evoalloc_core.problems.prepare import changes_in, prepare
 from evoalloc_core.settings.keywords import keyword_layers
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
     from storage.store import Store
-    from tasks.session import Session
+    from tasks.run.session import Session
 
 Location = str | os.PathLike[str]
 
@@ -84,7 +84,7 @@ def evolve(
     if problem is not None and (given or initial is not None or "\n" in str(problem)):
         raise BadInput("`problem` is a folder or a name, with its own evaluator. A seed's text is `initial`.")
 
-    from tasks.opening import fresh_run_id, start
+    from tasks.run.opening import fresh_run_id, start
 
     with TemporaryDirectory(prefix="evoalloc-") as scratch:  # the run keeps a snapshot of its own
         if problem is None:
@@ -111,7 +111,7 @@ def resume(
     changes = [*files, *keyword_layers(flags, ResumeFlags.__annotations__, settings)]
     located.require(run_id)
 
-    from tasks import resuming
+    from tasks.run import resuming
 
     return _conduct(located, resuming.resume(located, run_id, changes), verbose)
 
@@ -136,7 +136,7 @@ def _conduct(store: "Store", session: "Session", verbose: bool, notes: Sequence[
     try:
         with session, as_guest(), ExitStack() as display:
             from flows.evolve import evolve as flow
-            from flows.server import connected
+            from flows.server.connection import connected
 
             if verbose:
                 _show(session, notes, display)
@@ -151,7 +151,7 @@ def _conduct(store: "Store", session: "Session", verbose: bool, notes: Sequence[
 def _show(session: "Session", notes: Sequence[str], display: ExitStack) -> None:
     from rich.console import Console
 
-    from evoalloc.progress import showing_progress
+    from evoalloc.terminal.progress import showing_progress
 
     console = Console(stderr=True, highlight=False)
     for note in notes:
@@ -160,7 +160,7 @@ def _show(session: "Session", notes: Sequence[str], display: ExitStack) -> None:
 
 
 def _result(store: "Store", session: "Session") -> Result:
-    from evoalloc.summary import summarise
+    from evoalloc.terminal.summary import summarise
 
     summary = summarise(store, session.run_id)
     run = vars(summary.run)

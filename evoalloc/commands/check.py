@@ -5,9 +5,10 @@ from pathlib import Path
 
 import typer
 
-from evoalloc.commands.common import JsonOption, StoreOption, print_json
+from evoalloc.commands.common import JsonOption, StoreOption
 from evoalloc.commands.flags import Flags, with_flags
 from evoalloc.commands.run import ProblemArgument, RunIdOption
+from evoalloc.terminal.json_output import print_json
 
 
 @with_flags()
@@ -19,12 +20,12 @@ def check(
     as_json: JsonOption = False,
 ) -> None:
     """Try a problem and its models before a run. Takes the flags of `run`, and stores nothing."""
-    from evoalloc.findings import Findings
-    from evoalloc_core.checkup import examine
+    from evoalloc.terminal.check import CheckReport
+    from evoalloc_core.analysis.check import check_problem
     from evoalloc_core.problems.prepare import prepare
     from storage.store import Store
-    from tasks.inheritance import memory_from
-    from tasks.opening import start
+    from tasks.run.opening import start
+    from tasks.run.warm_start import memory_from
 
     prepared = prepare(problem, config=flags.config, flags=flags.layers())
     settings = prepared.settings
@@ -41,7 +42,7 @@ def check(
         start(Store(Path(scratch)), run_id or "check", prepared.problem, settings) as session,
     ):
         notes = [*prepared.notes, *(notice.text for notice in session.opening_notices)]
-        findings = Findings(session.search, examine(session.search), notes)
+        findings = CheckReport(session.search, check_problem(session.search), notes)
     if as_json:
         print_json(findings.to_json())
     else:

@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from evoalloc.commands.common import JsonOption, RunArgument, StoreOption, print_json
-from evoalloc.text import number, one_line, plain
-from evoalloc_core.errors import EvoAllocError
+from evoalloc.commands.common import JsonOption, RunArgument, StoreOption
+from evoalloc.terminal.json_output import print_json
+from evoalloc.terminal.text import number, one_line, plain
+from evoalloc_core.base.errors import EvoAllocError
 
 
 def runs(store: StoreOption = None, as_json: JsonOption = False) -> None:
@@ -16,7 +17,7 @@ def runs(store: StoreOption = None, as_json: JsonOption = False) -> None:
     from rich.table import Table
     from rich.text import Text
 
-    from evoalloc.summary import STATUS_STYLES
+    from evoalloc.terminal.summary import STATUS_STYLES
     from storage.query import select
     from storage.store import Store
 
@@ -51,7 +52,7 @@ def show(run_id: RunArgument, store: StoreOption = None, as_json: JsonOption = F
     """Sum up a run: its gain, what it spent, and what exploration found."""
     from rich.console import Console
 
-    from evoalloc.summary import print_summary, summarise
+    from evoalloc.terminal.summary import print_summary, summarise
     from storage.store import Store
 
     summary = summarise(Store.locate(store), run_id)

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from evoalloc.commands.common import JsonOption, StoreOption, print_json
+from evoalloc.commands.common import JsonOption, StoreOption
 from evoalloc.commands.flags import Flags, with_flags
-from evoalloc_core.errors import BadInput
+from evoalloc.terminal.json_output import print_json
+from evoalloc_core.base.errors import BadInput
 
 if TYPE_CHECKING:
-    from evoalloc_core.replay.trace import Trace
+    from evoalloc_core.analysis.replay.trace import Trace
 
 TracesArgument = Annotated[
     list[str],
@@ -38,8 +39,8 @@ def replay(
     """
     from rich.console import Console
 
-    from evoalloc.replays import print_replays, replays_json
-    from evoalloc_core.replay import playback
+    from evoalloc.terminal.replay import print_replays, replays_json
+    from evoalloc_core.analysis.replay import playback
 
     settings = playback.replay_settings([*flags.files(), *flags.layers()])
     # All are read first, so that a bad one is found before a model is paid.
@@ -56,7 +57,7 @@ def replay(
 
 
 def _read(source: str, folder: Path | None, objective: str | None) -> Iterable["Trace"]:
-    from evoalloc_core.replay.sources import traces_at
+    from evoalloc_core.analysis.replay.sources import traces_at
     from storage.store import Store
 
     if os.path.lexists(source):
@@ -64,6 +65,6 @@ def _read(source: str, folder: Path | None, objective: str | None) -> Iterable["
     store = Store.locate(folder)
     if source not in store.run_ids():
         raise BadInput(f"{source!r} is no file or folder, and no run in {store.root}. Check the name.")
-    from tasks.recorded import stored_trace
+    from tasks.run.recorded import stored_trace
 
     return [stored_trace(store, source)]

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from evoalloc.commands.common import StoreOption
-from evoalloc.text import plain
-from evoalloc_core.errors import BadInput
+from evoalloc.terminal.text import plain
+from evoalloc_core.base.errors import BadInput
 
 NameArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or a comparison's name.")]
 OutputOption = Annotated[

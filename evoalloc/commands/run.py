@@ -22,17 +22,17 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Evolve a program."""
-    from evoalloc.sitting import Sitting
+    from evoalloc.terminal.run import TerminalRun
     from evoalloc_core.problems.prepare import prepare
     from storage.store import Store
 
     prepared = prepare(problem, config=flags.config, flags=flags.layers())
-    sitting, loaded, settings = Sitting(Store.locate(store), as_json), prepared.problem, prepared.settings
+    sitting, loaded, settings = TerminalRun(Store.locate(store), as_json), prepared.problem, prepared.settings
     sitting.announce(settings)
     for note in prepared.notes:
         sitting.console.print(note, markup=False)
 
-    from tasks.opening import fresh_run_id, start
+    from tasks.run.opening import fresh_run_id, start
 
     sitting.conduct(lambda: start(sitting.store, run_id or fresh_run_id(loaded.name), loaded, settings))
 
@@ -40,13 +40,13 @@ def run(
 @with_flags(without=("allocator", "preset", "seed", "seed_from", "learn_from"))
 def resume(run_id: RunArgument, flags: Flags, store: StoreOption = None, as_json: JsonOption = False) -> None:
     """Continue a stopped or failed run. Limits are totals: raise one to extend a finished run."""
-    from evoalloc.sitting import Sitting
+    from evoalloc.terminal.run import TerminalRun
     from storage.store import Store
 
-    sitting, changes = Sitting(Store.locate(store), as_json), [*flags.files(), *flags.layers()]
+    sitting, changes = TerminalRun(Store.locate(store), as_json), [*flags.files(), *flags.layers()]
     sitting.store.require(run_id)
     sitting.console.print(f"Resuming {run_id}.")
 
-    from tasks import resuming
+    from tasks.run import resuming
 
     sitting.conduct(lambda: resuming.resume(sitting.store, run_id, changes))

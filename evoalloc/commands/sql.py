@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from evoalloc.commands.common import StoreOption, jsonable, print_json
-from evoalloc.text import count, one_line, plain
+from evoalloc.commands.common import StoreOption
+from evoalloc.terminal.json_output import jsonable, print_json
+from evoalloc.terminal.text import count, one_line, plain
 
 if TYPE_CHECKING:
-    from storage.query import Answer
+    from storage.query import QueryResult
 
 _CELL_WIDTH = 60
 
@@ -46,13 +47,13 @@ def sql(
         _print_table(answer)
 
 
-def _print_csv(answer: "Answer") -> None:
+def _print_csv(answer: "QueryResult") -> None:
     shown = plain if sys.stdout.isatty() else str
     rows = [answer.columns, *answer.rows]
     csv.writer(sys.stdout, lineterminator="\n").writerows([shown(_text(v)) for v in row] for row in rows)
 
 
-def _print_table(answer: "Answer") -> None:
+def _print_table(answer: "QueryResult") -> None:
     """Align by hand: rich would squeeze twenty columns into the terminal until none could be read."""
     alone = len(answer.rows) == 1 and (len(answer.columns) == 1 or answer.columns[0] == "explain_key")
     if alone and "\n" in (text := _text(answer.rows[0][-1])):

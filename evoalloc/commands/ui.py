@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from evoalloc.commands.common import StoreOption
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
 
 DEFAULT_PORT = 4200
 PortOption = Annotated[
@@ -35,11 +35,12 @@ def ui(port: PortOption = None, store: StoreOption = None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        from flows import launcher, server, serving
+        from flows import serving
+        from flows.server import connection, launcher
 
-        configured = server.configured_url()
+        configured = connection.configured_url()
         if configured and port is None and configured != launcher.loopback_url(DEFAULT_PORT):
-            stack.enter_context(server.connected())
+            stack.enter_context(connection.connected())
             where = f"Using the Prefect server that PREFECT_API_URL names: {configured}"
         else:
             typer.echo("Starting Prefect.")
@@ -57,16 +58,16 @@ def ui(port: PortOption = None, store: StoreOption = None) -> None:
 def _own_server(stack: ExitStack, port: int, configured: str | None) -> str:
     from filelock import FileLock, Timeout
 
-    from flows import lease, server
+    from flows.server import connection, lease
 
     try:
         stack.enter_context(FileLock(lease.lease_file().with_suffix(".lock"), timeout=0))
     except Timeout:
         address = lease.lease_file().read_text().removesuffix("/api") or "an address that it will print"
         raise BadInput(f"`evoalloc ui` is running already, at {address}. Use it, or stop it first.") from None
-    start = stack.enter_context(server.ui_server(port))
+    start = stack.enter_context(connection.ui_server(port))
     url = start()
-    stack.enter_context(server.using(url))
+    stack.enter_context(connection.using(url))
     if configured and configured != url:
         typer.echo(f"Command-line runs report to {configured} until you unset PREFECT_API_URL.")
     return url

@@ -8,11 +8,11 @@ import numpy as np
 
 from evoalloc.report.packing import pack
 from evoalloc.report.words import Card, Tone
-from evoalloc.text import amount, count, number
-from evoalloc_core.comparison.bootstrap import ENOUGH_SEEDS, Bootstrap
-from evoalloc_core.comparison.curves import Axis, Curve
-from evoalloc_core.comparison.metrics import Comparison, Standing, compare
-from evoalloc_core.direction import sign_of
+from evoalloc.terminal.text import amount, count, number
+from evoalloc_core.analysis.compare.bootstrap import ENOUGH_SEEDS, Bootstrap
+from evoalloc_core.analysis.compare.curves import Axis, Curve
+from evoalloc_core.analysis.compare.metrics import ArmResult, Comparison, compare
+from evoalloc_core.base.direction import sign_of
 from storage.curves import read_curves
 from storage.duck import literal
 from storage.query import select
@@ -70,7 +70,7 @@ def _headline(results: Comparison) -> str:
     return f"“{name}” reached {goal} with {abs(saved):.0%} {'less' if saved >= 0 else 'more'} work{doubt}."
 
 
-def _card(arm: Standing) -> Card:
+def _card(arm: ArmResult) -> Card:
     proposals = count(round(arm.spent["candidates"]), "proposal")
     note = f"Mean final score, for {amount(arm.spent['work'])} units of work and {proposals} a run."
     verdict = f"Against the reference: {arm.final.verdict}." if arm.final.verdict else "The reference."

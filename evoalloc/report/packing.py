@@ -4,7 +4,7 @@ import base64
 import gzip
 import json
 
-from evoalloc.commands.common import jsonable
+from evoalloc.terminal.json_output import jsonable
 
 
 def pack(value: object) -> str:

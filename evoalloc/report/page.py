@@ -9,8 +9,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from evoalloc.report.comparison import comparison_page, members_of
 from evoalloc.report.run import run_page
-from evoalloc.text import amount, count, duration, money, number, plain
-from evoalloc_core.errors import EvoAllocError
+from evoalloc.terminal.text import amount, count, duration, money, number, plain
+from evoalloc_core.base.errors import EvoAllocError
 from storage.store import Store
 
 

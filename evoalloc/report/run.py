@@ -5,8 +5,8 @@ from typing import Any
 from evoalloc.report import words
 from evoalloc.report.packing import pack
 from evoalloc.report.tree import CANDIDATES, pack_tree
-from evoalloc.summary import summarise
-from storage.query import Answer, connect
+from evoalloc.terminal.summary import summarise
+from storage.query import QueryResult, connect
 from storage.store import Store
 
 _LISTED = 40
@@ -62,7 +62,7 @@ def run_page(store: Store, run_id: str) -> dict[str, Any]:
 
         def ask(sql: str) -> list[dict[str, Any]]:
             relation = database.sql(sql)
-            return Answer(relation.columns, relation.fetchall()).records()
+            return QueryResult(relation.columns, relation.fetchall()).records()
 
         charts = {name: ask(sql) for name, sql in _CHARTS.items()}
         lists = {name: ask(sql) for name, sql in _LISTS.items()}

@@ -8,11 +8,11 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from evoalloc.report.packing import pack
-from evoalloc.text import plain
-from evoalloc_core.direction import sign_of
+from evoalloc.terminal.text import plain
+from evoalloc_core.base.direction import sign_of
 
 Record = dict[str, Any]
-Edit = tuple[int, int, list[str]]
+LineChange = tuple[int, int, list[str]]
 """The parent's lines from one index up to another, and the lines that replace them."""
 
 CANDIDATES = """
@@ -76,7 +76,7 @@ def pack_tree(rows: Sequence[Record], best_id: str | None, direction: str) -> Tr
         limit = int(limit * min(0.7, PACKED_BYTES / len(packed)))
 
 
-def _details(row: Record, edits: list[Edit], limit: int, *, whole: bool) -> Record:
+def _details(row: Record, edits: list[LineChange], limit: int, *, whole: bool) -> Record:
     has_code = row["code"] is not None
     cut = not whole and sum(len(line) + 1 for *_, lines in edits for line in lines) > limit
 
@@ -106,7 +106,7 @@ def _spelled(lines: list[str]) -> list[str]:
     return [plain(line) for line in lines]
 
 
-def _edits(old: list[str], new: list[str]) -> list[Edit]:
+def _edits(old: list[str], new: list[str]) -> list[LineChange]:
     steps = SequenceMatcher(None, old, new).get_opcodes()
     return [(start, end, new[first:last]) for tag, start, end, first, last in steps if tag != "equal"]
 

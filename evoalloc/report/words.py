@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from evoalloc.summary import Summary
-from evoalloc.text import amount, count, duration, money, number
-from evoalloc_core.records import Run
+from evoalloc.terminal.summary import Summary
+from evoalloc.terminal.text import amount, count, duration, money, number
+from evoalloc_core.records.tables import Run
 
 Tone = Literal["good", "doubtful", "bad", "plain"]
 

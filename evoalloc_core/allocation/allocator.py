@@ -8,12 +8,12 @@ from typing import Any, ClassVar
 from evoalloc_core.allocation.cases import CaseSource, History
 from evoalloc_core.allocation.experience import Operation
 from evoalloc_core.allocation.memory import Memory
-from evoalloc_core.budget import Budget
+from evoalloc_core.base.prompts import Prompts
+from evoalloc_core.budget.ledger import Budget
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.evaluation.trial import Evidence
 from evoalloc_core.models.request import Ask
-from evoalloc_core.prompts import Prompts
-from evoalloc_core.records import Action, Case, Selectivity, Strategy
+from evoalloc_core.records.tables import Action, Case, Selectivity, Strategy
 from evoalloc_core.settings.allocator import AllocatorSettings
 
 

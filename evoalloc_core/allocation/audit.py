@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evoalloc_core.records import Case
+from evoalloc_core.records.tables import Case
 
 DRAWS = 8000
 ODDS = np.arange(-12, 4.5, 0.5)

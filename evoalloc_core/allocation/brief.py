@@ -4,9 +4,9 @@ import difflib
 import re
 
 from evoalloc_core.allocation.allocator import Brief
+from evoalloc_core.base.prompts import clip
 from evoalloc_core.programs.blocks import split_lines
-from evoalloc_core.prompts import clip
-from evoalloc_core.records import Candidate
+from evoalloc_core.records.tables import Candidate
 
 DIFF_LIMIT = 6000
 MAX_KEYWORDS = 32

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Protocol
 
-from evoalloc_core.records import Case
+from evoalloc_core.records.tables import Case
 
 SIMILARITY_WINDOW = 500
 """How many of the latest known cases are searched for similar ones, so that the cost stays flat."""

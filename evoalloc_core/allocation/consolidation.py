@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from evoalloc_core.allocation import strategy
 from evoalloc_core.allocation.allocator import Allocator, SelfEvolving
-from evoalloc_core.allocation.allocators.legacy import inherit
 from evoalloc_core.allocation.cases import CaseSource
 from evoalloc_core.allocation.experience import OUTCOMES_PER_REVISION, Refused, Revision
 from evoalloc_core.allocation.memory import Memory
-from evoalloc_core.records import Case, Notice, Row
+from evoalloc_core.allocation.warm_start import apply_warm_start
+from evoalloc_core.records.tables import Case, Notice, Row
 
 
 def learn(
@@ -28,7 +28,7 @@ def learn(
     if not isinstance(allocator, SelfEvolving):
         return memory, []
     if memory.legacy:
-        return inherit(situation, memory, memory.legacy)
+        return apply_warm_start(situation, memory, memory.legacy)
     if memory.strategy is None:
         return strategy.start(allocator, memory)
     if not situation.settings.evolve:

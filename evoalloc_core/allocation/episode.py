@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from evoalloc_core.allocation.allocator import Allocator, Brief, Situation, Verdict
 from evoalloc_core.allocation.exploration import Draw
 from evoalloc_core.allocation.validation import asks_for_full
-from evoalloc_core.errors import EvoAllocError
+from evoalloc_core.base.errors import EvoAllocError
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.evaluation.trial import Cut, Evidence, Measure, Trial
-from evoalloc_core.records import Action, Case, Cause, Decision, Outcome, Row, Strategy
+from evoalloc_core.records.tables import Action, Case, Cause, Decision, Outcome, Row, Strategy
 
 
 @dataclass

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, PrivateAttr, ValidationError
 
 from evoalloc_core.allocation.cases import CaseSource
-from evoalloc_core.records import Experience
+from evoalloc_core.records.tables import Experience
 
 OUTCOMES_PER_REVISION = 5
 MAX_LIVE = MAX_STALE = 4

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from evoalloc_core.allocation.allocator import Allocator, Brief, Verdict
+from evoalloc_core.base.randomness import derive
 from evoalloc_core.evaluation.plan import Plan
-from evoalloc_core.randomness import derive
-from evoalloc_core.records import Case, Counterfactual
+from evoalloc_core.records.tables import Case, Counterfactual
 
 
 @dataclass(frozen=True)

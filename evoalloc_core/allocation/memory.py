@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from evoalloc_core.allocation.validation import Contest
-from evoalloc_core.records import Experience, Strategy
+from evoalloc_core.records.tables import Experience, Strategy
 
 
 @dataclass(frozen=True)
-class Legacy:
+class WarmStart:
     """A copy of what an earlier run learned."""
 
     run_id: str
@@ -35,7 +35,7 @@ class Memory:
     experiences_added: int = 0
     beliefs: Mapping[str, float] = field(default_factory=dict)
     """What an earlier run found each trait to add to the log odds of a new best."""
-    legacy: Legacy | None = None
+    legacy: WarmStart | None = None
     """Kept until the seeds are committed, which puts it in force."""
 
     def warming_up(self, limit: int | None) -> bool:

@@ -7,7 +7,7 @@ from evoalloc_core.allocation.allocator import Draft, SelfEvolving
 from evoalloc_core.allocation.cases import CaseSource
 from evoalloc_core.allocation.memory import Memory
 from evoalloc_core.allocation.validation import Contest
-from evoalloc_core.records import Case, Row, Strategy
+from evoalloc_core.records.tables import Case, Row, Strategy
 
 OUTCOMES_PER_REFLECTION = 10
 

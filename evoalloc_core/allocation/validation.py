@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from evoalloc_core.records import Action, Case, Strategy, Validation
+from evoalloc_core.records.tables import Action, Case, Strategy, Validation
 
 DISAGREEMENTS = 2
 CRITERIA = ("missed_bests", "full_evals", "partial_evals")

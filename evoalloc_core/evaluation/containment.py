@@ -6,11 +6,11 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
 from evoalloc_core.evaluation import toolchains
-from evoalloc_core.evaluation.child import landlock, seccomp
-from evoalloc_core.evaluation.child.policy import Policy
 from evoalloc_core.evaluation.results import FEEDBACK_CHARACTERS
+from evoalloc_core.evaluation.sandbox import landlock, seccomp
+from evoalloc_core.evaluation.sandbox.policy import Policy
 from evoalloc_core.problems.problem import Problem
 from evoalloc_core.settings.sandbox import SandboxSettings
 

@@ -1,4 +1,4 @@
-"""The host's handle on one fork server. The server itself is in `child/`."""
+"""The host's handle on one fork server. The server itself is in `sandbox/`."""
 
 import contextlib
 import itertools
@@ -16,12 +16,12 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from evoalloc_core.errors import BadInput, EvoAllocError
-from evoalloc_core.evaluation.child.wire import Wire
-from evoalloc_core.evaluation.child.workspace import remove
+from evoalloc_core.base.errors import BadInput, EvoAllocError
 from evoalloc_core.evaluation.containment import Containment
 from evoalloc_core.evaluation.interpreter import WAY_OUT, environment, find_interpreter
 from evoalloc_core.evaluation.runner import Solve, Solved
+from evoalloc_core.evaluation.sandbox.wire import Wire
+from evoalloc_core.evaluation.sandbox.workspace import remove
 from evoalloc_core.problems.problem import Problem
 from evoalloc_core.settings.evaluation import EvaluationSettings
 
@@ -29,14 +29,14 @@ GRACE_SECONDS = 60.0
 """How long a server may take over its own work before it counts as lost."""
 _EXIT_SECONDS = 5.0
 _NO_SOLVER = Solved("solver() needs the setting solver.enabled, and works only while an instance is scored.")
-_MAIN = Path(__file__).parent / "child" / "__main__.py"
+_MAIN = Path(__file__).parent / "sandbox" / "__main__.py"
 
 
 class ServerLost(EvoAllocError):
     """The fork server died or stopped answering."""
 
 
-class Answer(BaseModel):
+class ChildAnswer(BaseModel):
     """What came of one question to a child. It is validated, since a candidate can write to the channel."""
 
     seconds: float = Field(ge=0, allow_inf_nan=False)
@@ -50,7 +50,7 @@ class Answer(BaseModel):
 
 
 @dataclass(frozen=True)
-class Remains:
+class Leftovers:
     """What is known once a child is gone and its files are swept away."""
 
     output: str
@@ -90,7 +90,7 @@ class ForkServer:
         files = {**self._problem.redacted, **self._problem.unpack(code)}
         self.child = self._request({"open": files}, None)["pid"]  # copying data takes as long as it takes
 
-    def ask(self, method: str, *arguments: object, timeout: float, solve: Solve | None = None) -> Answer:
+    def ask(self, method: str, *arguments: object, timeout: float, solve: Solve | None = None) -> ChildAnswer:
         """Call a method of the child's `Evaluator`. The deadline's clock stops while `solve` works."""
         message, spent, numbers = (method, *arguments), 0.0, itertools.count()
         while True:
@@ -104,26 +104,26 @@ class ForkServer:
                 return self._read({"timeout": True}, spent, timeout)
             message = solve(next(numbers), *answer.query) if solve else _NO_SOLVER
 
-    def _read(self, reply: dict[str, Any], seconds: float, timeout: float) -> Answer:
+    def _read(self, reply: dict[str, Any], seconds: float, timeout: float) -> ChildAnswer:
         if "timeout" in reply:
             error = f"No result within {timeout:g} s. The deadline is the setting evaluation.timeout."
-            return Answer(seconds=seconds, error=error, timed_out=True)
+            return ChildAnswer(seconds=seconds, error=error, timed_out=True)
         if "died" in reply:
-            return Answer(seconds=seconds, error=f"The process {reply['died']}.")
+            return ChildAnswer(seconds=seconds, error=f"The process {reply['died']}.")
         try:
             # Not pydantic's parser, which refuses lone surrogates.
-            answer = Answer.model_validate(json.loads(reply["answer"]))
+            answer = ChildAnswer.model_validate(json.loads(reply["answer"]))
         except (ValueError, RecursionError):
-            return Answer(
+            return ChildAnswer(
                 seconds=seconds, error="The process wrote over the channel that carries its result."
             )
         self._imported += answer.imported
         return answer
 
-    def end(self) -> Remains:
+    def end(self) -> Leftovers:
         """Kill the child and its descendants, and preload what it imported for the next."""
         imported, self._imported = self._imported, []
-        remains = Remains(**self._request({"preload": imported}, None))
+        remains = Leftovers(**self._request({"preload": imported}, None))
         self.child = None
         return remains
 

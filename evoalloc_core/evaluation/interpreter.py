@@ -6,7 +6,7 @@ import site
 import sys
 from pathlib import Path
 
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
 from evoalloc_core.evaluation import toolchains
 
 _INHERITED = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "TZ")

@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from evoalloc_core.errors import BadInput, EvoAllocError, Interrupted
+from evoalloc_core.base.errors import BadInput, EvoAllocError, Interrupted
 from evoalloc_core.evaluation.containment import Containment
-from evoalloc_core.evaluation.forkserver import Answer, ForkServer, ServerLost, scratch_trouble
+from evoalloc_core.evaluation.forkserver import ChildAnswer, ForkServer, ServerLost, scratch_trouble
 from evoalloc_core.evaluation.results import failure, interpret, interpret_stage
-from evoalloc_core.evaluation.runner import Call, Contract, Deliver, Result
-from evoalloc_core.problems.problem import SHINKA, Problem
+from evoalloc_core.evaluation.runner import Call, Deliver, UnitResult
+from evoalloc_core.problems.problem import SHINKA, Contract, Problem
 from evoalloc_core.settings.evaluation import EvaluationSettings
 
 LOAD_SECONDS = 10.0
@@ -119,7 +119,9 @@ class LocalRunner:
         feedback = self._containment.explain(failed.feedback)
         deliver(pending[0], replace(failed, feedback=feedback, isolated=answer.isolated))
 
-    def _conclude(self, server: ForkServer, answer: Answer, judged: Result | None = None) -> Result:
+    def _conclude(
+        self, server: ForkServer, answer: ChildAnswer, judged: UnitResult | None = None
+    ) -> UnitResult:
         """End a child that failed, and make sure that the fault was its own."""
         remains = server.end()
         if remains.free_bytes < FULL_DISK_BYTES:

@@ -1,4 +1,4 @@
-"""The one place where what an evaluator returned becomes a `Result`."""
+"""The one place where what an evaluator returned becomes a `UnitResult`."""
 
 import json
 import math
@@ -8,7 +8,8 @@ from dataclasses import replace
 from statistics import mean
 from typing import Any, TypeGuard
 
-from evoalloc_core.evaluation.runner import Result, Status
+from evoalloc_core.evaluation.runner import UnitResult
+from evoalloc_core.records.tables import Status
 
 CHOOSE_OBJECTIVE = "Choose the one to optimise with the setting evaluation.objective."
 FEEDBACK_CHARACTERS = 4000
@@ -17,24 +18,24 @@ METRICS_CHARACTERS = 16_000
 _SCORE_KEYS = ("score", "combined_score")
 
 
-def interpret(value: object, seconds: float = 0.0, objective: str | None = None) -> Result:
+def interpret(value: object, seconds: float = 0.0, objective: str | None = None) -> UnitResult:
     """Judge a return value, given as the plain data that left the evaluator's process."""
     if not isinstance(value, Mapping):
         if _is_finite(value):
-            return Result("ok", float(value), seconds)
+            return UnitResult("ok", float(value), seconds)
         cause = f"The evaluator returned {_shown(value)}. Return a finite number, or a dict with a `score`."
-        return Result("invalid", None, seconds, feedback=_bounded(cause))
+        return UnitResult("invalid", None, seconds, feedback=_bounded(cause))
     key = objective or next((key for key in _SCORE_KEYS if key in value), "score")
     status, cause = _verdict(value, key, objective)
     feedback = "\n".join(filter(None, [cause, _as_text(value.get("feedback"))]))
     metrics = {name: item for name, item in value.items() if name not in (key, "valid", "feedback")}
     score = float(value[key]) if status == "ok" else None
-    return Result(status, score, seconds, _storable(metrics), _bounded(feedback))
+    return UnitResult(status, score, seconds, _storable(metrics), _bounded(feedback))
 
 
 def interpret_stage(
     value: object, seconds: float, objective: str | None, earlier: Mapping[str, Any], *, last: bool
-) -> Result:
+) -> UnitResult:
     """Judge a stage together with those before it, whose metrics it overrides. They include the objective.
 
     Until a stage gives the objective, the score is the mean of the numeric metrics, on which OpenEvolve's
@@ -57,13 +58,13 @@ def interpret_stage(
     return interpret(merged | {key: mean(numbers or [0.0])}, seconds, key)
 
 
-def failure(status: Status, cause: str, seconds: float, output: str = "") -> Result:
+def failure(status: Status, cause: str, seconds: float, output: str = "") -> UnitResult:
     """The result of a call that returned nothing, with the tail of what it printed."""
     feedback = _bounded(cause, FEEDBACK_CHARACTERS - OUTPUT_CHARACTERS - 100)
     if tail := output.rstrip()[-OUTPUT_CHARACTERS:]:
         feedback += f"\nLast output:\n{tail}"
     # Addresses in reprs differ from run to run.
-    return Result(status, None, seconds, feedback=_bounded(re.sub(r" at 0x[0-9a-f]+>", ">", feedback)))
+    return UnitResult(status, None, seconds, feedback=_bounded(re.sub(r" at 0x[0-9a-f]+>", ">", feedback)))
 
 
 def _verdict(value: Mapping[str, Any], key: str, objective: str | None) -> tuple[Status, str]:

@@ -2,22 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
-Split = Literal["search", "holdout"]
-Status = Literal["ok", "invalid", "error", "timeout"]
-
-
-@dataclass(frozen=True)
-class Contract:
-    """What an evaluator offers. Instances are JSON values, read once and kept for the whole run."""
-
-    kind: Literal["single", "instances", "stages"]
-    instances: tuple[Any, ...] = (None,)
-    """For stages, the names of their functions."""
-    holdout: tuple[Any, ...] = ()
-    note: str = ""
-    """For the user: what was decided about the evaluator, where there was something to decide."""
+from evoalloc_core.problems.problem import Contract
+from evoalloc_core.records.tables import Split, Status
 
 
 class Solved(NamedTuple):
@@ -46,7 +34,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Result:
+class UnitResult:
     """What one call gave. There is a finite score exactly when the status is `ok`."""
 
     status: Status
@@ -58,7 +46,7 @@ class Result:
     """Whether the evaluator ran the candidate through `evoalloc.kit.call`."""
 
 
-Deliver = Callable[[Call, Result], None]
+Deliver = Callable[[Call, UnitResult], None]
 
 
 class Runner(Protocol):

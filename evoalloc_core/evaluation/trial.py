@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from statistics import mean
 from typing import Any, Literal
 
+from evoalloc_core.base.prompts import clip
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.evaluation.results import FEEDBACK_CHARACTERS
-from evoalloc_core.evaluation.runner import Result, Split, Status
-from evoalloc_core.prompts import clip
-from evoalloc_core.records import Cause, Evaluation, InstanceResult
+from evoalloc_core.evaluation.runner import UnitResult
+from evoalloc_core.records.tables import Cause, Evaluation, InstanceResult, Split, Status
 
-Measure = Callable[[Sequence[int]], Sequence[Result]]
+Measure = Callable[[Sequence[int]], Sequence[UnitResult]]
 """Gives the units' results in order. It ends early at a failure, or when a limit is reached."""
 
 
@@ -48,7 +48,7 @@ class Trial:
     split: Split = "search"
     rerun: int = 0
     """From 1, the same units on repeats that no earlier rerun has had."""
-    results: dict[int, Result] = field(default_factory=dict)
+    results: dict[int, UnitResult] = field(default_factory=dict)
     stretches: list[Evaluation] = field(default_factory=list)
 
     @property
@@ -121,7 +121,7 @@ class Trial:
         return evidence
 
 
-def _merged(results: Sequence[Result]) -> dict[str, Any]:
+def _merged(results: Sequence[UnitResult]) -> dict[str, Any]:
     """The mean of each numeric metric, and the last value of any other."""
     values: dict[str, list[Any]] = {}
     for result in results:

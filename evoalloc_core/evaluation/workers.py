@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from statistics import fmean
 
-from evoalloc_core.errors import Interrupted
-from evoalloc_core.evaluation.runner import Call, Deliver, Result, Runner
-from evoalloc_core.slots import Slots
-from evoalloc_core.threads import gather, spawn
+from evoalloc_core.base.errors import Interrupted
+from evoalloc_core.base.slots import Slots
+from evoalloc_core.base.threads import gather, spawn
+from evoalloc_core.evaluation.runner import Call, Deliver, Runner, UnitResult
 
 SHORTEST_BATCH = 0.25
 """Seconds. Quicker calls are not worth a process of their own."""
@@ -102,7 +102,7 @@ class Workers:
     def _run_batch(self, job: _Job, batch: Sequence[Call]) -> None:
         began, spent = time.monotonic(), list[float]()
 
-        def deliver(call: Call, result: Result) -> None:
+        def deliver(call: Call, result: UnitResult) -> None:
             spent.append(result.seconds)
             if result.status != "ok":
                 job.over.set()

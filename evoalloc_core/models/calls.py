@@ -2,8 +2,8 @@
 
 from dataclasses import asdict
 
-from evoalloc_core.journal import Journal
-from evoalloc_core.records import LlmCall
+from evoalloc_core.base.journal import Journal
+from evoalloc_core.records.tables import LlmCall
 
 _PREFIX = "llm/"
 

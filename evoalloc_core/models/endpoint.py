@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
 from evoalloc_core.models import vectors
 from evoalloc_core.models.failures import Failure, diagnose
 from evoalloc_core.models.library import litellm
@@ -29,7 +29,7 @@ _ABOUT_SCHEMA = re.compile(r"response_format|schema|grammar", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Answer:
+class Completion:
     status: str
     """`ok`, `empty`, `truncated` or `refused`."""
     text: str
@@ -93,7 +93,9 @@ class Endpoint:
             return True
         return False
 
-    def send(self, system: str, user: str, options: Mapping[str, Any], timeout: float) -> Answer | Failure:
+    def send(
+        self, system: str, user: str, options: Mapping[str, Any], timeout: float
+    ) -> Completion | Failure:
         """Make exactly one request."""
         try:
             response = litellm().completion(
@@ -105,7 +107,7 @@ class Endpoint:
         self.has_answered = True
         return self._read(response, system + user)
 
-    def embed(self, text: str, options: Mapping[str, Any], timeout: float) -> Answer | Failure:
+    def embed(self, text: str, options: Mapping[str, Any], timeout: float) -> Completion | Failure:
         """Make exactly one request, for an embedding."""
         try:
             response = litellm().embedding(input=[text], **self._arguments(options, timeout))
@@ -115,7 +117,7 @@ class Endpoint:
         vector = vectors.pack(response.data[0].get("embedding")) if response.data else ""
         reported = getattr(response.usage, "prompt_tokens", 0) or 0
         tokens = reported if reported > 0 else math.ceil(len(text) / _CHARACTERS_PER_TOKEN)
-        return Answer("ok" if vector else "empty", vector, tokens, 0, self.cost(tokens, 0))
+        return Completion("ok" if vector else "empty", vector, tokens, 0, self.cost(tokens, 0))
 
     def redact(self, text: str, *, shortest: int) -> str:
         """`text` without any key of `shortest` characters or more."""
@@ -147,7 +149,7 @@ class Endpoint:
             return [{"role": "system", "content": [marked]}]
         return [{"role": "system", "content": text}]
 
-    def _read(self, response: Any, prompt: str) -> Answer:
+    def _read(self, response: Any, prompt: str) -> Completion:
         choice = response.choices[0] if response.choices else None
         message = getattr(choice, "message", None)
         text = str(getattr(message, "content", None) or "")
@@ -166,7 +168,7 @@ class Endpoint:
         status = {"length": "truncated", "content_filter": "refused"}.get(
             getattr(choice, "finish_reason", "")
         )
-        return Answer(status or ("ok" if text.strip() else "empty"), text, *tokens, cost)
+        return Completion(status or ("ok" if text.strip() else "empty"), text, *tokens, cost)
 
     def _find_key(self) -> str | None:
         """None leaves it to LiteLLM, which knows each provider's variables and credential files."""

@@ -8,18 +8,18 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from typing import Any
 
-from evoalloc_core.errors import BadInput, EvoAllocError, Interrupted
-from evoalloc_core.journal import Journal
-from evoalloc_core.meter import Meter
+from evoalloc_core.base.errors import BadInput, EvoAllocError, Interrupted
+from evoalloc_core.base.journal import Journal
+from evoalloc_core.base.prompts import clip
+from evoalloc_core.base.slots import Slots
+from evoalloc_core.budget.meter import Meter
 from evoalloc_core.models.calls import Tries
-from evoalloc_core.models.endpoint import Answer, Endpoint
+from evoalloc_core.models.endpoint import Completion, Endpoint
+from evoalloc_core.models.endpoints import Endpoints
 from evoalloc_core.models.failures import TRANSIENT, Failure
 from evoalloc_core.models.request import Ask, Reply, Request
-from evoalloc_core.models.roster import Roster
-from evoalloc_core.prompts import clip
-from evoalloc_core.records import LlmCall
+from evoalloc_core.records.tables import LlmCall
 from evoalloc_core.settings.models import ModelSettings, ProviderSettings
-from evoalloc_core.slots import Slots
 
 _ANSWERED = frozenset({"ok", "empty", "truncated", "refused"})
 _POLL = 0.05
@@ -52,7 +52,7 @@ class Gateway:
         api_base: str | None = None,
         aides: Sequence[ModelSettings] = (),
     ) -> None:
-        self._roster = Roster(models, api_base, aides)
+        self._roster = Endpoints(models, api_base, aides)
         self._provider = provider
         self._meter = meter
         self._slots = Slots(lambda: provider.concurrency)
@@ -90,7 +90,7 @@ class Gateway:
                 # Before the slot is free, so that whoever gets it next sees what was spent.
                 self._meter.add(call.input_tokens + call.output_tokens, call.cost)
                 tries.add(call)
-            if isinstance(result, Answer) or result.status in ("overflow", "refused"):
+            if isinstance(result, Completion) or result.status in ("overflow", "refused"):
                 continue
             if not endpoint.give_way(result, options):
                 self._back_off(endpoint, result, call, setbacks)
@@ -100,17 +100,17 @@ class Gateway:
 
     def _try(
         self, endpoint: Endpoint, request: Request, user: str, options: Mapping[str, Any], generation: int
-    ) -> tuple[Answer | Failure, LlmCall]:
+    ) -> tuple[Completion | Failure, LlmCall]:
         """Make one request, and the row that tells of it."""
         system, user = _storable(endpoint, request.system), _storable(endpoint, user)
         began = time.monotonic()
         send = endpoint.embed if request.embedding else functools.partial(endpoint.send, system)
         result = self._in_time(lambda: send(user, options, self._provider.timeout))
-        if isinstance(result, Answer):
+        if isinstance(result, Completion):
             answer = result
         else:
             complaint = clip(endpoint.redact(result.message, shortest=4), 600)
-            answer = Answer(result.status, complaint, 0, 0, endpoint.cost(0, 0))
+            answer = Completion(result.status, complaint, 0, 0, endpoint.cost(0, 0))
         return result, LlmCall(
             generation=generation,
             candidate_id=request.candidate_id,
@@ -125,9 +125,9 @@ class Gateway:
             reply=_storable(endpoint, answer.text),
         )
 
-    def _in_time(self, send: Callable[[], Answer | Failure]) -> Answer | Failure:
+    def _in_time(self, send: Callable[[], Completion | Failure]) -> Completion | Failure:
         """Send from a thread that can be left behind: a socket's timeout sees no trickle, and no Ctrl-C."""
-        outcome: Future[Answer | Failure] = Future()
+        outcome: Future[Completion | Failure] = Future()
 
         def work() -> None:
             try:

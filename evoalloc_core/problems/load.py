@@ -4,7 +4,7 @@ import difflib
 import re
 from pathlib import Path
 
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
 from evoalloc_core.problems import seeds
 from evoalloc_core.problems.problem import OPENEVOLVE, SKYDISCOVER, Problem
 from evoalloc_core.problems.redaction import redacted

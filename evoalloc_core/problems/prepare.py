@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
 from evoalloc_core.problems.load import load, locate, settings_layers
 from evoalloc_core.problems.peers import folders
 from evoalloc_core.problems.problem import NATIVE, Problem

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Literal
 
 from evoalloc_core.programs import bundle
 
@@ -33,3 +34,15 @@ class Problem:
     def unpack(self, code: str) -> dict[str, str]:
         """The files that a program's text stands for."""
         return bundle.split(code, self.files)
+
+
+@dataclass(frozen=True)
+class Contract:
+    """What an evaluator offers. Instances are JSON values, read once and kept for the whole run."""
+
+    kind: Literal["single", "instances", "stages"]
+    instances: tuple[Any, ...] = (None,)
+    """For stages, the names of their functions."""
+    holdout: tuple[Any, ...] = ()
+    note: str = ""
+    """For the user: what was decided about the evaluator, where there was something to decide."""

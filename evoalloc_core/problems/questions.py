@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict
 
-from evoalloc_core.errors import BadInput
-from evoalloc_core.evaluation.runner import Contract
+from evoalloc_core.base.errors import BadInput
+from evoalloc_core.problems.problem import Contract
 from evoalloc_core.settings.solver import QuestionSettings
 
 MAX_MB = 32

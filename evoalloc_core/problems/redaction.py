@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
 from evoalloc_core.settings.files import MAX_BYTES, read_text
 
 _CONFIGS = ("*.y*ml*", "*/*.y*ml*", "run*.py*")

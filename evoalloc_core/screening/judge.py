@@ -3,10 +3,10 @@
 import difflib
 import json
 
-from evoalloc_core.meter import LimitReached
+from evoalloc_core.base.prompts import Prompts, clip
+from evoalloc_core.budget.meter import LimitReached
 from evoalloc_core.models.request import Ask, Request
-from evoalloc_core.prompts import Prompts, clip
-from evoalloc_core.records import Candidate
+from evoalloc_core.records.tables import Candidate
 
 _LONGEST = 24_000
 

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from types import CodeType
 
-from evoalloc_core.mutation.syntax.source import parse
+from evoalloc_core.programs.source import parse
 
 _FILENAME = "<evoalloc-screened>"
 _REFLECTIVE = re.compile(

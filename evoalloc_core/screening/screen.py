@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from evoalloc_core.programs import blocks
-from evoalloc_core.records import Candidate
+from evoalloc_core.records.tables import Candidate
 from evoalloc_core.screening.fingerprint import Unparsable, fingerprint
 from evoalloc_core.settings.screen import ScreenSettings
 

@@ -8,15 +8,15 @@ from functools import partial
 
 import numpy as np
 
-from evoalloc_core.meter import LimitReached
+from evoalloc_core.base.prompts import Prompts
+from evoalloc_core.base.threads import fan_out
+from evoalloc_core.budget.meter import LimitReached
 from evoalloc_core.models import vectors
 from evoalloc_core.models.request import Ask, Request
-from evoalloc_core.prompts import Prompts
-from evoalloc_core.records import Candidate
+from evoalloc_core.records.tables import Candidate
 from evoalloc_core.screening.fingerprint import constants_of
 from evoalloc_core.screening.judge import finds_same
 from evoalloc_core.settings.screen import ScreenSettings
-from evoalloc_core.threads import fan_out
 
 WINDOW = 256
 """A candidate is compared with its parent and at most this many others, the latest with its constants.

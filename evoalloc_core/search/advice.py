@@ -44,7 +44,7 @@ def warnings(search: Search, checkpoint: Checkpoint, *, final: bool) -> Iterator
 
 def _idle_workers(search: Search, checkpoint: Checkpoint) -> str | None:
     """Judged on this sitting alone, as a resume may change the workers and the lag."""
-    settings, workers, opened = search.settings, search.bench.workers.runner.capacity, search.opened
+    settings, workers, opened = search.settings, search.evaluations.workers.runner.capacity, search.opened
     elapsed, generations = search.meter.sitting_seconds, checkpoint.generation - max(0, opened.generation)
     evaluating = checkpoint.overhead.evaluating.seconds - opened.overhead.evaluating.seconds
     # Where evaluation is quick, the workers wait for our own bookkeeping, and no lag would fill them.

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from statistics import median
 
 from evoalloc_core.allocation.cases import History
-from evoalloc_core.allocation.estimate.logistic import sigmoid
-from evoalloc_core.records import Case
+from evoalloc_core.allocation.racing.logistic import sigmoid
+from evoalloc_core.records.tables import Case
 from evoalloc_core.search.diversity import LENGTH, elites
 from evoalloc_core.settings.search import SearchSettings
 

@@ -4,22 +4,22 @@ from collections.abc import Sequence
 
 from evoalloc_core.allocation.allocators import allocator_for
 from evoalloc_core.allocation.cases import History
-from evoalloc_core.direction import sign_of
-from evoalloc_core.errors import BadInput
-from evoalloc_core.evaluation.bench import Bench
+from evoalloc_core.base.direction import sign_of
+from evoalloc_core.base.errors import BadInput
+from evoalloc_core.base.prompts import Prompts
+from evoalloc_core.budget.meter import Meter
+from evoalloc_core.evaluation.cache import EvaluationCache
 from evoalloc_core.evaluation.plan import Plan
-from evoalloc_core.evaluation.runner import Contract, Runner
+from evoalloc_core.evaluation.runner import Runner
 from evoalloc_core.evaluation.workers import Workers
-from evoalloc_core.meter import Meter
 from evoalloc_core.models.gateway import Gateway
-from evoalloc_core.mutation.builtin import BuiltInMutator
-from evoalloc_core.mutation.llm import LlmMutator
-from evoalloc_core.mutation.mutator import Mutator
-from evoalloc_core.mutation.plugins import mutator_named
-from evoalloc_core.problems.problem import Problem
-from evoalloc_core.prompts import Prompts
-from evoalloc_core.proposing.relay import check_strong_model
-from evoalloc_core.records import Candidate, Case
+from evoalloc_core.problems.problem import Contract, Problem
+from evoalloc_core.proposal.mutator import Mutator
+from evoalloc_core.proposal.mutators.builtin import BuiltInMutator
+from evoalloc_core.proposal.mutators.model import ModelMutator
+from evoalloc_core.proposal.mutators.plugins import mutator_named
+from evoalloc_core.proposal.policy.relay import check_strong_model
+from evoalloc_core.records.tables import Candidate, Case
 from evoalloc_core.screening.screen import Screen
 from evoalloc_core.screening.similarity import Similarity
 from evoalloc_core.search.checkpoint import Checkpoint
@@ -62,7 +62,9 @@ def assemble(
             look_size=settings.allocator.partial_size,
         ),
         meter=meter,
-        bench=Bench(Workers(runner), contract, meter, settings.solver, settings.evaluation.spread),
+        evaluations=EvaluationCache(
+            Workers(runner), contract, meter, settings.solver, settings.evaluation.spread
+        ),
         gateway=gateway,
         prompts=prompts,
         mutator=_mutator(problem, settings, prompts),
@@ -107,7 +109,7 @@ def _mutator(problem: Problem, settings: Settings, prompts: Prompts) -> Mutator:
     if settings.mutator:
         return mutator_named(settings.mutator)
     if settings.models:
-        return LlmMutator(
+        return ModelMutator(
             description=settings.description,
             filename=", ".join(problem.files),
             direction=settings.direction,

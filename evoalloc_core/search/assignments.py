@@ -4,12 +4,13 @@ from functools import partial
 from typing import cast
 
 from evoalloc_core.allocation.cases import History
-from evoalloc_core.mutation.mutator import Assignment, Attempt, Operator
-from evoalloc_core.proposing.spending import Order
-from evoalloc_core.randomness import derive
-from evoalloc_core.records import Case
+from evoalloc_core.base.randomness import derive
+from evoalloc_core.proposal.mutator import Assignment, Attempt
+from evoalloc_core.proposal.policy.state import Order
+from evoalloc_core.records.tables import Case
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.search import Search
+from evoalloc_core.settings.search import Operator
 
 ATTEMPTS_SHOWN = 4
 

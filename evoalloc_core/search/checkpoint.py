@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 
 from evoalloc_core.allocation.memory import Memory
-from evoalloc_core.budget import Ledger
-from evoalloc_core.proposing.spending import Spending
-from evoalloc_core.records import Row
+from evoalloc_core.budget.ledger import Ledger
+from evoalloc_core.proposal.policy.state import PolicyState
+from evoalloc_core.records.tables import Row
 from evoalloc_core.search.archive import Islands
-from evoalloc_core.search.final import Final
+from evoalloc_core.search.final import RunOffResult
 from evoalloc_core.search.overhead import Overhead
 
 
@@ -35,13 +35,13 @@ class Checkpoint:
     """Each stage's share of a full evaluation, fixed when the seeds are committed."""
     noisy: bool = False
     """Fixed when the seeds are committed."""
-    final: Final | None = None
+    final: RunOffResult | None = None
     """The latest run-off."""
     overhead: Overhead = field(default_factory=Overhead)
-    spending: Spending = field(default_factory=Spending)
+    spending: PolicyState = field(default_factory=PolicyState)
 
     @property
-    def verdict(self) -> Final | None:
+    def verdict(self) -> RunOffResult | None:
         """The run-off, unless the search has gone on since."""
         return self.final if self.final and self.final.generation == self.generation else None
 

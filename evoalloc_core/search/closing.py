@@ -5,15 +5,15 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from evoalloc_core.evaluation.bench import RESULTS
+from evoalloc_core.base.journal import Journal
+from evoalloc_core.base.threads import fan_out
+from evoalloc_core.evaluation.cache import RESULTS
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.evaluation.trial import Cut, Trial
-from evoalloc_core.journal import Journal
 from evoalloc_core.models.calls import recorded_calls
-from evoalloc_core.records import Notice, Row
-from evoalloc_core.search.runoff import RunOff, is_due
+from evoalloc_core.records.tables import Notice, Row
+from evoalloc_core.search.noise.runoff import RunOff, is_due
 from evoalloc_core.search.search import Search
-from evoalloc_core.threads import fan_out
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ def close(search: Search, journal: Journal, earlier: Closing) -> tuple[Closing, 
     if is_due(search):
         latest, rows = RunOff(search, journal).play()
         older = ()  # they know nothing of what it cost, so an extension must not start from them
-    instances = search.bench.contract.holdout
+    instances = search.evaluations.contract.holdout
     wanted = [c for c in dict.fromkeys((latest.seed_id, latest.winner_id)) if c and c not in earlier.holdout]
     ask = search.gateway.bind(journal, latest.generation)
     for key, result in earlier.unfinished.items():
@@ -38,7 +38,7 @@ def close(search: Search, journal: Journal, earlier: Closing) -> tuple[Closing, 
     def test(candidate_id: str) -> Trial | None:
         code = search.codes[candidate_id]
         measure = partial(
-            search.bench.measure, journal, candidate_id, code, split="holdout", limited=False, ask=ask
+            search.evaluations.measure, journal, candidate_id, code, split="holdout", limited=False, ask=ask
         )
         plan = Plan(len(instances), search.plan.repeats, search.plan.sign)
         trial = Trial(candidate_id, latest.generation, plan, measure, "holdout")

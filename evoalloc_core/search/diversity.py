@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from evoalloc_core.records import Case
+from evoalloc_core.records.tables import Case
 
 BINS = 4
 LENGTH = "length"

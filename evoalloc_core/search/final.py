@@ -10,7 +10,7 @@ STUDENT = (6.314, 2.920, 2.353, 2.132, 2.015, 1.943, 1.895, 1.860, 1.833)
 
 
 @dataclass(frozen=True)
-class Final:
+class RunOffResult:
     generation: int
     """The last one before it. Once there is a later one, the winner is only a leader."""
     winner_id: str

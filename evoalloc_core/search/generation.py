@@ -5,28 +5,28 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from evoalloc_core import records
 from evoalloc_core.allocation.allocator import Brief
-from evoalloc_core.allocation.allocators.veil import shown
 from evoalloc_core.allocation.brief import brief_of
 from evoalloc_core.allocation.cases import CaseSource
 from evoalloc_core.allocation.consolidation import learn
 from evoalloc_core.allocation.episode import Episode
-from evoalloc_core.budget import Budget, Ledger
+from evoalloc_core.allocation.masking import masked
+from evoalloc_core.base.journal import Journal
+from evoalloc_core.base.threads import fan_out
+from evoalloc_core.budget.ledger import Budget, Ledger
+from evoalloc_core.budget.meter import LimitReached
 from evoalloc_core.evaluation.trial import Measure
-from evoalloc_core.journal import Journal
-from evoalloc_core.meter import LimitReached
 from evoalloc_core.models.calls import recorded_calls
-from evoalloc_core.proposing.accounts import settle
-from evoalloc_core.proposing.orders import Orders
-from evoalloc_core.proposing.spending import Order
-from evoalloc_core.records import Candidate, Case, Notice, Row
+from evoalloc_core.proposal.policy.state import Order
+from evoalloc_core.records import tables
+from evoalloc_core.records.tables import Candidate, Case, Notice, Row
 from evoalloc_core.search.assignments import assign
 from evoalloc_core.search.checkpoint import Checkpoint, Commit
-from evoalloc_core.search.confirmation import confirm_bests
 from evoalloc_core.search.lessons import counted, distil
+from evoalloc_core.search.noise.confirmation import confirm_bests
+from evoalloc_core.search.orders import Orders
+from evoalloc_core.search.policy_update import update_policies
 from evoalloc_core.search.search import Search
-from evoalloc_core.threads import fan_out
 
 
 class Generation:
@@ -73,7 +73,7 @@ class Generation:
 
     def allocate(self) -> None:
         briefs = self._briefs()
-        allocator = self.search.allocator(shown(self.situation, self.search.codes)).facing(briefs)
+        allocator = self.search.allocator(masked(self.situation, self.search.codes)).facing(briefs)
         self.episodes = fan_out(partial(Episode, allocator, truth=self.situation), briefs, self._halted)
 
     def evaluate(self) -> None:
@@ -107,12 +107,12 @@ class Generation:
             search.history.extend(self.cases)
             before, rows = search.latest, [*self.candidates, *self.cases, *self.rows]
             after = self._standing(replace(before, ledger=before.ledger.after(rows)))
-            allocator = search.allocator(shown(search.situation(self.number, after, self.ask), search.codes))
+            allocator = search.allocator(masked(search.situation(self.number, after, self.ask), search.codes))
             memory, learned = learn(allocator, before.memory, self.cases, evidence(self.cases))
             lessons = [Notice(generation=self.number, kind="lesson", text=text) for text in self._lessons]
             calls = recorded_calls(self.journal)
             since, search.committed_at = max(self._began, search.committed_at), time.monotonic()
-            summary = records.Generation(
+            summary = tables.GenerationSummary(
                 generation=self.number,
                 status="completed",
                 best_score=search.score(after.best_id),
@@ -121,7 +121,7 @@ class Generation:
             overhead = after.overhead.after([*rows, *calls], sum(each.seconds for each in self.episodes))
             after = replace(after, memory=memory, ledger=after.ledger.after(calls), overhead=overhead)
             if self.orders:
-                after, choices = settle(search, after, self.orders, self.candidates, calls)
+                after, choices = update_policies(search, after, self.orders, self.candidates, calls)
                 rows += choices
             commit(Commit([*rows, *learned, *lessons, *calls, summary], after))
             search.checkpoints = search.including(after)
@@ -183,7 +183,7 @@ class Generation:
     def _measure(self, candidate_id: str) -> Measure:
         code = self.search.codes[candidate_id]
         return partial(
-            self.search.bench.measure,
+            self.search.evaluations.measure,
             self.journal,
             candidate_id,
             code,

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 
 from evoalloc_core.allocation.agent.context import card
-from evoalloc_core.meter import LimitReached
+from evoalloc_core.base.prompts import clip
+from evoalloc_core.budget.meter import LimitReached
 from evoalloc_core.models.request import Ask, Request
-from evoalloc_core.prompts import clip
-from evoalloc_core.records import Case
+from evoalloc_core.records.tables import Case
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.search import Search
 

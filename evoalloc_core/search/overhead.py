@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from evoalloc_core.budget import Ledger
+from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.models.request import ALLOCATOR_ROLES
-from evoalloc_core.records import Evaluation, LlmCall, Row
+from evoalloc_core.records.tables import Evaluation, LlmCall, Row
 
 ENOUGH_CANDIDATES = 30
 NOTICEABLE_SECONDS = 10

@@ -5,7 +5,7 @@ from dataclasses import replace
 from statistics import mean
 
 from evoalloc_core.allocation.audit import audit
-from evoalloc_core.records import Run
+from evoalloc_core.records.tables import Run
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.final import interval
 from evoalloc_core.search.search import Search

@@ -6,16 +6,16 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 
-from evoalloc_core.budget import Budget
-from evoalloc_core.errors import SEED_FAILED, BadInput
-from evoalloc_core.journal import Journal
+from evoalloc_core.base.errors import SEED_FAILED, BadInput
+from evoalloc_core.base.journal import Journal
+from evoalloc_core.base.threads import gather, spawn
+from evoalloc_core.budget.ledger import Budget
 from evoalloc_core.search.checkpoint import Checkpoint
-from evoalloc_core.search.confirmation import CONFIRMATIONS
 from evoalloc_core.search.generation import Generation
-from evoalloc_core.search.noise import kept_for_final, nearly_reached
+from evoalloc_core.search.noise.confirmation import CONFIRMATIONS
+from evoalloc_core.search.noise.detection import kept_for_final, nearly_reached
 from evoalloc_core.search.search import Search
 from evoalloc_core.search.seeds import Seeds, repairs, seed_failure
-from evoalloc_core.threads import gather, spawn
 
 BARREN_LIMIT = 5
 RESERVATION = "reservation"

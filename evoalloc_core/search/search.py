@@ -4,22 +4,22 @@ from dataclasses import dataclass, field
 
 from evoalloc_core.allocation.allocator import Allocator, Situation
 from evoalloc_core.allocation.cases import History
-from evoalloc_core.budget import Budget
-from evoalloc_core.evaluation.bench import Bench
+from evoalloc_core.base.prompts import Prompts
+from evoalloc_core.base.threads import Turns
+from evoalloc_core.budget.ledger import Budget
+from evoalloc_core.budget.meter import Meter
+from evoalloc_core.evaluation.cache import EvaluationCache
 from evoalloc_core.evaluation.plan import Plan
-from evoalloc_core.meter import Meter
 from evoalloc_core.models.gateway import Gateway
 from evoalloc_core.models.request import Ask
-from evoalloc_core.mutation.mutator import Mutator, Program
 from evoalloc_core.problems.problem import Problem
-from evoalloc_core.prompts import Prompts
-from evoalloc_core.records import Case
+from evoalloc_core.proposal.mutator import Mutator, Program
+from evoalloc_core.records.tables import Case
 from evoalloc_core.screening.screen import Screen
 from evoalloc_core.screening.similarity import Similarity
 from evoalloc_core.search.archive import Archive
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.settings.run import Settings
-from evoalloc_core.threads import Turns
 
 
 @dataclass(kw_only=True)
@@ -28,7 +28,7 @@ class Search:
     settings: Settings
     plan: Plan
     meter: Meter
-    bench: Bench
+    evaluations: EvaluationCache
     gateway: Gateway
     prompts: Prompts
     mutator: Mutator

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 from evoalloc_core.allocation.allocator import Brief
 from evoalloc_core.allocation.episode import conclude
+from evoalloc_core.base.threads import fan_out
 from evoalloc_core.evaluation.results import CHOOSE_OBJECTIVE
 from evoalloc_core.evaluation.trial import Trial
-from evoalloc_core.records import Candidate, Case
+from evoalloc_core.records.tables import Candidate, Case
 from evoalloc_core.search.assignments import candidate_id
 from evoalloc_core.search.checkpoint import Checkpoint
-from evoalloc_core.search.confirmation import CONFIRMATIONS, confirm
 from evoalloc_core.search.generation import Generation
-from evoalloc_core.search.noise import detect
+from evoalloc_core.search.noise.confirmation import CONFIRMATIONS, confirm
+from evoalloc_core.search.noise.detection import detect
 from evoalloc_core.search.search import Search
-from evoalloc_core.threads import fan_out
 
 
 class Seeds(Generation):

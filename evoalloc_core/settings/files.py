@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
 
 MAX_BYTES = 2_000_000
 _FALSE_SPACE = re.compile(r"^(\xa0|[\w.]+:\xa0)", re.MULTILINE)
@@ -34,7 +34,7 @@ def read_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-class _Loader(yaml.SafeLoader):
+class _YamlLoader(yaml.SafeLoader):
     """Refuses a key that stands twice, where YAML would silently keep the last."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
@@ -56,12 +56,12 @@ def _decimal(loader: yaml.SafeLoader, node: yaml.ScalarNode) -> object:
     return int(node.value) if node.value.lstrip("+-").isdigit() else loader.construct_yaml_int(node)
 
 
-_Loader.add_constructor("tag:yaml.org,2002:int", _decimal)
-_Loader.add_constructor("tag:yaml.org,2002:float", _decimal)
+_YamlLoader.add_constructor("tag:yaml.org,2002:int", _decimal)
+_YamlLoader.add_constructor("tag:yaml.org,2002:float", _decimal)
 
 
 def parse_yaml(text: str) -> Any:
-    return yaml.load(text, _Loader)
+    return yaml.load(text, _YamlLoader)
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
 from evoalloc_core.settings.files import parse_yaml, read_text, read_yaml
 from evoalloc_core.settings.run import DEFAULT_BUDGET, LIMITS, Settings
 

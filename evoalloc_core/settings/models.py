@@ -45,7 +45,7 @@ def _names(value: JsonValue) -> Iterator[str]:
 
 
 ApiBase = Annotated[str, AfterValidator(_address)]
-Price = Annotated[Number, Field(ge=0)]
+Dollars = Annotated[Number, Field(ge=0)]
 
 
 class ModelSettings(Section):
@@ -63,9 +63,9 @@ class ModelSettings(Section):
     """Multiplies its odds of proposing. Without `spending.choose_model`, it is its relative share."""
     parameters: dict[str, JsonValue] = Field(default_factory=dict)
     """Sent with each request, such as `temperature`. Null ones, and those the model refuses, are left out."""
-    input_price: Price | None = None
+    input_price: Dollars | None = None
     """US dollars per million input tokens. Default: LiteLLM's list price, if it has one."""
-    output_price: Price | None = None
+    output_price: Dollars | None = None
     """US dollars per million output tokens."""
 
     @property

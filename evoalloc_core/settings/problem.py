@@ -16,13 +16,13 @@ def _inside(name: str) -> str:
 
 
 Inside = Annotated[str, AfterValidator(_inside)]
-Paths = Annotated[tuple[Inside, ...], BeforeValidator(listed)]
+ProblemPaths = Annotated[tuple[Inside, ...], BeforeValidator(listed)]
 
 
 class ProblemSettings(Section):
-    files: Paths = ()
+    files: ProblemPaths = ()
     """The files that evolve as one program. The evaluator is given the first. Default: `initial.*`."""
-    seeds: Paths = ()
+    seeds: ProblemPaths = ()
     """Further seeds, by name or pattern: files, or folders that hold other versions of `problem.files`."""
     evaluator: Inside | None = None
     """The evaluator's file. Default: `evaluator.py`, or the peer's name for it."""

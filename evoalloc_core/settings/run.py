@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, JsonValue
 
-from evoalloc_core.prompts import checked_templates
+from evoalloc_core.base.prompts import checked_templates
 from evoalloc_core.settings.allocator import AllocatorSettings
 from evoalloc_core.settings.base import Count, Duration, Natural, Number, Positive, Section
 from evoalloc_core.settings.dask import DaskSettings

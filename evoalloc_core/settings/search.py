@@ -1,11 +1,12 @@
 """How proposals are made."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
-from evoalloc_core.mutation.mutator import Operator
 from evoalloc_core.settings.base import Count, Natural, Number, Section
+
+Operator = Literal["diff", "rewrite", "crossover"]
 
 
 class SearchSettings(Section):

@@ -5,10 +5,10 @@ import pytest
 from evoalloc_core.allocation.allocator import Verdict
 from evoalloc_core.allocation.allocators.evoalloc import EvoAlloc
 from evoalloc_core.allocation.brief import brief_of
-from evoalloc_core.budget import Budget, Ledger
+from evoalloc_core.budget.ledger import Budget, Ledger
+from evoalloc_core.budget.meter import LimitReached
 from evoalloc_core.evaluation.plan import Plan
-from evoalloc_core.meter import LimitReached
-from evoalloc_core.records import Candidate, Decision, Experience
+from evoalloc_core.records.tables import Candidate, Decision, Experience
 from evoalloc_core.settings.layers import Layer, resolve
 from tests.support.scripted import section
 from tests.support.situations import (

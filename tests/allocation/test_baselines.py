@@ -11,9 +11,9 @@ from evoalloc_core.allocation.allocators.one_step import OneStep
 from evoalloc_core.allocation.allocators.random import Random
 from evoalloc_core.allocation.allocators.rpm import Rpm
 from evoalloc_core.allocation.memory import Memory
+from evoalloc_core.budget.meter import LimitReached
 from evoalloc_core.evaluation.plan import Plan
-from evoalloc_core.meter import LimitReached
-from evoalloc_core.records import Decision
+from evoalloc_core.records.tables import Decision
 from tests.support.scripted import section
 from tests.support.situations import DISCARD, FULL, Answers, brief, case, only, play, situation
 

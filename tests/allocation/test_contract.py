@@ -10,7 +10,7 @@ from evoalloc_core.allocation.allocators.random import Random
 from evoalloc_core.allocation.consolidation import learn
 from evoalloc_core.allocation.memory import Memory
 from evoalloc_core.evaluation.plan import Plan
-from evoalloc_core.records import Counterfactual
+from evoalloc_core.records.tables import Counterfactual
 from tests.support.situations import CONTINUE, Answers, brief, case, only, play, situation
 
 pytestmark = pytest.mark.parametrize("kind", ALLOCATORS.values(), ids=ALLOCATORS)

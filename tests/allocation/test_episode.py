@@ -2,8 +2,8 @@ import pytest
 
 from evoalloc_core.allocation.episode import Episode
 from evoalloc_core.evaluation.plan import Plan
-from evoalloc_core.evaluation.runner import Result
-from evoalloc_core.records import Counterfactual, Decision, Evaluation
+from evoalloc_core.evaluation.runner import UnitResult
+from evoalloc_core.records.tables import Counterfactual, Decision, Evaluation
 from tests.support.situations import (
     CONTINUE,
     DISCARD,
@@ -86,7 +86,7 @@ def test_outcomes(sign, gain, outcome):
 
 
 def test_an_evaluation_cut_by_a_limit_is_charged_but_gives_no_score():
-    found, rows = Episode(Obedient(situation()), brief()).play(lambda units: [Result("ok", 9.0)] * 6)
+    found, rows = Episode(Obedient(situation()), brief()).play(lambda units: [UnitResult("ok", 9.0)] * 6)
     assert (found.score, found.cause, found.work) == (None, None, 0.5)
     assert [e.fidelity for e in only(Evaluation, rows)] == ["partial"]
 

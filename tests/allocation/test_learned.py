@@ -8,16 +8,16 @@ import pytest
 
 from evoalloc_core.allocation.allocator import Verdict
 from evoalloc_core.allocation.allocators.learned import Learned
-from evoalloc_core.allocation.desk import Desk
-from evoalloc_core.allocation.estimate.estimator import EVERY
+from evoalloc_core.allocation.driver import Desk
 from evoalloc_core.allocation.memory import Memory
-from evoalloc_core.allocation.price import Price
+from evoalloc_core.allocation.racing.estimator import EVERY
+from evoalloc_core.allocation.racing.price import Price
 from evoalloc_core.allocation.strategy import settle
 from evoalloc_core.allocation.validation import Contest
-from evoalloc_core.budget import Budget, Ledger
+from evoalloc_core.budget.ledger import Budget, Ledger
 from evoalloc_core.evaluation.plan import Plan
-from evoalloc_core.evaluation.runner import Result
-from evoalloc_core.records import Counterfactual, Experience
+from evoalloc_core.evaluation.runner import UnitResult
+from evoalloc_core.records.tables import Counterfactual, Experience
 from evoalloc_core.settings.run import Settings
 from tests.support.situations import CONTINUE, STOP, brief, case, only, play, situation, strategy
 
@@ -29,7 +29,7 @@ def search(size, count, step, *, sign=1, scale=1.0, work=None):
     best, played, rows = [rng.random() for _ in range(size)], [], []
 
     def measuring(scores):
-        return lambda units: [Result("ok", sign * scale * scores[unit]) for unit in units]
+        return lambda units: [UnitResult("ok", sign * scale * scores[unit]) for unit in units]
 
     desk.close([desk.seed(brief(candidate_id="c0", parent_id=None), measuring(best))[0]], [])
     for number in range(1, count + 1):

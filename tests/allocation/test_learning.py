@@ -2,7 +2,7 @@ import pytest
 
 from evoalloc_core.allocation.consolidation import learn
 from evoalloc_core.allocation.memory import Memory
-from evoalloc_core.records import Experience, Notice, Strategy, Validation
+from evoalloc_core.records.tables import Experience, Notice, Strategy, Validation
 from tests.support.situations import CONTINUE, DISCARD, FULL, STOP, Obedient, case, only, situation, warm
 
 ADD = {"operation": "ADD", "applies_when": "a constant changes", "tendency": "no gain"}

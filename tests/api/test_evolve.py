@@ -65,7 +65,7 @@ def test_closures_run_quietly_in_a_loop_and_resume_without_their_source(
 
 
 def test_a_folder_runs_and_a_failure_says_how_to_resume(prefect_url, store, tmp_path, capsys):
-    from flows.server import using
+    from flows.server.connection import using
 
     folder = runs.write_problem(tmp_path / "problem")
     with using(prefect_url):
@@ -79,7 +79,7 @@ def test_a_folder_runs_and_a_failure_says_how_to_resume(prefect_url, store, tmp_
 
 
 def test_an_interrupt_is_not_hidden_by_a_failing_clean_up(prefect_url):
-    from flows.server import connected, using
+    from flows.server.connection import connected, using
 
     with pytest.raises(KeyboardInterrupt), using(prefect_url), connected():
         try:

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from evoalloc_core.allocation.audit import Hidden, audit
-from evoalloc_core.budget import Ledger
+from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.search.overhead import Overhead, Spend
 from tests.support.model_server import ModelServer
 from tests.support.runs import open_run, play, rows, write_problem

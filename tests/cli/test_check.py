@@ -3,9 +3,9 @@ import json
 import pytest
 
 from evoalloc import Proposal, register_mutator
-from evoalloc.findings import Findings
-from evoalloc_core.checkup import examine
-from evoalloc_core.errors import BadInput
+from evoalloc.terminal.check import CheckReport
+from evoalloc_core.analysis.check import check_problem
+from evoalloc_core.base.errors import BadInput
 from tests.support.model_server import ModelServer, embedding, error
 from tests.support.runs import open_run, run, write_problem
 
@@ -100,18 +100,18 @@ def test_a_mutator_that_asks_no_model_costs_no_tokens(store, tmp_path):
     with ModelServer(lambda request: "OK") as server:
         settings = {"model": "openai/m", "api_base": server.url, "mutator": "silent"}
         with open_run(store, write_problem(tmp_path / "p"), **settings) as session:
-            found = examine(session.search)
+            found = check_problem(session.search)
     assert (found.models, found.proposal_tokens, found.proposal_cost) == ({"openai/m": None}, 0, 0)
 
 
 @pytest.mark.parametrize(("allocator", "candidates"), [("full", 10), ("halving", 30), ("learned", 80)])
 def test_what_a_budget_buys_depends_on_the_allocator(store, tmp_path, allocator, candidates):
     with open_run(store, write_problem(tmp_path / "p"), allocator=allocator, budget=10) as session:
-        found = Findings(session.search, examine(session.search), []).to_json()
+        found = CheckReport(session.search, check_problem(session.search), []).to_json()
     assert f"roughly {candidates} candidates" in found["budget"]
 
 
 def test_without_dask_the_advice_needs_no_package_index(store, tmp_path, monkeypatch):
-    monkeypatch.setattr("tasks.opening.find_spec", lambda name: None)
+    monkeypatch.setattr("tasks.run.opening.find_spec", lambda name: None)
     with pytest.raises(BadInput, match=r"checkout.*pip install '\.\[dask\]'"):
         open_run(store, write_problem(tmp_path / "p"), dask="tcp://unused.invalid:8786")

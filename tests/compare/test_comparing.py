@@ -4,16 +4,16 @@ import json
 import pytest
 from rich.console import Console
 
-from evoalloc.standings import print_standings
-from evoalloc_core.comparison.arms import parse_arms
-from evoalloc_core.comparison.curves import Curve, Point
-from evoalloc_core.comparison.metrics import compare
-from evoalloc_core.errors import BadInput
+from evoalloc.terminal.comparison_results import print_standings
+from evoalloc_core.analysis.compare.arms import parse_arms
+from evoalloc_core.analysis.compare.curves import Curve, Point
+from evoalloc_core.analysis.compare.metrics import compare
+from evoalloc_core.base.errors import BadInput
 from evoalloc_core.settings.dask import DaskSettings
 from evoalloc_core.settings.layers import Layer
 from storage.curves import read_curves
-from tasks.comparing import draw_up
-from tasks.opening import runner_for
+from tasks.run.comparing import plan_comparison
+from tasks.run.opening import runner_for
 from tests.support.runs import SEED, play, rows, search_of, write_problem
 
 
@@ -23,7 +23,7 @@ def roster(store, tmp_path):
 
     def make(arms="full", seeds=1, name=None, **settings):
         flags = [Layer("the test", {"budget": 4, "generation_size": 2, "workers": 1} | settings)]
-        return draw_up(store, str(problem), parse_arms(arms), seeds, name=name, flags=flags)
+        return plan_comparison(store, str(problem), parse_arms(arms), seeds, name=name, flags=flags)
 
     return make
 
@@ -75,8 +75,8 @@ def test_it_goes_on_at_a_new_cluster_address(roster, monkeypatch):
         addresses.append(settings.dask.address)
         return runner_for(folder, problem, settings.model_copy(update={"dask": DaskSettings()}))
 
-    monkeypatch.setattr("tasks.opening.runner_for", local)
-    monkeypatch.setattr("tasks.resuming.runner_for", local)
+    monkeypatch.setattr("tasks.run.opening.runner_for", local)
+    monkeypatch.setattr("tasks.run.resuming.runner_for", local)
     given, names = ["tcp://old.invalid:8786", "tcp://new.invalid:8786", None], set()
     for address in given:
         comparison = roster(dask=address)

@@ -3,10 +3,10 @@ import math
 import numpy as np
 import pytest
 
-from evoalloc_core.comparison.arms import parse_arms
-from evoalloc_core.comparison.curves import Curve, Point
-from evoalloc_core.comparison.metrics import compare
-from evoalloc_core.errors import BadInput, EvoAllocError
+from evoalloc_core.analysis.compare.arms import parse_arms
+from evoalloc_core.analysis.compare.curves import Curve, Point
+from evoalloc_core.analysis.compare.metrics import compare
+from evoalloc_core.base.errors import BadInput, EvoAllocError
 from evoalloc_core.settings.layers import combine
 
 

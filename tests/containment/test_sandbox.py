@@ -8,10 +8,10 @@ import sys
 
 import pytest
 
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
 from evoalloc_core.evaluation import forkserver
-from evoalloc_core.evaluation.child import landlock
 from evoalloc_core.evaluation.containment import gaps
+from evoalloc_core.evaluation.sandbox import landlock
 from evoalloc_core.settings.layers import Layer, combine
 from evoalloc_core.settings.sandbox import SandboxSettings
 

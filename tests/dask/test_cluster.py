@@ -8,15 +8,15 @@ from pathlib import Path
 import psutil
 import pytest
 
-from evoalloc_core.errors import BadInput, EvoAllocError, Interrupted
+from evoalloc_core.base.errors import BadInput, EvoAllocError, Interrupted
+from evoalloc_core.base.threads import spawn
+from evoalloc_core.evaluation import snapshot
 from evoalloc_core.evaluation.runner import Call
-from evoalloc_core.problems import snapshot
 from evoalloc_core.problems.prepare import prepare
 from evoalloc_core.settings.layers import Layer
-from evoalloc_core.threads import spawn
-from tasks.opening import runner_for
-from tasks.resuming import resume
-from tasks.state import SNAPSHOT
+from tasks.run.opening import runner_for
+from tasks.run.resuming import resume
+from tasks.run.state import SNAPSHOT
 from tests.dask.clusters import Cluster, until
 from tests.support.runs import open_run, play, rows, run, search_of, write_problem
 
@@ -157,7 +157,7 @@ def test_workers_clean_up_after_a_run_that_is_killed(cluster, store, tmp_path):
         ("importlib.metadata.version", "lambda name: '0.0.1'", {}, "has EvoAlloc 0.0.1"),
         ("importlib.metadata.version", "lambda name: __import__('absent')", {}, "cannot import EvoAlloc"),
         (
-            "evoalloc_core.evaluation.child.landlock.version",
+            "evoalloc_core.evaluation.sandbox.landlock.version",
             "lambda: 0",
             {"sandbox.required": True},
             "Landlock",
@@ -166,7 +166,7 @@ def test_workers_clean_up_after_a_run_that_is_killed(cluster, store, tmp_path):
     ],
 )
 def test_unusable_workers_are_an_error(cluster, runner, monkeypatch, target, value, settings, reason):
-    monkeypatch.setattr("tasks.opening.gaps", lambda settings: [])
+    monkeypatch.setattr("tasks.run.opening.gaps", lambda settings: [])
     on_workers(cluster, f"import sys, unittest.mock as m; sys.patch = m.patch({target!r}, {value})")
     on_workers(cluster, "import sys; sys.patch.start()")
     try:
@@ -199,7 +199,7 @@ def test_a_run_on_a_dead_address_resumes_there_or_here(cluster, store, tmp_path,
 
 
 def test_a_port_that_accepts_and_stays_silent_is_no_scheduler(runner, monkeypatch):
-    monkeypatch.setattr("evoalloc_core.evaluation.cluster.fleet.GREETING_SECONDS", 0.2)
+    monkeypatch.setattr("evoalloc_core.evaluation.dask.pool.GREETING_SECONDS", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
         with runner(address, **{"dask.wait": 0.2}) as remote, pytest.raises(EvoAllocError, match="answered"):
@@ -211,7 +211,7 @@ def test_the_search_survives_a_killed_worker(cluster, store, tmp_path):
     run(store, problem, "local", **SEARCH)
     with open_run(store, problem, dask=cluster.address, workers=3, **SEARCH) as session:
         flight = spawn(lambda: session.run(play), threading.Event())
-        until(lambda: session.search.bench.calls_made > 12)
+        until(lambda: session.search.evaluations.calls_made > 12)
         cluster.workers[0].kill()
         cluster.add(threads=2, gpus=1)
         flight.result(120)

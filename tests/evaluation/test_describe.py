@@ -3,9 +3,9 @@ import venv
 
 import pytest
 
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
 from evoalloc_core.evaluation import local
-from evoalloc_core.evaluation.runner import Contract
+from evoalloc_core.problems.problem import Contract
 
 SINGLE = "def evaluate(path): return 7\n"
 EACH = "def evaluate_instance(path, instance): return 1\n"

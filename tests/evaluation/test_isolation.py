@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from evoalloc_core.evaluation import child
+from evoalloc_core.evaluation import sandbox
 
 
 def test_no_run_leaves_anything_for_the_next(make_runner, tmp_path):
@@ -82,7 +82,9 @@ def test_imports_are_preloaded_and_generators_reseeded(make_runner):
     assert first.metrics["other"] != second.metrics["other"]
 
 
-@pytest.mark.parametrize("path", sorted(Path(child.__file__).parent.glob("*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", sorted(Path(sandbox.__file__).parent.glob("*.py")), ids=lambda path: path.name
+)
 def test_the_child_needs_only_an_old_standard_library(path):
     for node in ast.walk(ast.parse(path.read_bytes(), feature_version=(3, 9))):
         if isinstance(node, ast.Import):

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from evoalloc_core.errors import EvoAllocError, Interrupted
+from evoalloc_core.base.errors import EvoAllocError, Interrupted
 from evoalloc_core.evaluation import local
 from evoalloc_core.evaluation.results import FEEDBACK_CHARACTERS
 from evoalloc_core.evaluation.runner import Call

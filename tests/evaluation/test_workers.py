@@ -5,17 +5,18 @@ from dataclasses import replace
 
 import pytest
 
-from evoalloc_core.errors import EvoAllocError
-from evoalloc_core.evaluation.bench import Bench
-from evoalloc_core.evaluation.runner import Contract, Result
+from evoalloc_core.base.errors import EvoAllocError
+from evoalloc_core.base.journal import MemoryJournal
+from evoalloc_core.base.threads import gather, spawn
+from evoalloc_core.budget.meter import Meter
+from evoalloc_core.evaluation.cache import EvaluationCache
+from evoalloc_core.evaluation.runner import UnitResult
 from evoalloc_core.evaluation.workers import Workers
-from evoalloc_core.journal import MemoryJournal
-from evoalloc_core.meter import Meter
+from evoalloc_core.problems.problem import Contract
 from evoalloc_core.search import advice
 from evoalloc_core.search.overhead import Overhead, Spend
 from evoalloc_core.settings.layers import Layer
-from evoalloc_core.threads import gather, spawn
-from tasks.resuming import resume
+from tasks.run.resuming import resume
 from tests.support.runs import open_run, play, rows, run, search_of, write_problem
 
 
@@ -29,13 +30,13 @@ class Slow:
         for call in calls:
             score = self.score(code, call.index)
             self.ran.append((code, call.index))
-            deliver(call, Result("error" if score is None else "ok", score, 60))
+            deliver(call, UnitResult("error" if score is None else "ok", score, 60))
             if score is None:
                 return
 
 
 def bench_of(runner):
-    return Bench(Workers(runner), Contract("instances", tuple(range(12))), Meter())
+    return EvaluationCache(Workers(runner), Contract("instances", tuple(range(12))), Meter())
 
 
 def test_one_candidates_instances_fill_the_idle_workers():
@@ -102,7 +103,7 @@ def test_set_up_inside_the_first_call_is_not_paid_for_every_instance():
         def run(self, code, calls, deliver):
             self.processes += 1
             for call in calls:
-                deliver(call, Result("ok", 1.0, 10 if call is calls[0] else 0.1))
+                deliver(call, UnitResult("ok", 1.0, 10 if call is calls[0] else 0.1))
 
     runner = Caching()
     assert len(bench_of(runner).measure(MemoryJournal(), "c", "", range(12))) == 12

@@ -1,8 +1,8 @@
 import os
 from pathlib import Path
 
-from evoalloc_core.evaluation.child.workspace import Workspace, remove
-from evoalloc_core.problems import snapshot
+from evoalloc_core.evaluation import snapshot
+from evoalloc_core.evaluation.sandbox.workspace import Workspace, remove
 
 
 def test_a_tree_deeper_than_any_path_is_removed(tmp_path, monkeypatch):

@@ -8,9 +8,9 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from evoalloc_core.errors import BadInput
-from evoalloc_core.evaluation.runner import Contract
+from evoalloc_core.base.errors import BadInput
 from evoalloc_core.problems.load import BUILT_IN
+from evoalloc_core.problems.problem import Contract
 from evoalloc_core.problems.questions import MAX_QUESTIONS, read, with_questions
 from evoalloc_core.settings.solver import QuestionSettings
 

@@ -6,10 +6,10 @@ import re
 
 import pytest
 
-from evoalloc_core.checkup import examine
-from evoalloc_core.errors import BadInput, EvoAllocError
+from evoalloc_core.analysis.check import check_problem
+from evoalloc_core.base.errors import BadInput, EvoAllocError
 from evoalloc_core.settings.layers import Layer
-from tasks.resuming import resume
+from tasks.run.resuming import resume
 from tests.support.model_server import ModelServer, Raw, completion, error
 from tests.support.runs import open_run, play, rows, run, write_problem
 
@@ -71,7 +71,7 @@ def seed_result(store, folder, body, script=truth, **settings):
     problem = write_problem(folder, seed, EVALUATOR, "solver: {enabled: true, model: openai/solver}")
     with ModelServer(script) as server, open_run(store, problem, api_base=server.url, **settings) as session:
         journal, search = session.journal(0), session.search
-        (result,) = search.bench.measure(journal, "c", seed, [0], ask=search.gateway.bind(journal, 0))
+        (result,) = search.evaluations.measure(journal, "c", seed, [0], ask=search.gateway.bind(journal, 0))
     return result, server.requests
 
 
@@ -182,7 +182,7 @@ def test_check_reaches_the_solver(store, harness):
         ModelServer(lambda request: truth(request) if "Double" in request.user else "OK") as server,
         open_run(store, "math-harness", api_base=server.url, **harness) as session,
     ):
-        found = examine(session.search)
+        found = check_problem(session.search)
     assert (found.seed_score, found.isolated, found.models) == (1, True, {"openai/solver": None})
 
 

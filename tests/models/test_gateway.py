@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pydantic import BaseModel, ConfigDict
 
-from evoalloc_core.errors import BadInput, EvoAllocError, Interrupted
-from evoalloc_core.journal import MemoryJournal
-from evoalloc_core.meter import LimitReached, Meter
+from evoalloc_core.base.errors import BadInput, EvoAllocError, Interrupted
+from evoalloc_core.base.journal import MemoryJournal
+from evoalloc_core.budget.meter import LimitReached, Meter
 from evoalloc_core.models.calls import recorded_calls
 from evoalloc_core.models.gateway import Gateway
 from evoalloc_core.models.request import Reply, Request
@@ -298,8 +298,8 @@ def confine(event, arguments):
             raise OSError("blocked")
 
 sys.addaudithook(confine)
-from evoalloc_core.journal import MemoryJournal
-from evoalloc_core.meter import Meter
+from evoalloc_core.base.journal import MemoryJournal
+from evoalloc_core.budget.meter import Meter
 from evoalloc_core.models.gateway import Gateway
 from evoalloc_core.models.request import Request
 from evoalloc_core.settings.models import ProviderSettings

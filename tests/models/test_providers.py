@@ -75,7 +75,7 @@ def vllm(reason="stop"):
     ],
 )
 def test_a_reply_is_read_without_its_thoughts_but_with_their_tokens(send, name, reply, cut, path):
-    answer, request = send(name, reply(), replies.Continuation)
+    answer, request = send(name, reply(), replies.ContinuationReply)
     assert (answer.status, answer.text, answer.input_tokens, answer.output_tokens) == ("ok", TEXT, 1000, 20)
     assert request.path == path
     assert "CONTINUE_TO_FULL" in json.dumps(request.body)
@@ -130,7 +130,8 @@ def test_retry_after_is_read(send, name):
 
 
 @pytest.mark.parametrize(
-    "shape", [replies.FirstChoice, replies.Continuation, replies.ExperienceUpdate, replies.StrategyUpdate]
+    "shape",
+    [replies.OpeningReply, replies.ContinuationReply, replies.ExperienceUpdate, replies.StrategyUpdate],
 )
 def test_the_allocators_schemas_keep_to_strict_mode(shape):
     def check(node):

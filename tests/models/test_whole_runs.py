@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from evoalloc_core.errors import EvoAllocError
+from evoalloc_core.base.errors import EvoAllocError
 from evoalloc_core.settings.layers import Layer
-from tasks.resuming import resume
+from tasks.run.resuming import resume
 from tests.support.model_server import ModelServer, Raw, error
 from tests.support.runs import SEED, play, rows, run, write_problem
 from tests.support.scripted import MODEL, script, served_by

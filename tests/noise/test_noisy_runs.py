@@ -6,13 +6,13 @@ import threading
 import pytest
 from rich.console import Console
 
-from evoalloc.summary import print_summary, summarise
-from evoalloc_core.evaluation.runner import Result
+from evoalloc.terminal.summary import print_summary, summarise
+from evoalloc_core.evaluation.runner import UnitResult
 from evoalloc_core.search.final import interval
 from evoalloc_core.settings.layers import Layer
 from flows.pages import Pages
-from tasks.inheritance import with_seeds_from
-from tasks.resuming import resume
+from tasks.run.resuming import resume
+from tasks.run.warm_start import with_seeds_from
 from tests.support.runs import SEED, open_run, play, rows, search_of, write_problem
 
 FIRST_RUN_OFF_REPEAT = 4
@@ -31,10 +31,10 @@ class Noisy:
             place = (code, call.split, call.index, call.repeat)
             with self.lock:
                 if (level := self.score(code, call)) is None:
-                    deliver(call, Result("error", feedback="flaky"))
+                    deliver(call, UnitResult("error", feedback="flaky"))
                     return
                 self.calls.append(place)
-                deliver(call, Result("ok", level + random.Random(repr(place)).gauss(0, self.spread)))
+                deliver(call, UnitResult("ok", level + random.Random(repr(place)).gauss(0, self.spread)))
 
     def close(self):
         pass
@@ -52,8 +52,8 @@ def go(store, tmp_path):
             else open_run(store, problem, run_id, **{"allocator": "full"} | settings)
         )
         with session:
-            session.search.bench.workers.runner.close()
-            session.search.bench.workers.runner = runner
+            session.search.evaluations.workers.runner.close()
+            session.search.evaluations.workers.runner = runner
             session.run(play)
         summary = summarise(store, run_id)
         assert summary.best_path.read_text() == session.search.codes[summary.run.best_id]

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
 from evoalloc_core.problems.prepare import prepare
 from tests.support.runs import run, write_problem
 

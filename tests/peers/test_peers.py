@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
 from evoalloc_core.problems.prepare import prepare
 from evoalloc_core.settings.layers import Layer
-from tasks.resuming import resume
+from tasks.run.resuming import resume
 from tests.support.model_server import ModelServer
 from tests.support.runs import open_run, play, rows, run
 

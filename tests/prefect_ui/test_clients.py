@@ -3,7 +3,7 @@ import threading
 import httpx
 from prefect.client.base import PrefectHttpxSyncClient
 
-from evoalloc_core.threads import fan_out
+from evoalloc_core.base.threads import fan_out
 from flows.clients import hurry
 
 

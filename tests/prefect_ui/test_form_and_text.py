@@ -1,7 +1,7 @@
 import pytest
 from markdown_it import MarkdownIt
 
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
 from evoalloc_core.settings.layers import combine
 from flows.form import Form
 from flows.text import fenced

@@ -1,6 +1,6 @@
 import pytest
 
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
 from evoalloc_core.problems.prepare import prepare
 from evoalloc_core.programs import bundle
 from evoalloc_core.screening.fingerprint import Unparsable, fingerprint

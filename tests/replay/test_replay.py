@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import pytest
 
-from evoalloc.replays import replays_json
+from evoalloc.terminal.replay import replays_json
 from evoalloc_core.allocation.allocator import Allocator, Verdict
 from evoalloc_core.allocation.allocators import ALLOCATORS
-from evoalloc_core.errors import BadInput
+from evoalloc_core.analysis.replay.figures import overall
+from evoalloc_core.analysis.replay.playback import replay, replay_settings
+from evoalloc_core.analysis.replay.trace import Entry, Trace
+from evoalloc_core.base.errors import BadInput
 from evoalloc_core.evaluation.plan import Plan
-from evoalloc_core.replay.figures import overall
-from evoalloc_core.replay.playback import replay, replay_settings
-from evoalloc_core.replay.trace import Entry, Trace
 from evoalloc_core.settings.layers import Layer
-from tasks.recorded import stored_trace
+from tasks.run.recorded import stored_trace
 from tests.support.model_server import ModelServer
 from tests.support.runs import run, write_problem
 

@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from evoalloc_core.errors import BadInput
-from evoalloc_core.replay import lines
-from evoalloc_core.replay.sources import traces_at
+from evoalloc_core.analysis.replay import lines
+from evoalloc_core.analysis.replay.sources import traces_at
+from evoalloc_core.base.errors import BadInput
 
 SEED = '{"id": 0, "parent_id": null, "score": 1.5, "instance_scores": [1, 2]}\n'
 TRACE = SEED + '{"id": "é", "parent_id": 0, "score": null}\n{"id": "b", "parent_id": "é", "score": NaN}\n'

@@ -11,8 +11,8 @@ from playwright.sync_api import expect, sync_playwright
 from rich.console import Console
 
 from evoalloc.report.page import render
-from evoalloc.summary import print_summary, summarise
-from evoalloc_core import records
+from evoalloc.terminal.summary import print_summary, summarise
+from evoalloc_core.records import tables
 from flows.pages import Pages
 from tests.storage import sample
 from tests.storage.sample import FINISHED, candidate, case, evaluation, strategy
@@ -77,8 +77,8 @@ def test_a_click_tells_a_candidates_story_as_text(store, visit):
         case("seed", 0, parent=None, cause="seed", score=10.0),
         case("c1", path=("FULL_EVAL",), strategy_id=MARKUP, score=11.0, feedback=MARKUP),
         case("c2", 2, path=("DISCARD",), strategy_id="s2", score=8.0),
-        records.Decision(candidate_id="c1", generation=1, **said),
-        records.Experience(generation=1, support=("c2",), **lesson),
+        tables.Decision(candidate_id="c1", generation=1, **said),
+        tables.Experience(generation=1, support=("c2",), **lesson),
         strategy("s2", "active", text=MARKUP),
         sample.call(1, 100, 0.5),
         sample.notice(MARKUP),

@@ -2,7 +2,7 @@ import pytest
 
 from evoalloc.commands.report import report
 from evoalloc.report.page import render
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
 from tests.storage.sample import ROWS, RUN, case, fill
 from tests.support.runs import rows
 

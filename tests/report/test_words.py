@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from evoalloc.report import words
-from evoalloc.summary import Exploration, Summary
+from evoalloc.terminal.summary import Exploration, Summary
 from tests.storage.sample import FINISHED
 
 HELD = replace(FINISHED, holdout_best_score=9.9)

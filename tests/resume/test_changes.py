@@ -7,10 +7,10 @@ import shutil
 
 import pytest
 
-from evoalloc_core.errors import BadInput, EvoAllocError
+from evoalloc_core.base.errors import BadInput, EvoAllocError
 from evoalloc_core.settings.layers import Layer
-from tasks.resuming import resume
-from tasks.session import session_of
+from tasks.run.resuming import resume
+from tasks.run.session import session_of
 from tests.resume.model import EVALUATOR, SETTINGS, script
 from tests.support.model_server import ModelServer
 from tests.support.runs import open_run, play, rows, run, search_of, write_problem

@@ -10,8 +10,8 @@ import threading
 import psutil
 import pytest
 
+from tests.resume.killable import survivors
 from tests.resume.model import EVALUATOR, SETTINGS, script
-from tests.resume.sittings import survivors
 from tests.support.model_server import ModelServer, error
 from tests.support.runs import SEED, rows, run, search_of, write_problem
 

@@ -2,14 +2,14 @@ import signal
 
 import pytest
 
-from tests.resume.sittings import Ordeal, finish
+from tests.resume.killable import KillableRun, finish
 from tests.support.runs import rows
 
 
 @pytest.mark.parametrize(("lag", "candidates"), [(0, 6), (2, 8)])
 def test_a_run_killed_at_every_write_ends_as_an_uninterrupted_one(tmp_path, lag, candidates):
     settings = {"lag": lag, "max_candidates": candidates}
-    calm, killed = Ordeal(tmp_path / "calm"), Ordeal(tmp_path / "killed")
+    calm, killed = KillableRun(tmp_path / "calm"), KillableRun(tmp_path / "killed")
     calm.folder.mkdir()
     killed.folder.mkdir()
     assert finish(calm, settings, quick=True) == 0

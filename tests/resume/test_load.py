@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from storage.query import select
-from tests.resume.sittings import ROOT
+from tests.resume.killable import ROOT
 
 COMMITS = 80
 WRITER = f"""

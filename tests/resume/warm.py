@@ -3,7 +3,7 @@
 import pyarrow.compute  # noqa: F401
 import pytest  # noqa: F401 - a forked process imports its parent's main module
 
-import tests.resume.sittings  # noqa: F401
+import tests.resume.killable  # noqa: F401
 from storage.codec import encode, to_parquet
 from tests.storage.sample import RUN
 

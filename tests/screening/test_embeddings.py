@@ -3,8 +3,8 @@
 import pytest
 
 from evoalloc_core.settings.layers import Layer
-from tasks.resuming import resume
-from tasks.session import session_of
+from tasks.run.resuming import resume
+from tasks.run.session import session_of
 from tests.support.model_server import ModelServer, embedding, error
 from tests.support.runs import open_run, play, rows, run, write_problem
 from tests.support.scripted import edit

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from evoalloc_core.allocation.estimate.traits import BELIEFS, WORD
-from evoalloc_core.errors import BadInput
+from evoalloc_core.allocation.racing.features import BELIEFS, WORD
+from evoalloc_core.base.errors import BadInput
 from evoalloc_core.settings.layers import Layer
 from storage.store import Store
-from tasks.resuming import resume
+from tasks.run.resuming import resume
 from tests.support.model_server import ModelServer
 from tests.support.runs import open_run, play, rows, run, write_problem
 from tests.support.scripted import script, section, served_by

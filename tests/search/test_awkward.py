@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from evoalloc_core.evaluation.runner import Result
-from tasks.resuming import resume
+from evoalloc_core.evaluation.runner import UnitResult
+from tasks.run.resuming import resume
 from tests.support.model_server import ModelServer
 from tests.support.runs import SEED, open_run, play, rows, search_of, write_problem
 
@@ -63,9 +63,9 @@ class Scored:
     def run(self, code, calls, deliver):
         for call in calls:
             if (score := self.score(code, call)) is None:
-                deliver(call, Result("error", feedback="flaky"))
+                deliver(call, UnitResult("error", feedback="flaky"))
                 return
-            deliver(call, Result("ok", score, metrics={"odd": 5e-324 * (len(code) % 2)}))
+            deliver(call, UnitResult("ok", score, metrics={"odd": 5e-324 * (len(code) % 2)}))
 
     def close(self):
         pass
@@ -73,8 +73,8 @@ class Scored:
 
 def finish(session, score, play=play):
     with session:
-        session.search.bench.workers.runner.close()
-        session.search.bench.workers.runner = Scored(score)
+        session.search.evaluations.workers.runner.close()
+        session.search.evaluations.workers.runner = Scored(score)
         session.run(play)
 
 

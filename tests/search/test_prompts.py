@@ -2,7 +2,7 @@
 
 import pytest
 
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
 from tests.support.model_server import ModelServer
 from tests.support.runs import SEED, rows, run, write_problem
 from tests.support.scripted import edit, script, served_by

@@ -2,7 +2,7 @@
 
 import pytest
 
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
 from tests.support.runs import INSTANCES, SEED, rows, run, search_of, write_problem
 
 FLAT = "def evaluate(path):\n    return 1.0\n"

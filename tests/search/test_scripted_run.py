@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from evoalloc_core.errors import EvoAllocError
+from evoalloc_core.base.errors import EvoAllocError
 from storage.store import Store
 from tests.support.model_server import ModelServer
 from tests.support.runs import INSTANCES, rows, run, search_of, write_problem

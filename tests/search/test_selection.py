@@ -1,6 +1,6 @@
 import pytest
 
-from evoalloc_core.records import Candidate
+from evoalloc_core.records.tables import Candidate
 from evoalloc_core.screening.screen import Screen
 from tests.support.runs import SEED
 

@@ -1,6 +1,6 @@
 import pytest
 
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
 from evoalloc_core.settings.layers import Layer, resolve
 
 CLEAN = "description: café →\nseed: 1\nmax_tokens: 1000000\nevaluation:\n  timeout: 30\n"

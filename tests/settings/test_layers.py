@@ -1,9 +1,9 @@
 import pytest
 
-from evoalloc_core.budget import Budget, Ledger
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
+from evoalloc_core.budget.ledger import Budget, Ledger
 from evoalloc_core.settings.layers import Layer, resolve
-from evoalloc_core.settings.revision import revise
+from tasks.run.revision import revise
 
 
 def test_later_layers_change_only_the_keys_that_they_name():

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from evoalloc_core import records as r
+from evoalloc_core.records import tables as r
 
 RUN = r.Run(
     problem="toy",
@@ -79,9 +79,9 @@ def call(generation, tokens, cost):
 
 RACED = ("PARTIAL_EVAL", "PARTIAL_EVAL", "STOP")
 ROWS = [
-    r.Generation(generation=0, status="completed", best_score=10.0),
-    r.Generation(generation=1, status="completed", best_score=9.0),
-    r.Generation(generation=2, status="completed", best_score=8.0),
+    r.GenerationSummary(generation=0, status="completed", best_score=10.0),
+    r.GenerationSummary(generation=1, status="completed", best_score=9.0),
+    r.GenerationSummary(generation=2, status="completed", best_score=8.0),
     candidate("seed", 0, parent=None),
     candidate("c1"),
     candidate("bad", slot=1, code=None, screen="no_edit"),

@@ -12,7 +12,7 @@ import pytest
 
 from evoalloc_core.settings.layers import Layer
 from storage.store import FORMAT, Store
-from tasks.resuming import resume
+from tasks.run.resuming import resume
 from tests.support.model_server import ModelServer
 from tests.support.runs import play, rows
 from tests.support.scripted import script, served_by

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
 from storage.query import NAMES, connect, select
 from tests.storage.sample import RUN, candidate, fill
 

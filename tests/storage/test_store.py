@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
 from storage.query import select
 from storage.store import RunBusy, Store
 from tests.storage.sample import ROWS, RUN, fill

@@ -6,8 +6,8 @@ from dataclasses import replace
 import duckdb
 import pytest
 
-from evoalloc_core.errors import EvoAllocError, Interrupted
-from evoalloc_core.records import Candidate, Notice, Strategy
+from evoalloc_core.base.errors import EvoAllocError, Interrupted
+from evoalloc_core.records.tables import Candidate, Notice, Strategy
 from storage import chunks, files
 from storage.query import select
 from storage.schema import TABLES

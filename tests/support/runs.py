@@ -5,8 +5,8 @@ from textwrap import dedent
 from evoalloc_core.problems.prepare import prepare
 from evoalloc_core.settings.layers import Layer
 from storage.query import select
-from tasks.opening import start
-from tasks.session import session_of
+from tasks.run.opening import start
+from tasks.run.session import session_of
 
 SEED = """\
 # EVOLVE-BLOCK-START

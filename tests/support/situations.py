@@ -9,12 +9,12 @@ from evoalloc_core.allocation.episode import Episode
 from evoalloc_core.allocation.experience import Operation
 from evoalloc_core.allocation.memory import Memory
 from evoalloc_core.allocation.validation import Contest
-from evoalloc_core.budget import Budget, Ledger
+from evoalloc_core.base.prompts import Prompts
+from evoalloc_core.budget.ledger import Budget, Ledger
 from evoalloc_core.evaluation.plan import Plan
-from evoalloc_core.evaluation.runner import Result
+from evoalloc_core.evaluation.runner import UnitResult
 from evoalloc_core.models.request import Reply
-from evoalloc_core.prompts import Prompts
-from evoalloc_core.records import Case, Strategy
+from evoalloc_core.records.tables import Case, Strategy
 from evoalloc_core.settings.allocator import AllocatorSettings
 
 FULL, DISCARD = ("FULL_EVAL",), ("DISCARD",)
@@ -114,8 +114,8 @@ def play(allocator, scores=2.0, candidate=None):
             ran.append(unit)
             score = scores[unit] if isinstance(scores, list) else scores
             if score is None:
-                return [*results, Result("error", feedback="It crashed.")]
-            results.append(Result("ok", score))
+                return [*results, UnitResult("error", feedback="It crashed.")]
+            results.append(UnitResult("ok", score))
         return results
 
     return *Episode(allocator, candidate or brief()).play(measure), ran

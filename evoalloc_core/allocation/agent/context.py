@@ -7,10 +7,10 @@ from typing import Any
 
 from evoalloc_core.allocation.allocator import Brief, Situation
 from evoalloc_core.allocation.episode import reference_score
-from evoalloc_core.budget import Budget
+from evoalloc_core.base.prompts import clip
+from evoalloc_core.budget.ledger import Budget
 from evoalloc_core.evaluation.trial import Evidence
-from evoalloc_core.prompts import clip
-from evoalloc_core.records import Action, Case, Experience
+from evoalloc_core.records.tables import Action, Case, Experience
 
 RECENT_CASES = 8
 SIMILAR_CASES = 4

@@ -8,12 +8,12 @@ from typing import Any
 from evoalloc_core.allocation.agent import context, replies
 from evoalloc_core.allocation.allocator import Allocator, Brief, Verdict
 from evoalloc_core.allocation.experience import MAX_LIVE, MAX_STALE
-from evoalloc_core.allocation.racing import Racing, Standing
+from evoalloc_core.allocation.racing.assessment import Assessment, Racing
+from evoalloc_core.base.prompts import clip
+from evoalloc_core.budget.meter import LimitReached
 from evoalloc_core.evaluation.trial import Evidence
-from evoalloc_core.meter import LimitReached
 from evoalloc_core.models.request import AllocatorRole, Request
-from evoalloc_core.prompts import clip
-from evoalloc_core.records import Strategy
+from evoalloc_core.records.tables import Strategy
 
 TEXT_LIMIT = 2000
 LONGEST_RACE = 0.5
@@ -54,13 +54,13 @@ class Decider(Allocator):
         return rate
 
     def _consult(
-        self, brief: Brief, evidence: Evidence, strategy: Strategy | None, standing: Standing | None
+        self, brief: Brief, evidence: Evidence, strategy: Strategy | None, standing: Assessment | None
     ) -> Verdict:
         situation, plan = self.situation, self.situation.plan
         live = {e.experience_id: e for e in situation.memory.experiences if e.status != "stale"}
-        shape: type[replies.Continuation | replies.FirstChoice | replies.UndividedChoice]
-        first = replies.FirstChoice if plan.divisible else replies.UndividedChoice
-        shape = first if evidence.empty else replies.Continuation
+        shape: type[replies.ContinuationReply | replies.OpeningReply | replies.AllOrNothingReply]
+        first = replies.OpeningReply if plan.divisible else replies.AllOrNothingReply
+        shape = first if evidence.empty else replies.ContinuationReply
         values = {
             "strategy": strategy,
             "experiences": [context.experience_card(experience) for experience in live.values()],
@@ -87,7 +87,7 @@ class Decider(Allocator):
             experience_ids=tuple(key for key in live if key in choice.experience_ids),
         )
 
-    def _first_look(self, evidence: Evidence, standing: Standing | None) -> tuple[int, ...]:
+    def _first_look(self, evidence: Evidence, standing: Assessment | None) -> tuple[int, ...]:
         if standing:
             return self.racing.step(evidence, standing)
         return self.situation.plan.fixed_look(self.situation.settings.partial_share)

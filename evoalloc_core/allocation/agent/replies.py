@@ -11,27 +11,27 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from evoalloc_core.allocation.allocator import Situation
 from evoalloc_core.allocation.experience import Operation
 from evoalloc_core.models.request import ALLOCATOR_ROLES, Request
-from evoalloc_core.records import Selectivity
+from evoalloc_core.records.tables import Selectivity
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
 
-class Choice(BaseModel):
+class DecisionReply(BaseModel):
     reason: str = ""
     experience_ids: list[str] = []
 
 
-class FirstChoice(Choice):
+class OpeningReply(DecisionReply):
     model_config = ConfigDict(title="decision")
     action: Literal["FULL_EVAL", "PARTIAL_EVAL", "DISCARD"]
 
 
-class UndividedChoice(Choice):
+class AllOrNothingReply(DecisionReply):
     model_config = ConfigDict(title="decision")
     action: Literal["FULL_EVAL", "DISCARD"]
 
 
-class Continuation(Choice):
+class ContinuationReply(DecisionReply):
     model_config = ConfigDict(title="continuation")
     action: Literal["CONTINUE_TO_FULL", "STOP"]
 

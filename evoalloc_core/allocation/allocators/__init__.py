@@ -12,8 +12,8 @@ from evoalloc_core.allocation.allocators.lineage_ucb import LineageUcb
 from evoalloc_core.allocation.allocators.one_step import OneStep
 from evoalloc_core.allocation.allocators.random import Random
 from evoalloc_core.allocation.allocators.rpm import Rpm
-from evoalloc_core.errors import BadInput
-from evoalloc_core.registry import Registry
+from evoalloc_core.base.errors import BadInput
+from evoalloc_core.base.registry import Registry
 from evoalloc_core.settings.run import Settings
 
 ALLOCATORS: dict[str, type[Allocator]] = {

@@ -8,8 +8,8 @@ from evoalloc_core.allocation.allocator import Draft, SelfEvolving
 from evoalloc_core.allocation.cases import CaseSource
 from evoalloc_core.allocation.experience import Operation
 from evoalloc_core.allocation.memory import Memory
-from evoalloc_core.meter import LimitReached
-from evoalloc_core.prompts import clip
+from evoalloc_core.base.prompts import clip
+from evoalloc_core.budget.meter import LimitReached
 
 CASES_SHOWN = 30
 

@@ -2,7 +2,7 @@
 
 from evoalloc_core.allocation.allocator import Allocator, Brief, Verdict
 from evoalloc_core.evaluation.trial import Evidence
-from evoalloc_core.records import Strategy
+from evoalloc_core.records.tables import Strategy
 
 
 class Full(Allocator):

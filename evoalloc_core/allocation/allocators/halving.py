@@ -6,7 +6,7 @@ from functools import cached_property
 from evoalloc_core.allocation.allocator import Allocator, Brief, Verdict
 from evoalloc_core.allocation.allocators.order import fixed_order
 from evoalloc_core.evaluation.trial import Evidence
-from evoalloc_core.records import Strategy
+from evoalloc_core.records.tables import Strategy
 
 FACTOR = 3
 SMALLEST_RUNG = 1 / 27

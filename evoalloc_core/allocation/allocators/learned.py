@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from evoalloc_core.allocation import observations
 from evoalloc_core.allocation.allocator import Brief, Draft, SelfEvolving, Verdict
+from evoalloc_core.allocation.allocators import learned_experiences
 from evoalloc_core.allocation.cases import CaseSource
-from evoalloc_core.allocation.estimate.estimator import WINDOW
 from evoalloc_core.allocation.experience import Operation
 from evoalloc_core.allocation.memory import Memory
-from evoalloc_core.allocation.price import surplus
-from evoalloc_core.allocation.racing import Racing
+from evoalloc_core.allocation.racing.assessment import Racing
+from evoalloc_core.allocation.racing.estimator import WINDOW
+from evoalloc_core.allocation.racing.price import surplus
 from evoalloc_core.evaluation.trial import Evidence
-from evoalloc_core.records import Case, Selectivity, Strategy
+from evoalloc_core.records.tables import Case, Selectivity, Strategy
 
 BARS: dict[float, Selectivity] = {0.6: "low", 0.8: "low", 1.0: "low", 1.25: "medium", 1.6: "high"}
 """A strategy is a bar: how many times its price a step must be expected to buy."""
@@ -61,7 +61,7 @@ class Learned(SelfEvolving):
 
     def revise_experiences(self, memory: Memory, cases: CaseSource) -> Sequence[Operation]:
         known = cases.recent(OBSERVED_CASES, known=True)
-        return list(observations.operations(self.racing.estimator.effects, memory.experiences, known))
+        return list(learned_experiences.operations(self.racing.estimator.effects, memory.experiences, known))
 
     def reflect(self, memory: Memory, cases: CaseSource) -> Draft | None:
         """The next bar up or down, if half of the past cases speak for it. `holds_up` asks the other half."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from evoalloc_core.allocation.allocator import Allocator, Brief, Verdict
 from evoalloc_core.evaluation.trial import Evidence
-from evoalloc_core.records import Case, Strategy
+from evoalloc_core.records.tables import Case, Strategy
 
 BAR = 0.5
 DIRECT, SECOND_LEVEL = 1.0, 0.5

@@ -1,7 +1,7 @@
 """The order in which the baselines that take partial looks run the units."""
 
 from evoalloc_core.allocation.allocator import Situation
-from evoalloc_core.randomness import derive
+from evoalloc_core.base.randomness import derive
 
 
 def fixed_order(situation: Situation) -> tuple[int, ...]:

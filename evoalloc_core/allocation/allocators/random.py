@@ -1,9 +1,9 @@
 """The baseline that knows nothing."""
 
 from evoalloc_core.allocation.allocator import Allocator, Brief, Verdict
+from evoalloc_core.base.randomness import derive
 from evoalloc_core.evaluation.trial import Evidence
-from evoalloc_core.randomness import derive
-from evoalloc_core.records import Strategy
+from evoalloc_core.records.tables import Strategy
 
 DISCARD_RATE = 0.5
 

@@ -11,13 +11,13 @@ from evoalloc_core.allocation.agent import replies
 from evoalloc_core.allocation.agent.context import quoted
 from evoalloc_core.allocation.agent.decider import TEXT_LIMIT
 from evoalloc_core.allocation.allocator import Allocator, Brief, Situation, Verdict
+from evoalloc_core.base.prompts import clip
+from evoalloc_core.base.randomness import derive
+from evoalloc_core.base.threads import fan_out
+from evoalloc_core.budget.meter import LimitReached
 from evoalloc_core.evaluation.trial import Evidence
-from evoalloc_core.meter import LimitReached
 from evoalloc_core.models.request import Request
-from evoalloc_core.prompts import clip
-from evoalloc_core.randomness import derive
-from evoalloc_core.records import Strategy
-from evoalloc_core.threads import fan_out
+from evoalloc_core.records.tables import Strategy
 
 PROGRAMS_SHOWN = 10
 PROGRAM_LIMIT = 6000

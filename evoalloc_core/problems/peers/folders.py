@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from evoalloc_core.errors import BadInput
+from evoalloc_core.base.errors import BadInput
 from evoalloc_core.problems import seeds
 from evoalloc_core.problems.peers import openevolve, shinka
 from evoalloc_core.problems.peers.config import Translation

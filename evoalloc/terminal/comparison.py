@@ -1,0 +1,98 @@
+"""A comparison as the terminal sees it: a line for each run, then the standings."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+
+import typer
+from rich.console import Console
+from rich.text import Text
+
+from evoalloc.terminal.comparison_results import print_standings
+from evoalloc.terminal.json_output import print_json
+from evoalloc.terminal.run import proposers, take_terminal
+from evoalloc.terminal.summary import store_flag
+from evoalloc.terminal.text import count, duration, number, plain
+from evoalloc_core.base.errors import EvoAllocError
+from evoalloc_core.records.tables import Notice, Row
+from tasks.run.comparing import ComparisonPlan
+
+
+def conduct(roster: ComparisonPlan, as_json: bool) -> None:
+    """Make the runs that are missing, and sum them all up."""
+    console, pending, total = Console(stderr=as_json, highlight=False), roster.pending(), len(roster.members)
+    opening = f"Comparison {roster.name}: {count(total, 'run')}, {len(pending):,} to do."
+    for line in (f"{proposers(roster.first.settings)}.", *roster.notes, opening):
+        _say(console, line)
+    try:
+        if pending:
+            _run(roster, pending, console)
+    except (KeyboardInterrupt, EvoAllocError) as error:
+        interrupted = isinstance(error, KeyboardInterrupt)
+        done = total - len(roster.pending())
+        _say(console, f"Stopped after {done:,} of {count(total, 'run')}. The same command continues it.")
+        if as_json:
+            print_json(_heading(roster, "interrupted" if interrupted else "failed"))
+        if interrupted:
+            raise typer.Exit(130) from None
+        raise
+    results = roster.results()
+    if as_json:
+        print_json(_heading(roster, "completed") | asdict(results))
+        return
+    print_standings(results, console)
+    if lost := total // len(results.arms) - len(results.seeds):
+        _say(console, f"Left out: {count(lost, 'seed')} on which a run found no valid program.", "yellow")
+    store = store_flag(roster.store)
+    query = f"select run_id, best_score from runs where comparison = '{roster.name}'"
+    _say(console, "\nNext", "bold")
+    _say(console, f"  evoalloc report {roster.name}{store}", "cyan")
+    _say(console, f'  evoalloc sql "{query}"{store}', "cyan")
+
+
+def _run(roster: ComparisonPlan, pending: list[str], console: Console) -> None:
+    take_terminal()
+    from flows.compare import compare
+    from flows.server.connection import connected
+
+    total, warned = len(roster.members), set[str]()
+
+    @contextmanager
+    def opening(run_id: str) -> Iterator[None]:
+        member, place = roster.members[run_id], total - len(pending) + pending.index(run_id) + 1
+        title = f"{place:>{len(str(total))}}/{total} {member.arm}, seed {member.settings.seed}"
+        with roster.open(run_id) as session:
+
+            def standing() -> str:
+                run = session.standing()
+                return f"{title}: best {number(run.best_score)}, work {run.work:.1f}"
+
+            def note(rows: Sequence[Row]) -> None:
+                status.update(Text(plain(standing())))
+                for row in rows:
+                    if isinstance(row, Notice) and row.kind == "warning" and row.text not in warned:
+                        warned.add(row.text)
+                        _say(console, f"Warning: {row.text}", "yellow")
+
+            note(session.opening_notices)
+            session.listeners.append(note)
+            yield
+        _say(console, f"{standing()}, {duration(session.state.seconds)}", "dim")
+
+    with console.status("Starting Prefect") as status, connected():
+        compare(roster.name, pending, opening)
+
+
+def _heading(roster: ComparisonPlan, status: str) -> dict[str, object]:
+    runs = [{"run_id": key, "arm": m.arm, "seed": m.settings.seed} for key, m in roster.members.items()]
+    return {
+        "comparison": roster.name,
+        "status": status,
+        "problem": roster.first.problem.name,
+        "direction": roster.first.settings.direction,
+        "runs": runs,
+    }
+
+
+def _say(console: Console, line: str, style: str = "") -> None:
+    console.print(Text(plain(line), style), soft_wrap=True)

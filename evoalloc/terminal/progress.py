@@ -1,0 +1,128 @@
+"""Live progress on a terminal, and plain lines anywhere else."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+
+from rich.console import Console, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from evoalloc.terminal.decisions import path_name, tally
+from evoalloc.terminal.text import count, duration, number, one_line, plain
+from evoalloc_core.records.tables import Case, GenerationSummary, Notice, Row, Validation
+from tasks.run.session import Session
+
+QUIET_SECONDS = 10
+"""A log gets a line for each new best, and otherwise one this often."""
+
+
+@contextmanager
+def showing_progress(session: Session, console: Console) -> Iterator[None]:
+    progress = _Progress(session, console)
+    session.listeners.append(progress.note)
+    progress.note(session.opening_notices)
+    progress.say(f"Run {session.run_id}, seed {session.search.seed}. Starting Prefect.")
+    live = Live(get_renderable=progress.panel, console=console, transient=True, refresh_per_second=4)
+    with live if console.is_terminal else nullcontext():
+        yield
+
+
+class _Progress:
+    def __init__(self, session: Session, console: Console) -> None:
+        self._session, self._console = session, console
+        self._paths = Counter(path_name(c.path) for c in session.search.history.recent(10**9))
+        self._best_id = session.search.latest.best_id
+        self._said_at = time.monotonic()
+
+    def say(self, line: str, style: str = "") -> None:
+        self._console.print(Text(plain(line), style), soft_wrap=True)
+        self._said_at = time.monotonic()
+
+    def note(self, rows: Sequence[Row]) -> None:
+        for row in rows:
+            if isinstance(row, Case) and row.cause != "seed":
+                # A new counter, since the display's thread reads it.
+                self._paths = self._paths + Counter([path_name(row.path)])
+            elif isinstance(row, Notice) and row.kind == "warning":
+                self.say(f"Warning: {row.text}", "yellow")
+            elif isinstance(row, Notice) and row.kind == "contract":
+                self.say(row.text, "cyan")
+            elif isinstance(row, Validation) and row.adopted:
+                self.say(f"generation {row.generation}: adopted strategy {self._strategy()}", "cyan")
+            elif isinstance(row, GenerationSummary):
+                self._note_generation(row)
+
+    def panel(self) -> RenderableType:
+        session, meter = self._session, self._session.search.meter
+        latest = session.state.checkpoints[-1]
+        grid = Table.grid(padding=(0, 2))
+        grid.add_column(style="bold", no_wrap=True)
+        grid.add_column(no_wrap=True, overflow="ellipsis", max_width=max(20, self._console.width - 12))
+        bar = Table.grid(padding=(0, 2))
+        bar.add_row(ProgressBar(1, self._share_used(), width=24), self._spent())
+        seed, best = session.search.score(latest.seed_id), session.search.score(latest.best_id)
+        runs = count(session.search.evaluations.calls_made, "evaluator call")
+        grid.add_row()
+        grid.add_row("Budget", bar)
+        grid.add_row("Best", f"{number(best)} (seed {number(seed)})")
+        grid.add_row("Decisions", self._decisions())
+        if latest.memory.strategy:
+            grid.add_row("Strategy", Text(self._strategy()))
+        grid.add_row(
+            "Now", f"generation {latest.generation + 1}: {session.stage} · {runs} · {duration(meter.seconds)}"
+        )
+        return grid
+
+    def _note_generation(self, row: GenerationSummary) -> None:
+        best_id = self._session.state.checkpoints[-1].best_id
+        improved, self._best_id = best_id != self._best_id, best_id
+        if row.generation == 0:
+            self.say(f"generation 0: the seed scores {number(row.best_score)}")
+            if self._session.state.checkpoints[-1].noisy:
+                self.say("Scores are noisy: new bests are confirmed, and the run ends in a run-off.", "cyan")
+        elif improved:
+            self.say(
+                f"generation {row.generation}: new best {number(row.best_score)} · {self._spent()}", "green"
+            )
+        elif not self._console.is_terminal and time.monotonic() - self._said_at > QUIET_SECONDS:
+            standing = f"best {number(row.best_score)} · {self._spent()} · {self._decisions()}"
+            self.say(f"generation {row.generation}: {standing}")
+
+    def _spent(self) -> str:
+        search = self._session.search
+        ledger, limits = self._session.state.checkpoints[-1].ledger, search.settings
+        parts = [f"work {ledger.work:.1f}" + (f" of {limits.budget:g}" if limits.budget else "")]
+        if limits.full_evals:
+            parts.append(f"{ledger.full_evals} of {limits.full_evals} full")
+        parts.append(count(ledger.candidates, "candidate"))
+        if search.meter.tokens:
+            parts.append(count(search.meter.tokens, "token"))
+        return " · ".join(parts)
+
+    def _share_used(self) -> float:
+        search = self._session.search
+        ledger, limits, meter = search.latest.ledger, search.settings, search.meter
+        pairs = [
+            (ledger.work, limits.budget),
+            (ledger.full_evals, limits.full_evals),
+            (ledger.candidates, search.budget(search.latest).candidates),
+            (meter.tokens, limits.max_tokens),
+            (meter.cost, limits.max_cost),
+            (meter.seconds, limits.max_time),
+        ]
+        return max(spent / limit for spent, limit in pairs if limit)
+
+    def _decisions(self) -> str:
+        return tally(self._paths) or "none yet"
+
+    def _strategy(self) -> str:
+        strategy = self._session.state.checkpoints[-1].memory.strategy
+        return (
+            f"{strategy.strategy_id} ({strategy.selectivity}): {one_line(strategy.text, 160)}"
+            if strategy
+            else ""
+        )

@@ -1,0 +1,81 @@
+"""A run as the terminal sees it: first line, progress, summary and exit code."""
+
+import gc
+import os
+import signal
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import typer
+from rich.console import Console
+from rich.text import Text
+
+from evoalloc.terminal.json_output import print_json
+from evoalloc.terminal.text import plain
+from evoalloc_core.base.errors import EvoAllocError
+from evoalloc_core.settings.run import Settings
+from storage.store import Store
+
+if TYPE_CHECKING:
+    from tasks.run.session import Session
+
+
+def proposers(settings: Settings) -> str:
+    if settings.mutator:
+        return f"Proposals come from the mutator {settings.mutator}"
+    names = ", ".join(model.handle for model in settings.models)
+    return f"Proposals come from {names}" if names else "No model: proposals come from the built-in mutator"
+
+
+def take_terminal() -> None:
+    """Before Prefect is imported: `kill` stops us as Ctrl-C does, and errors are ours to tell."""
+    gc.set_threshold(20_000, 20, 20)  # a run's history only grows, and searching it for garbage is wasted
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    os.environ.setdefault(
+        "PREFECT_LOGGING_LEVEL", "WARNING"
+    )  # the graph shows what a line for each task would
+    os.environ.setdefault("PREFECT_INTERNAL_LOGGING_LEVEL", "CRITICAL")
+
+
+class TerminalRun:
+    def __init__(self, store: Store, as_json: bool) -> None:
+        self.store, self._as_json = store, as_json
+        self.console = Console(stderr=as_json, highlight=False)
+
+    def announce(self, settings: Settings) -> None:
+        line = f"{proposers(settings)}, and the allocator is {settings.allocator_name}."
+        self.console.print(Text(plain(line)), soft_wrap=True)
+
+    def conduct(self, opener: Callable[[], "Session"]) -> None:
+        """Open a run, take it to its end, and sum it up however it ended."""
+        from evoalloc.terminal.progress import showing_progress
+
+        take_terminal()
+        from flows.server.connection import connecting
+
+        with connecting() as connection:
+            session = opener()
+            try:
+                with session, showing_progress(session, self.console):
+                    from flows.evolve import evolve
+
+                    with connection:
+                        evolve(session.run_id)
+            except KeyboardInterrupt:
+                self._sum_up(session.run_id)
+                raise typer.Exit(130) from None
+            except EvoAllocError:
+                self._sum_up(session.run_id)
+                raise
+            self._sum_up(session.run_id)
+
+    def _sum_up(self, run_id: str) -> None:
+        from evoalloc.terminal.summary import print_summary, summarise
+
+        summary = summarise(self.store, run_id)
+        if self._as_json:
+            print_json(summary.to_json())
+        else:
+            self.console.print()
+            print_summary(summary, self.console)

@@ -1,0 +1,219 @@
+"""One run summed up: what `show` prints, and `run` at its end."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from evoalloc.terminal.decisions import path_name, tally
+from evoalloc.terminal.text import count, duration, money, number, one_line, plain
+from evoalloc_core.base.errors import SEED_FAILED
+from evoalloc_core.records.tables import Run
+from storage.query import select
+from storage.store import Store
+
+STATUS_STYLES = {"running": "cyan", "completed": "green", "failed": "red", "interrupted": "yellow"}
+
+_JSON_KEYS = (
+    *("status", "stop_reason", "error", "problem", "allocator", "seed", "direction"),
+    *("seed_score", "best_score", "best_id", "holdout_seed_score", "holdout_best_score"),
+    *("noisy", "final_repeats", "best_low", "best_high", "gain_low", "gain_high"),
+    *("hidden_bests", "hidden_low", "hidden_high"),
+    *("generations", "candidates", "full_evals", "work", "tokens", "cost", "seconds"),
+)
+_WARNINGS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Exploration:
+    """What became of the candidates that the allocator turned down."""
+
+    denied: int
+    explored: int
+    new_bests: int
+    beat_parent: int
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A run's row, and what its other tables add."""
+
+    run_id: str
+    store: Store
+    run: Run
+    best_path: Path | None
+    paths: dict[str, int]
+    """How many candidates past the screen took each path, commonest first."""
+    exploration: Exploration
+    strategy: str | None
+    warnings: list[str]
+
+    @property
+    def past_screen(self) -> int:
+        return sum(self.paths.values())
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "run_id": self.run_id,
+            **{key: getattr(self.run, key) for key in _JSON_KEYS},
+            "best_path": self.best_path and str(self.best_path),
+            "past_screen": self.past_screen,
+            "paths": self.paths,
+            "exploration": vars(self.exploration),
+            "strategy": self.strategy,
+            "warnings": self.warnings,
+        }
+
+
+def summarise(store: Store, run_id: str) -> Summary:
+    """Read a run's summary from its tables."""
+    (row,) = select(
+        store,
+        """
+        SELECT *,
+            (SELECT list((path, n)) FROM (
+                SELECT path, count(*) AS n FROM episodes WHERE cause IS DISTINCT FROM 'seed' GROUP BY path
+            )) AS paths,
+            (SELECT [
+                count(*), count(*) FILTER (explored), count(*) FILTER (new_best),
+                count(*) FILTER (beat_parent AND new_best IS NOT true)
+            ] FROM counterfactuals) AS exploration,
+            (SELECT arg_max(format('{} ({} selectivity): {}', strategy_id, selectivity, text), generation)
+                FROM strategies WHERE status = 'active') AS strategy,
+            (SELECT list(text ORDER BY generation) FROM notices WHERE kind = 'warning') AS warnings
+        FROM runs
+        """,
+        run_id=run_id,
+    ).records()
+    row["started_at"] = f"{row['started_at'].isoformat()}+00:00"
+    return Summary(
+        run_id=run_id,
+        store=store,
+        run=Run(**{field.name: row[field.name] for field in fields(Run) if field.name in row}),
+        best_path=_best_path(store.run_folder(run_id) / "best"),
+        paths=_named_paths(row["paths"] or []),
+        exploration=Exploration(*row["exploration"]),
+        strategy=row["strategy"],
+        warnings=list(dict.fromkeys(row["warnings"] or [])),
+    )
+
+
+def print_summary(summary: Summary, console: Console) -> None:
+    """Print a summary, ending with what to type next."""
+    run = summary.run
+    reason = f" ({run.stop_reason})" if run.stop_reason and not run.error else ""
+    status = (run.status + plain(reason), f"bold {STATUS_STYLES.get(run.status, '')}")
+    console.print(Text.assemble((summary.run_id, "bold"), "  ", status))
+    about = [run.problem, run.allocator, f"seed {run.seed}", count(run.generations, "generation")]
+    console.print(Text(plain(" · ".join([*about, duration(run.seconds)])), "dim"), end="\n\n")
+
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="bold", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for label, text in _facts(summary):
+        grid.add_row(label, Text(plain(text), {"Error": "red", "Warning": "yellow"}.get(label, "")))
+    console.print(grid)
+
+    console.print(Text("\nNext", "bold"))
+    store = store_flag(summary.store)
+    for command in _next_commands(summary):  # never wrapped, so that it can be copied
+        console.print(Text(plain(f"  evoalloc {command}{store}"), "cyan"), soft_wrap=True)
+
+
+def store_flag(store: Store) -> str:
+    """What a suggested command must end with to find this store."""
+    return "" if store.is_default else f" --store {shlex.quote(str(store.root))}"
+
+
+def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
+    run, found = summary.run, summary.exploration
+    if run.error:
+        yield "Error", run.error
+    yield "Best", _gain(run, run.seed_score, run.best_score)
+    if run.noisy and run.best_id:
+        yield "", _trust(run)
+    if run.holdout_best_score is not None:
+        yield "Holdout", _gain(run, run.holdout_seed_score, run.holdout_best_score)
+    passed = count(summary.past_screen, "candidate")
+    ratio = f", {summary.past_screen / run.work:,.1f} a unit" if run.work and summary.past_screen else ""
+    yield "Work", f"{number(round(run.work, 2))} units for {passed} past the screen{ratio}"
+    yield "", f"{run.candidates:,} proposed, {count(run.full_evals, 'full evaluation')}"
+    if summary.paths:
+        yield "Paths", tally(summary.paths)
+    if run.tokens:
+        yield "Models", f"{count(run.tokens, 'token')}, {money(run.cost)}"
+    if found.explored:
+        finds = f"{count(found.new_bests, 'new best')}, {found.beat_parent:,} more beat their parent"
+        yield "Explored", f"{found.explored:,} of {found.denied:,} denied: {finds}{_hidden(run)}"
+    elif found.denied or (run.hidden_bests is None and run.stop_reason):
+        yield "Explored", "none of the denied, so how many new bests they hid is unknown"
+    if summary.strategy:
+        yield "Strategy", one_line(summary.strategy, 260)
+    for warning in summary.warnings[-_WARNINGS_SHOWN:]:
+        yield "Warning", one_line(warning, 400)
+    if (earlier := len(summary.warnings) - _WARNINGS_SHOWN) > 0:
+        yield "", f"{count(earlier, 'earlier warning')} in the table `notices`"
+
+
+def _trust(run: Run) -> str:
+    if not run.final_repeats:
+        return "Scores are noisy, and this one helped to choose the program, so it may be luck."
+    text = f"from {count(run.final_repeats, 'fresh evaluation')} after a noisy search"
+    if run.best_low is not None:
+        text += f"; 90% interval {number(run.best_low)} to {number(run.best_high)}"
+    if run.gain_low is not None and run.gain_high is not None and run.best_score != run.seed_score:
+        text += f", gain {number(run.gain_low)} to {number(run.gain_high)}"
+        text += ", which is within noise" if run.gain_low <= 0 <= run.gain_high else ""
+    return text
+
+
+def _hidden(run: Run) -> str:
+    if run.hidden_bests is None:
+        return ""
+    span = f"90% interval {run.hidden_low} to {run.hidden_high}"
+    return f"; the rest hid about {count(run.hidden_bests, 'new best')} ({span})"
+
+
+def _gain(run: Run, seed: float | None, best: float | None) -> str:
+    if best is None:
+        return "no program has a score"
+    if seed is None:
+        return f"{number(best)}; the seed has no score"
+    if best == seed:
+        return f"{number(best)}, the same as the seed"
+    verdict = "better" if (best > seed) == (run.direction == "maximize") else "worse"
+    gap = abs(best - seed)
+    size = f"{gap / abs(seed):,.1%}" if seed and gap >= abs(seed) / 1000 else number(gap)
+    return f"{number(best)}, {size} {verdict} than the seed's {number(seed)}"
+
+
+def _next_commands(summary: Summary) -> Iterator[str]:
+    if (summary.run.error or "").startswith(SEED_FAILED):
+        from tasks.run.state import Definition  # slow to import, and seldom needed
+
+        problem = Definition.load(summary.store.run_folder(summary.run_id)).problem
+        yield f"check {shlex.quote(str(problem.folder))}"
+    if summary.run.status in ("failed", "interrupted"):
+        yield f"resume {summary.run_id}"
+    if summary.run.best_id:
+        yield f"best {summary.run_id}"
+    yield f"report {summary.run_id}"
+    yield f"sql \"from progress where run_id = '{summary.run_id}' order by generation\""
+
+
+def _named_paths(counted: list[tuple[list[str], int]]) -> dict[str, int]:
+    totals: dict[str, int] = {}
+    for path, n in counted:
+        name = path_name(path)
+        totals[name] = totals.get(name, 0) + n
+    return dict(sorted(totals.items(), key=lambda item: (-item[1], item[0])))
+
+
+def _best_path(folder: Path) -> Path | None:
+    kept = [path for path in folder.glob("[!.]*") if path.name != "__pycache__"]
+    return None if not kept else kept[0] if len(kept) == 1 and kept[0].is_file() else folder

@@ -1,0 +1,1 @@
+"""An allocator for someone else's search loop."""

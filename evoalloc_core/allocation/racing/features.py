@@ -1,0 +1,63 @@
+"""What can be seen of a candidate before any evaluation, in words that a person can read."""
+
+import math
+from collections.abc import Sequence
+from statistics import median
+
+from evoalloc_core.allocation.allocator import Brief, Situation
+from evoalloc_core.records.tables import Case
+
+WORD = "the edit touches "
+MAX_WORDS = 8
+BEST_PARENT = "its parent is the best program"
+NEAR_PARENT = "its parent is close to the best"
+FAR_PARENT = "its parent is well behind the best"
+LOST_PARENT = "its parent has no known score"
+REPEAT = "its text repeats an earlier program"
+BELIEFS = {BEST_PARENT: 0.0, NEAR_PARENT: -0.5, FAR_PARENT: -1.3, LOST_PARENT: -0.3, REPEAT: -2.0}
+"""What a trait adds to the log odds of a new best before a run has shown anything."""
+
+
+class Features:
+    """What the candidates of a generation have in common: the state of the search."""
+
+    def __init__(self, situation: Situation, recent: Sequence[Case]) -> None:
+        self._situation = situation
+        # A candidate that was discarded unseen says nothing of how the search is going.
+        best, tried = situation.best, [case for case in recent if case.work]
+        seen = situation.budget.spent.usable if situation.plan.divisible else situation.memory.outcomes
+        dry = next((n for n, case in enumerate(reversed(tried)) if case.outcome == "new_best"), len(tried))
+        rate = (situation.memory.new_bests + 1) / (seen + 5)
+        # New bests come early, in runs that have had many, and soon after the last.
+        self.odds = 0.4 - 0.42 * math.log(seen + 2) + 0.4 * math.log(rate) - 0.23 * math.log(dry + 1)
+        gaps = [self._gap(case.parent_score) for case in recent[-50:]] if best else []
+        self._usual_gap = median([gap for gap in gaps if gap] or [math.inf])
+
+    def traits(self, brief: Brief) -> tuple[str, ...]:
+        history = self._situation.history
+        found = [self._lineage(history.get(brief.parent_id))]
+        if brief.lines_changed:
+            size = "small" if brief.lines_changed <= 4 else "medium" if brief.lines_changed <= 30 else "large"
+            found.append(f"the edit is {size}")
+        if siblings := [case.outcome for case in history.children(brief.parent_id)[-6:] if case.outcome]:
+            gained = any(outcome in ("beat_parent", "new_best") for outcome in siblings)
+            found.append("a recent sibling gained" if gained else "no recent sibling gained")
+        if brief.operator:
+            found.append(f"the operator is {brief.operator}")
+        if brief.model:
+            found.append(f"the model is {brief.model}")
+        if brief.repeats:
+            found.append(REPEAT)
+        return (*found, *(f"{WORD}`{word}`" for word in brief.keywords[:MAX_WORDS]))
+
+    def _lineage(self, parent: Case | None) -> str:
+        if parent is None or parent.score is None:
+            return LOST_PARENT
+        gap = self._gap(parent.score)
+        return BEST_PARENT if not gap else NEAR_PARENT if gap < self._usual_gap / 2 else FAR_PARENT
+
+    def _gap(self, score: float | None) -> float:
+        best = self._situation.best
+        return (
+            abs(best.score / 2 - score / 2) if best and best.score is not None and score is not None else 0.0
+        )

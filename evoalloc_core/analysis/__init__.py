@@ -1,0 +1,1 @@
+"""Judging allocators and problems: `compare`, `replay` and `check`."""

@@ -1,0 +1,56 @@
+"""Intervals over seeds. Every arm is resampled with the same draws, which pairs them by seed."""
+
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Conclusion = Literal["better", "worse", "within noise", "too few seeds"]
+
+LEVEL = 0.95
+RESAMPLES = 4000
+ENOUGH_SEEDS = 5
+"""With fewer, two equal allocators differ in the same direction on every seed too often."""
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A figure and its interval. What is never reached costs infinity, and saves minus infinity."""
+
+    value: float
+    low: float | None
+    high: float | None
+
+
+class Bootstrap:
+    def __init__(self, seeds: int) -> None:
+        draws = np.random.default_rng(0).multinomial(seeds, [1 / seeds] * seeds, RESAMPLES)
+        self.seeds = seeds
+        self.weights: Array = np.vstack([np.ones(seeds), draws]) / seeds
+        """A row for the sample itself, then one for each resample."""
+
+    def estimate(self, values: Array) -> Interval:
+        """`values` has a figure for each row of `weights`. Infinite ones count like any other."""
+        if self.seeds < 2:
+            return Interval(float(values[0]), None, None)
+        ordered, outside = np.sort(values[1:]), int(_tail(self.seeds) * RESAMPLES)
+        return Interval(float(values[0]), float(ordered[outside]), float(ordered[-1 - outside]))
+
+    def verdict(self, advantage: Interval, rounding: float = 1e-9) -> Conclusion:
+        if self.seeds < ENOUGH_SEEDS or advantage.low is None or advantage.high is None:
+            return "too few seeds"
+        if advantage.low > rounding:
+            return "better"
+        return "worse" if advantage.high < -rounding else "within noise"
+
+
+def _tail(n: int) -> float:
+    """Plain percentiles are too narrow for few seeds. These are widened to match Student's t."""
+    normal, freedom = NormalDist(), n - 1
+    z = normal.inv_cdf((1 + LEVEL) / 2)
+    t = z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
+    return normal.cdf(-t * math.sqrt(n / freedom))

@@ -1,0 +1,110 @@
+"""What a replay cost and what it found."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import fsum
+from statistics import fmean
+
+from evoalloc_core.analysis.replay.trace import Entry, Trace
+from evoalloc_core.records.tables import Case
+
+MARGIN = 1e-9
+"""By how much a new best beats every earlier candidate."""
+
+
+@dataclass(frozen=True)
+class Fate:
+    """What the allocator did with one candidate."""
+
+    entry: Entry
+    units: tuple[int, ...]
+    """Those that it paid for, recorded or not."""
+    cut: bool
+    """Whether it asked for a result that the record lacks."""
+    case: Case | None
+
+    @property
+    def evaluated(self) -> bool:
+        """In full, to a score."""
+        return self.case is not None and self.case.score is not None
+
+
+@dataclass(frozen=True)
+class Figures:
+    cost: float
+    """Work, over that of evaluating everything."""
+    cost_at_most: float
+    """Had every episode that was cut gone on to a full evaluation."""
+    gain: float
+    new_bests: int
+    found: int
+    unknown: int
+    """Candidates whose outcome the record lacks. They have no part in recall and gain."""
+    cut: int
+    tokens: int
+
+    @property
+    def recall(self) -> float | None:
+        return self.found / self.new_bests if self.new_bests else None
+
+
+@dataclass(frozen=True)
+class Replayed:
+    trace: Trace
+    fates: Sequence[Fate]
+    tokens: int = 0
+    fallbacks: int = 0
+    """Decisions for which the model gave no usable answer."""
+
+    @cached_property
+    def new_bests(self) -> list[Fate]:
+        """The first score is where the record starts, and no new best."""
+        found, record = [], None
+        for fate, score in self._scored:
+            if record is not None and score > record + MARGIN:
+                found.append(fate)
+            record = score if record is None else max(record, score)
+        return found
+
+    @cached_property
+    def figures(self) -> Figures:
+        plan, fates = self.trace.plan, self.fates
+        whole = fsum(plan.work([0]) if fate.entry.failed else 1 for fate in fates)
+        return Figures(
+            cost=fsum(plan.work(fate.units) for fate in fates) / whole,
+            cost_at_most=fsum(1 if fate.cut else plan.work(fate.units) for fate in fates) / whole,
+            gain=self._gain(),
+            new_bests=len(self.new_bests),
+            found=sum(fate.evaluated for fate in self.new_bests),
+            unknown=sum(fate.entry.unknown for fate in fates),
+            cut=sum(fate.cut for fate in fates),
+            tokens=self.tokens,
+        )
+
+    @cached_property
+    def _scored(self) -> list[tuple[Fate, float]]:
+        sign = self.trace.plan.sign
+        return [(fate, sign * fate.entry.score) for fate in self.fates if fate.entry.score is not None]
+
+    def _gain(self) -> float:
+        if not self.new_bests:
+            return 1.0
+        first, record = self._scored[0][1], max(score for _, score in self._scored)
+        best = max([first, *(score for fate, score in self._scored if fate.evaluated)])
+        return (best / 2 - first / 2) / (record / 2 - first / 2)  # a penalty may be the largest float
+
+
+def overall(replays: Sequence[Replayed]) -> Figures:
+    """Cost and gain are means over the traces; recall is pooled."""
+    each = [replayed.figures for replayed in replays]
+    return Figures(
+        cost=fmean(figures.cost for figures in each),
+        cost_at_most=fmean(figures.cost_at_most for figures in each),
+        gain=fmean(figures.gain for figures in each),
+        new_bests=sum(figures.new_bests for figures in each),
+        found=sum(figures.found for figures in each),
+        unknown=sum(figures.unknown for figures in each),
+        cut=sum(figures.cut for figures in each),
+        tokens=sum(figures.tokens for figures in each),
+    )

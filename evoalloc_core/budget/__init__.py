@@ -1,0 +1,1 @@
+"""What a run has spent, its limits, and what it has set aside for work in flight."""

@@ -1,0 +1,76 @@
+"""The life of a forked child: shed what it inherited, load the evaluator, and answer questions."""
+
+from __future__ import annotations
+
+import os
+import socket
+import sys
+import time
+from typing import Any
+
+from . import imports, processes
+from .confinement import Sandbox
+from .forms import Evaluator, Unusable
+from .launchers import ZygoteLink
+from .solving import SolverChannel
+from .tracebacks import explain
+from .wire import Wire
+from .workspace import Workspace
+
+READY = b"\n"
+CUT_OFF = 117
+"""The exit code of a child that can no longer reach the server."""
+
+
+def main(
+    channel: socket.socket, zygote: socket.socket, output: int, workspace: Workspace, sandbox: Sandbox
+) -> None:
+    """Answer the server's questions, each of which names a method of `Evaluator`."""
+    try:
+        sandbox.enter()
+        processes.keep_only(output, channel.fileno(), zygote.fileno())
+        os.chdir(workspace.evaluator.parent)
+        imports.reseed()
+        imports.prefer(workspace.evaluator.parent)
+        link = ZygoteLink.current = ZygoteLink(
+            zygote, sandbox, [sandbox.scratch / "problem" / name for name in sandbox.policy.share]
+        )
+    except (OSError, ValueError) as error:
+        channel.sendall(repr(error).encode())
+        return
+    sys.argv = [str(workspace.evaluator)]
+    evaluator = Evaluator(workspace.evaluator, workspace.program)
+    server, pid, known = Wire(channel), os.getpid(), set(sys.modules)
+
+    def exchange(query: object) -> object:
+        server.send({"query": [query], "seconds": 0})
+        return server.receive()
+
+    line = SolverChannel.current = SolverChannel(exchange)
+    line.turn.acquire()  # between questions, a thread that was left running must keep off the channel
+    channel.sendall(READY)
+    while True:
+        question = server.receive()
+        line.turn.release()
+        answer = _answer(evaluator, *question)
+        if os.getpid() != pid:  # the program forked, and both halves returned
+            return
+        line.turn.acquire()
+        if len(sys.modules) != len(known):
+            before, known = known, set(sys.modules)
+            answer["imported"] = sorted(known - before)
+        answer["isolated"] = link.used
+        server.send(answer)
+
+
+def _answer(evaluator: Evaluator, method: str, *arguments: object) -> dict[str, Any]:
+    started = time.perf_counter()
+    answer: dict[str, Any]
+    try:
+        answer = {"value": getattr(evaluator, method)(*arguments)}
+    except Unusable as error:
+        answer = {"error": str(error)}
+    except BaseException as error:  # noqa: BLE001 - whatever the program raises is its result
+        answer = {"error": explain(error)}
+    answer["seconds"] = time.perf_counter() - started
+    return answer

@@ -1,0 +1,113 @@
+"""The two ways to get a process for a candidate: from the zygote or, outside EvoAlloc, by a plain fork."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import mmap
+import os
+import socket
+import sys
+import threading
+from pathlib import Path
+
+from . import candidate, processes
+from .confinement import Sandbox
+
+
+class ZygoteLink:
+    """What an evaluator's process holds of EvoAlloc, and all that the kit may draw on."""
+
+    current: ZygoteLink | None = None
+
+    def __init__(self, zygote: socket.socket, sandbox: Sandbox, readable: list[Path]) -> None:
+        self._zygote = zygote
+        self._sandbox = sandbox
+        self._readable = readable
+        self._inode: int | None = None
+        self._ruleset: int | None = None
+        self._lock = threading.Lock()
+        self._used = mmap.mmap(-1, 1)  # shared, so that calls from the evaluator's own forks count
+        self.home = sandbox.scratch / "candidate"
+
+    @property
+    def used(self) -> bool:
+        return bool(self._used[0])
+
+    def request(self, program: Path, channel: socket.socket, leash: socket.socket) -> None:
+        self._used[0] = 1
+        with self._lock:
+            layer = self._layer(program)
+            descriptors = [channel.fileno(), leash.fileno(), 2, *([] if layer is None else [layer])]
+            socket.send_fds(self._zygote, [b"c"], descriptors)
+
+    def _layer(self, program: Path) -> int | None:
+        """Rules hold on to inodes, so they serve until another file takes the program's place."""
+        inode = program.stat().st_ino
+        if inode != self._inode:
+            self.home.mkdir(exist_ok=True)
+            stale = self._ruleset
+            self._ruleset = self._sandbox.candidate_layer([program, *self._readable], self.home)
+            self._inode = inode
+            if stale is not None:
+                os.close(stale)
+        return self._ruleset
+
+
+class FromZygote:
+    """A process of the zygote's, confined apart from the evaluator."""
+
+    def __init__(self, link: ZygoteLink, program: Path, channel: socket.socket) -> None:
+        self.home = str(link.home)
+        self._leash, theirs = socket.socketpair()
+        with theirs:
+            link.request(program, channel, theirs)
+
+    def remember(self, imported: list[str]) -> None:
+        """Have the modules preloaded for later calls, where that is safe."""
+        if imported:
+            with contextlib.suppress(OSError):
+                self._leash.send(json.dumps(imported).encode(), socket.MSG_DONTWAIT)
+
+    def status(self) -> int:
+        self._leash.shutdown(socket.SHUT_WR)
+        return int(self._leash.recv(16))
+
+    def close(self) -> None:
+        with self._leash, contextlib.suppress(OSError):
+            self._leash.shutdown(socket.SHUT_WR)  # another fork of the evaluator may hold a copy
+
+
+class Forked:
+    """A copy of the evaluator's process. It cannot change the evaluator's memory, but it can read it."""
+
+    home = ""
+
+    def __init__(self, channel: socket.socket) -> None:
+        for stream in (sys.stdout, sys.stderr):
+            stream.flush()
+        self._status: int | None = None
+        self._pid = os.fork()
+        if self._pid == 0:
+            try:
+                os.dup2(2, 1)  # the evaluator may print its result
+                candidate.main(channel)
+            finally:
+                os._exit(0)
+
+    def remember(self, imported: list[str]) -> None:
+        """Nothing is preloaded into the user's own process."""
+
+    def status(self) -> int:
+        if self._status is None:
+            processes.kill(self._pid)
+            self._status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+        return self._status
+
+    def close(self) -> None:
+        self.status()
+
+
+def launch(program: Path, channel: socket.socket) -> FromZygote | Forked:
+    """Start a process that answers one request on `channel`."""
+    return FromZygote(ZygoteLink.current, program, channel) if ZygoteLink.current else Forked(channel)

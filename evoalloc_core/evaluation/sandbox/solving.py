@@ -1,0 +1,45 @@
+"""Asking the solver model. A query goes up the channel that carries results, and its reply comes down."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+
+class SolverError(Exception):
+    """The query was refused: it is malformed, too long, or one too many."""
+
+    __module__ = "evoalloc.kit"
+
+
+class SolverChannel:
+    """This process's way to the host. Queries take turns, so that their numbers are repeatable."""
+
+    current: SolverChannel | None = None
+
+    def __init__(self, exchange: Callable[[object], Any]) -> None:
+        self.exchange = exchange
+        self.turn = threading.Lock()
+        self.pid = os.getpid()
+
+
+def relay(query: object) -> Any:
+    """The host's `[refusal, text]`. It is the host that judges a query, since this side may be forged."""
+    line = SolverChannel.current
+    if line is None or line.pid != os.getpid():
+        return ["solver() works only in a run: in the evaluator's own process, or inside call().", ""]
+    with line.turn:
+        return line.exchange(query)
+
+
+def solver(
+    prompt: str, *, system: str = "", temperature: float | None = None, max_tokens: int | None = None
+) -> str:
+    """The solver model's reply, which may be cut short or empty. Raises `SolverError` for a refused query."""
+    query = {"prompt": prompt, "system": system, "temperature": temperature, "max_tokens": max_tokens}
+    refusal, text = relay(query)
+    if refusal:
+        raise SolverError(refusal)
+    return str(text)

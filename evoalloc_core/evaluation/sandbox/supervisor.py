@@ -1,0 +1,151 @@
+"""One forked child, as the server sees it: deadlines, output, and how it died."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import select
+import socket
+import time
+from typing import Any
+
+from . import evaluate, kernel, processes
+from .confinement import Sandbox
+from .processes import Family
+from .watchdog import TICK_SECONDS, Watchdog
+from .workspace import Workspace
+from .zygote import Zygote
+
+ANSWER_BYTES = 64 * 2**20
+OUTPUT_BYTES = 64 * 2**10
+_EXIT_SECONDS = 2.0
+
+
+class Child:
+    def __init__(
+        self, workspace: Workspace, sandbox: Sandbox, zygote: Zygote, family: Family, host: socket.socket
+    ) -> None:
+        self._workspace = workspace
+        self._zygote = zygote
+        self._family = family
+        self._host = host
+        self._watchdog = Watchdog(sandbox, family, workspace.program.stat().st_ctime_ns)
+        self._excess: str | None = None
+        line = zygote.open()
+        self._channel, theirs = socket.socketpair()
+        self._printed, printing = os.pipe()
+        self.pid = os.fork()
+        if self.pid == 0:
+            try:
+                evaluate.main(theirs, line, printing, workspace, sandbox)
+            finally:
+                os._exit(evaluate.CUT_OFF)
+        theirs.close()
+        line.close()
+        os.close(printing)
+        self._sources = [self._printed, self._channel.fileno(), host.fileno()]
+        self._output = b""
+        self._status: int | None = None
+        self._set_up = False
+
+    def ask(self, question: object, timeout: float) -> dict[str, Any]:
+        """Reply with the child's `answer`, how it `died`, or that it ran into its `timeout`."""
+        deadline = time.monotonic() + timeout
+        if not self._set_up:
+            self._await_setup()
+        self._channel.settimeout(timeout)
+        with contextlib.suppress(OSError):  # listening finds out why
+            self._channel.sendall(json.dumps(question).encode() + b"\n")
+        return self._listen(deadline)
+
+    def watch_until_asked(self) -> None:
+        """What a program left running is bound by the limits between questions too."""
+        while not select.select([self._host], [], [], TICK_SECONDS)[0]:
+            self._enforce_limits()
+
+    def end(self) -> str:
+        """Kill the child with all that it started, and return the tail of what they printed."""
+        self._kill()
+        if select.select([self._printed], [], [], 0)[0]:
+            self._read_output()
+        os.close(self._printed)
+        self._channel.close()
+        return self._workspace.without_paths(self._output.decode(errors="replace"))
+
+    def _kill(self) -> None:
+        if self._status is None:
+            processes.kill(-self.pid)
+            processes.kill(self.pid)
+            self._status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+        elif not kernel.LINUX:  # where the family cannot be followed
+            processes.kill(-self.pid)
+        self._zygote.end()
+        self._family.kill()
+
+    def _enforce_limits(self) -> None:
+        if self._excess is None:
+            self._excess = self._watchdog.excess()
+            if self._excess:
+                self._kill()
+
+    def _await_setup(self) -> None:
+        """Until the child says that it is set up, only our code has run in it, so a failure is ours."""
+        greeting = self._channel.recv(4096)
+        if greeting != evaluate.READY:
+            raise RuntimeError(f"a child process could not be set up: {greeting.decode(errors='replace')}")
+        self._set_up = True
+
+    def _listen(self, deadline: float) -> dict[str, Any]:
+        answer = bytearray()
+        while not self._excess:
+            # Death is polled for, since a grandchild can hold the channel open.
+            dead = self._has_exited()
+            left = deadline - time.monotonic()
+            ready = select.select(self._sources, [], [], 0 if dead else max(0, min(left, TICK_SECONDS)))[0]
+            if self._host.fileno() in ready:
+                raise ConnectionResetError("the host hung up")
+            if self._printed in ready:
+                self._read_output()
+            if self._channel.fileno() in ready:
+                chunk = self._read_channel()
+                answer += chunk
+                if not chunk:
+                    return {"died": self._cause_of_death()}
+                if len(answer) > ANSWER_BYTES:
+                    return {"died": f"returned more than {ANSWER_BYTES // 2**20} MB"}
+                if chunk.endswith(b"\n"):
+                    return {"answer": self._workspace.without_paths(answer.decode(errors="replace"))}
+            elif dead:
+                return {"died": self._cause_of_death()}
+            if left <= 0:
+                return {"timeout": True}
+            self._enforce_limits()
+        return {"died": self._excess}
+
+    def _read_channel(self) -> bytes:
+        try:
+            return self._channel.recv(2**16)
+        except ConnectionError:
+            return b""
+
+    def _read_output(self) -> None:
+        chunk = os.read(self._printed, OUTPUT_BYTES)
+        self._output = (self._output + chunk)[-OUTPUT_BYTES:]
+        if not chunk and self._printed in self._sources:
+            self._sources.remove(self._printed)
+
+    def _has_exited(self) -> bool:
+        if self._status is None:
+            pid, status = os.waitpid(self.pid, os.WNOHANG)
+            if pid:
+                self._status = os.waitstatus_to_exitcode(status)
+        return self._status is not None
+
+    def _cause_of_death(self) -> str:
+        deadline = time.monotonic() + _EXIT_SECONDS
+        while not self._has_exited() and time.monotonic() < deadline:
+            time.sleep(0.001)
+        if self._status is None or self._status == evaluate.CUT_OFF:
+            return "closed the file descriptors that carry its result"
+        return processes.cause_of_death(self._status)

@@ -1,0 +1,66 @@
+"""What a mutator is given, and what it gives back."""
+
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from evoalloc_core.models.request import Ask
+from evoalloc_core.settings.search import Operator
+
+
+@dataclass(frozen=True)
+class Program:
+    """A program that has been evaluated."""
+
+    candidate_id: str
+    code: str
+    score: float | None
+    """None if it failed."""
+    metrics: Mapping[str, Any] = field(default_factory=dict)
+    feedback: str = ""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """An earlier edit of the same parent that did not help."""
+
+    description: str
+    score: float | None
+    failure: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assignment:
+    """One slot of a generation."""
+
+    candidate_id: str
+    island: int = 0
+    parent: Program
+    inspirations: tuple[Program, ...] = ()
+    """Other good programs. For a crossover, the first is the second parent."""
+    attempts: tuple[Attempt, ...] = ()
+    lessons: tuple[str, ...] = ()
+    operator: Operator = "diff"
+    broken: Program | None = None
+    """A failed edit of the parent. If given, it is to be repaired, whatever the operator."""
+    block: int | None = None
+    """The one evolve block to edit, counted from 0 over all files."""
+    model: str | None = None
+    rng: random.Random
+
+
+@dataclass(frozen=True, kw_only=True)
+class Proposal:
+    code: str | None
+    """The whole new program, or None if there is no usable edit."""
+    operator: str
+    description: str = ""
+    model: str | None = None
+    fault: str = ""
+    """Why there is no code."""
+
+
+class Mutator(Protocol):
+    def propose(self, assignment: Assignment, ask: Ask) -> Proposal:
+        """Propose one program. Called from many threads; draws only from `assignment.rng`."""

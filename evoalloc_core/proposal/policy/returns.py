@@ -1,0 +1,163 @@
+"""One estimate of gain per cost, for any set of options that proposals can be spent on."""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+DRAWS = 50
+LEAST_COST = 0.02
+"""As a share of the dearest option's. A free model still uses up evaluations and time."""
+COST_MEMORY = 20
+
+
+@dataclass(frozen=True)
+class Prior:
+    """What is believed of options before they are tried, and how boldly the evidence is followed."""
+
+    prior: float = 1.0
+    """The belief weighs as much as this many typical gains."""
+    hope: float | None = None
+    """The gain expected of one proposal of the dearest option. None expects what all have averaged."""
+    greed: float = 2
+    """Chances are raised to this power. A run is too short to explore as much as Thompson sampling does."""
+    floor: float = 0.01
+    """Added to each option's chance of being the best, so that none is given up for good."""
+
+
+USUAL = Prior()
+
+
+@dataclass(frozen=True)
+class Yield:
+    """What one proposal cost, and what it gave."""
+
+    gain: float
+    weight: float
+    """How many proposals its outcome stands for: 0 if it is unknown, over 1 if it was explored."""
+    tokens: float
+    dollars: float | None
+
+
+@dataclass(frozen=True)
+class Tally:
+    """An option's record. `gain` and `known` fade; the costs are recent means for one proposal."""
+
+    tries: int = 0
+    known: float = 0.0
+    gain: float = 0.0
+    tokens: float = 0.0
+    dollars: float | None = None
+
+    def plus(self, result: Yield) -> "Tally":
+        step = 1 / min(self.tries + 1, COST_MEMORY)
+        dollars = result.dollars
+        if dollars is not None and self.dollars is not None:
+            dollars = self.dollars + step * (dollars - self.dollars)
+        return Tally(
+            tries=self.tries + 1,
+            known=self.known + result.weight,
+            gain=self.gain + result.weight * result.gain,
+            tokens=self.tokens + step * (result.tokens - self.tokens),
+            dollars=dollars,
+        )
+
+    def faded(self, half_lives: float) -> "Tally":
+        kept = 0.5**half_lives
+        return replace(self, known=self.known * kept, gain=self.gain * kept)
+
+
+@dataclass(frozen=True)
+class Odds:
+    """The chance that a proposal goes to each option."""
+
+    weights: Mapping[str, float]
+    grounds: Mapping[str, str] = field(default_factory=dict)
+
+    def draw(self, rng: random.Random) -> str:
+        return rng.choices(list(self.weights), list(self.weights.values()))[0]
+
+    def chance(self, option: str) -> float:
+        return self.weights[option] / sum(self.weights.values())
+
+    def reason(self, option: str) -> str:
+        return self.grounds.get(option, "by weight alone")
+
+
+@dataclass(frozen=True)
+class Returns:
+    tallies: Mapping[str, Tally] = field(default_factory=dict)
+
+    def __getitem__(self, option: str) -> Tally:
+        return self.tallies.get(option, Tally())
+
+    def after(
+        self, results: Sequence[tuple[str, Yield]], half_life: float, own_half_life: float = math.inf
+    ) -> "Returns":
+        """With these results.
+
+        Older ones count half once `half_life` of the dearest option is spent, and half again once their own
+        option has had `own_half_life` more outcomes.
+        """
+        costs = self._costs([*self.tallies, *(option for option, _ in results)])
+        age = sum(costs[option] for option, _ in results) / half_life
+        outcomes = Counter(option for option, result in results if result.weight)
+        tallies = {o: tally.faded(age + outcomes[o] / own_half_life) for o, tally in self.tallies.items()}
+        for option, result in results:
+            tallies[option] = tallies.get(option, Tally()).plus(result)
+        return Returns(tallies)
+
+    def odds(
+        self,
+        weights: Mapping[str, float],
+        rng: random.Random,
+        *,
+        cost_weight: float,
+        outlook: Prior = USUAL,
+    ) -> Odds:
+        """Spending in proportion to each option's weight and its chance of gaining most for its cost.
+
+        Gains are taken as a Poisson process in money spent, which gives each rate a gamma posterior.
+        """
+        options = [option for option, weight in weights.items() if weight > 0]
+        if len(options) == 1 or not any(self[option].tries for option in options):
+            return Odds(weights)
+        costs = {option: cost**cost_weight for option, cost in self._costs(options).items()}
+        spent = {option: self[option].known * costs[option] for option in options}
+        pooled = (1 + sum(self[option].gain for option in options)) / (1 + sum(spent.values()))
+
+        def rate(option: str) -> float:
+            # A hope rests on as many proposals for each option, so a cheap one soon loses it by failing.
+            prior = outlook.prior * (costs[option] if outlook.hope else 1)
+            exposure = prior / (outlook.hope or pooled) + spent[option]
+            return rng.gammavariate(prior + self[option].gain, 1 / exposure)
+
+        wins = Counter(max(options, key=rate) for _ in range(DRAWS))
+        return Odds(
+            # Dividing by cost shares out money. Sharing out slots would give most of it to the dearest.
+            {
+                o: weights[o] * ((wins[o] / DRAWS) ** outlook.greed + outlook.floor) / costs[o]
+                for o in options
+            },
+            {o: f"{self._record(o, options)}; {wins[o] / DRAWS:.0%} likely to pay best" for o in options},
+        )
+
+    def _priced(self, options: Iterable[str]) -> bool:
+        prices = [self[option].dollars for option in options if self[option].tries]
+        return None not in prices and any(prices)
+
+    def _costs(self, options: Sequence[str]) -> dict[str, float]:
+        """As shares of the dearest. An untried option is taken to be cheap, so that it is tried soon."""
+        priced = self._priced(options)
+        tried = {o: (self[o].dollars or 0.0) if priced else self[o].tokens for o in options if self[o].tries}
+        if not (dearest := max(tried.values(), default=0.0)):
+            return dict.fromkeys(options, 1.0)
+        cheapest = min(tried.values())
+        return {option: max(LEAST_COST, tried.get(option, cheapest) / dearest) for option in options}
+
+    def _record(self, option: str, options: Sequence[str]) -> str:
+        if not (tally := self[option]).tries:
+            return "not tried yet"
+        cost = f"${tally.dollars:.2g}" if self._priced(options) else f"{tally.tokens:.0f} tokens"
+        return f"gained {tally.gain:.2f} in {tally.known:.1f} recent outcomes, at {cost} each"

@@ -1,0 +1,166 @@
+"""The end of a noisy run: the leaders compete on fresh repeats, and further ones score the winner."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from statistics import mean
+
+from evoalloc_core.base.journal import Journal
+from evoalloc_core.base.threads import fan_out
+from evoalloc_core.evaluation.trial import Cut, Trial
+from evoalloc_core.records.tables import Case, Notice, Row
+from evoalloc_core.search.checkpoint import Checkpoint
+from evoalloc_core.search.final import RunOffResult
+from evoalloc_core.search.noise.confirmation import CONFIRMATIONS, FIRST_RERUN
+from evoalloc_core.search.noise.detection import evaluation_limit, kept_for_final
+from evoalloc_core.search.search import Search
+
+PLAN = "run-off"
+"""The journal key under which a run-off's size is fixed, so that it stands when limits are raised."""
+
+
+def is_due(search: Search) -> bool:
+    latest, verdict = search.latest, search.latest.verdict
+    limit = search.meter.reached(spends_tokens=search.settings.solver.enabled)
+    return latest.noisy and bool(latest.best_id) and (not verdict or (verdict.cut and not limit))
+
+
+def planned(journal: Journal) -> int:
+    """The full evaluations that a run-off has reserved, if one has begun."""
+    return int((journal.get(PLAN) or {"room": 0})["room"])
+
+
+class RunOff:
+    """Running it again finds every paid result in the journal."""
+
+    def __init__(self, search: Search, journal: Journal) -> None:
+        self._search, self._journal, self._latest = search, journal, search.latest
+        self._ask = search.gateway.bind(journal, self._latest.generation)
+        earlier = self._latest.final
+        self._rerun = earlier.next_rerun if earlier else FIRST_RERUN + CONFIRMATIONS
+        self._failed = list(earlier.failed) if earlier else []
+        self._trials: list[Trial] = []
+        self._cut = False
+        if journal.get(PLAN) is None:
+            room = search.budget(self._latest).evaluations_left(kept_for_final(search, self._latest))
+            journal.put(PLAN, {"room": room, "limit": evaluation_limit(search)})
+        self._room, self._limit = planned(journal), (journal.get(PLAN) or {})["limit"]
+
+    def play(self) -> tuple[Checkpoint, list[Row]]:
+        """The latest checkpoint with the outcome, and the rows of all that was run."""
+        latest = self._latest
+        # Half of the room scores the winner and the seed. Rounds of 4, 3 and 2 leaders take 9 of the rest.
+        repeats = min(self._room // 2, max(2, self._room // 4))
+        contenders, size = self._contenders(), 1
+        while (size + 1) * (size + 2) // 2 - 1 <= self._room - 2 * repeats:
+            size += 1
+        leaders = contenders[:size]
+        if size > 1 and latest.seed_id in contenders[size:]:
+            leaders[-1] = latest.seed_id
+        winner_id, own, seeds = latest.seed_id or latest.best_id or "", list[float](), list[float]()
+        for contender in dict.fromkeys([*self._rank(leaders), *contenders]):
+            if contender not in self._failed:
+                scored = self._score(contender, repeats)
+                if contender not in self._failed:
+                    winner_id, (own, seeds) = contender, scored
+                    break
+        final = RunOffResult(
+            latest.generation,
+            winner_id,
+            tuple(own),
+            tuple(seeds),
+            tuple(self._failed),
+            self._rerun,
+            self._limit,
+            self._cut,
+        )
+        rows: list[Row] = [row for trial in self._trials for row in trial.rows()]
+        rows += [Notice(generation=latest.generation, kind="warning", text=t) for t in self._warnings(final)]
+        best_id = winner_id if latest.best_id in self._failed else latest.best_id
+        return replace(latest, final=final, best_id=best_id, ledger=latest.ledger.after(rows)), rows
+
+    def _contenders(self) -> list[str]:
+        """The best, an earlier winner, then every program by its score."""
+        search, latest = self._search, self._latest
+        cases = [search.history.get(latest.seed_id), *search.history.recent(sys.maxsize, known=True)]
+        merits = {c.candidate_id: search.plan.sign * c.score for c in cases if c and c.score is not None}
+        earlier = latest.final.winner_id if latest.final else None
+        ids = dict.fromkeys([latest.best_id, earlier, *sorted(merits, key=lambda each: -merits[each])])
+        return [each for each in ids if each and each not in self._failed]
+
+    def _rank(self, leaders: Sequence[str]) -> list[str]:
+        """Best first."""
+        search, standing, dropped = self._search, list(leaders), list[str]()
+        cases = filter(None, map(search.history.get, leaders))
+        scores = {case.candidate_id: self._head_start(case) for case in cases}
+        while len(standing) > 1:
+            fresh = self._round(standing)
+            if self._cut:
+                break
+            for leader, score in fresh.items():
+                scores[leader].append(score)
+            ranked = sorted(fresh, key=lambda leader: -search.plan.sign * mean(scores[leader]))
+            if len(ranked) == len(standing):
+                dropped.insert(0, ranked.pop())
+            standing = ranked
+        return [*standing, *dropped]
+
+    def _head_start(self, case: Case) -> list[float]:
+        """Its score in the search, once for each evaluation behind it. An unconfirmed lead does not count."""
+        best = self._search.score(self._latest.best_id)
+        score = best if self._search.plan.beats(case.score, best) else case.score
+        return [score or 0.0] * max(1, case.confirmations)
+
+    def _score(self, winner_id: str, repeats: int) -> tuple[list[float], list[float]]:
+        """The winner's scores and the seed's. A seed that has failed is not run again."""
+        seed_id, own, seeds = self._latest.seed_id, list[float](), list[float]()
+        for _ in range(repeats):
+            pair = [each for each in dict.fromkeys((winner_id, seed_id)) if each and each not in self._failed]
+            if self._cut or self._room < len(pair) or winner_id not in (fresh := self._round(pair)):
+                break
+            own.append(fresh[winner_id])
+            seeds += [fresh[seed_id]] if seed_id in fresh else []
+        return own, seeds
+
+    def _round(self, ids: Sequence[str]) -> dict[str, float]:
+        """One full evaluation of each, on the same fresh repeat. Those that got through have a score."""
+        search = self._search
+
+        def evaluate(each: str) -> Trial:
+            measure = partial(
+                search.evaluations.measure, self._journal, each, search.codes[each], ask=self._ask
+            )
+            trial = Trial(each, self._latest.generation, search.plan, measure, rerun=self._rerun)
+            with suppress(Cut):
+                trial.full("confirm")
+            return trial
+
+        trials = fan_out(evaluate, ids, search.meter.halted)
+        self._trials += trials
+        self._rerun, self._room = self._rerun + 1, self._room - len(ids)
+        scores = {}
+        for trial in trials:
+            evidence = trial.evidence()
+            if evidence.failed:
+                self._failed.append(trial.candidate_id)
+            elif evidence.score is not None and len(evidence.units) == search.plan.size:
+                scores[trial.candidate_id] = evidence.score
+            else:
+                self._cut = True
+        return scores
+
+    def _warnings(self, final: RunOffResult) -> Iterator[str]:
+        for trial in self._trials:
+            if (evidence := trial.evidence()).failed:
+                yield f"{trial.candidate_id} failed on a repeat in the run-off: {evidence.feedback[-300:]}"
+        if final.winner_id in final.failed:
+            yield "Every program has failed on a repeat, so there is no winner to trust."
+        elif not final.winner_scores:
+            yield (
+                "Scores are noisy, and the limits left no room for an honest estimate: the best score is the "
+                "one that chose it, so it may be luck. Resume with a higher limit."
+            )
+        elif len(final.winner_scores) == 1:
+            yield "Scores are noisy, and the limits left room for one fresh repeat, too few for an interval."

@@ -1,0 +1,113 @@
+"""Telling the policies what came of a generation's orders."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from evoalloc_core.budget.ledger import Ledger
+from evoalloc_core.proposal.policy.credit import BLOCK_HALF_LIFE, edited
+from evoalloc_core.proposal.policy.gains import rescaled, yield_of
+from evoalloc_core.proposal.policy.recovery import RECOVERY_HALF_LIFE, FailedCandidate, Recovery
+from evoalloc_core.proposal.policy.returns import Yield
+from evoalloc_core.proposal.policy.state import Order, PolicyState
+from evoalloc_core.records.tables import Candidate, Case, Choice, LlmCall
+from evoalloc_core.search.checkpoint import Checkpoint
+from evoalloc_core.search.orders import Orders
+from evoalloc_core.search.search import Search
+
+
+@dataclass(frozen=True)
+class _Slot:
+    order: Order
+    candidate: Candidate
+    case: Case | None
+    calls: Sequence[LlmCall]
+    result: Yield
+
+
+def update_policies(
+    search: Search, standing: Checkpoint, orders: Orders, made: Sequence[Candidate], calls: Sequence[LlmCall]
+) -> tuple[Checkpoint, list[Choice]]:
+    """The checkpoint with what these candidates teach, and the decisions behind them."""
+    before, cases = standing.spending, [search.history.get(c.candidate_id) for c in made]
+    scale, slots = rescaled(before.scale, [case for case in cases if case]), []
+    for candidate, case in zip(made, cases, strict=True):
+        own = [call for call in calls if call.candidate_id == candidate.candidate_id]
+        result = yield_of(case, Ledger().after(own), scale)
+        slots.append(_Slot(orders.slots[candidate.slot], candidate, case, own, result))
+    credited = [(block, slot.result) for slot in slots for block in _blocks(search, slot)]
+    spending = PolicyState(
+        scale=scale,
+        bandit=before.bandit.after([(s.candidate, s.result) for s in slots if not s.order.failure]),
+        relay=before.relay,
+        recovery=_recovery(search, standing, slots),
+        blocks=before.blocks.after(credited, BLOCK_HALF_LIFE),
+    )
+    # A limit may have kept a slot from being filled.
+    filled = {None, *(candidate.candidate_id for candidate in made)}
+    choices = [choice for choice in orders.choices if choice.candidate_id in filled]
+    standing = replace(standing, spending=spending)
+    if orders.island is None or before.relay.handed_over:
+        return standing, choices
+    standing, handover = _relayed(search, standing, orders.island, slots)
+    return standing, choices + handover
+
+
+def _blocks(search: Search, slot: _Slot) -> Sequence[str]:
+    if slot.order.block is None:
+        return ()
+    if slot.case and slot.case.parent_id:
+        return edited(search.codes[slot.case.parent_id], search.codes[slot.case.candidate_id])
+    return (str(slot.order.block),)
+
+
+def _recovery(search: Search, standing: Checkpoint, slots: Sequence[_Slot]) -> Recovery:
+    before, settings, generation = standing.spending.recovery, search.settings, standing.generation
+    # A brood shares one parent, which leaves no slot for a follow-up.
+    if not settings.models or not settings.spending.repairs or search.allocator.brood > 1:
+        return replace(before, failures=())
+    failures = [failure for failure in before.failures if failure.generation >= generation - settings.lag]
+    spent = before.spent
+    for slot in slots:
+        case, earlier = slot.case, slot.order.failure
+        if earlier:
+            spent = spent.after([slot.candidate, *slot.calls])
+        # Mending a seed that fails has a limit of its own.
+        if case and case.outcome == "invalid" and case.model and case.parent_score is not None:
+            follow_ups = earlier.follow_ups + 1 if earlier else 0
+            failures.append(
+                FailedCandidate(case.candidate_id, generation, slot.order.island, case.model, follow_ups)
+            )
+    results = [(slot.order.action or "drop", slot.result) for slot in slots]
+    return Recovery(before.returns.after(results, RECOVERY_HALF_LIFE), tuple(failures), spent)
+
+
+def _relayed(
+    search: Search, standing: Checkpoint, island: str, slots: Sequence[_Slot]
+) -> tuple[Checkpoint, list[Choice]]:
+    relay, settings = standing.spending.relay, search.settings
+    if standing.best_id is None:
+        return standing, []
+    members = (standing.best_id, *relay.bank, *(slot.candidate.candidate_id for slot in slots))
+    scores = {member: score for member in members if (score := search.score(member)) is not None}
+    origin = search.score(standing.seed_id)
+    origin = min(scores.values(), key=lambda score: search.plan.sign * score) if origin is None else origin
+    merits = {member: search.plan.sign * (score / 2 - origin / 2) for member, score in scores.items()}
+    bill = yield_of(None, Ledger().after(call for slot in slots for call in slot.calls), None)
+    known = any(slot.result.weight for slot in slots)
+    relay = relay.after(island, merits, search.codes, replace(bill, weight=float(known)))
+    if (reason := relay.reason_to_hand_over(settings, standing.ledger)) is None:
+        return replace(standing, spending=replace(standing.spending, relay=relay)), []
+    archive = search.archive(standing.generation)
+    handover = Choice(
+        generation=standing.generation,
+        candidate_id=None,
+        question="handover",
+        chosen=settings.spending.strong_model or "",
+        probability=1.0,
+        reason=f"{reason}; the bank is {', '.join(relay.bank)}",
+    )
+    return replace(
+        standing,
+        islands=archive.admit((), dict.fromkeys((standing.best_id, *relay.bank)), migrate=False),
+        spending=replace(standing.spending, relay=replace(relay, handed_over=True)),
+    ), [handover]

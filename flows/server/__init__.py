@@ -1,0 +1,1 @@
+"""Finding, starting and sharing the Prefect server that the flows report to."""

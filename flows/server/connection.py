@@ -1,0 +1,97 @@
+"""Finding the Prefect server that the flows report to."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+
+from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+
+from evoalloc_core.base.errors import EvoAllocError
+from flows.server.launcher import Starter, is_up, own_server
+from flows.server.lease import leased
+
+
+@contextmanager
+def connected() -> Iterator[None]:
+    """Flows inside report to the configured server, else to `evoalloc ui`, else to a temporary one."""
+    with connecting() as connection, connection:
+        yield
+
+
+@contextmanager
+def connecting() -> Iterator[AbstractContextManager[None]]:
+    """`connected` in two steps. Between them a temporary server loads, and can be given up at no cost."""
+    if url := configured_url():
+        yield _reporting(partial(_required, url))
+    else:
+        with _borrowed_or(own_server(temporary=True)) as start:
+            yield _reporting(start)
+
+
+@contextmanager
+def _reporting(start: Starter) -> Iterator[None]:
+    earlier = sys.exception()
+    try:
+        with using(start()):
+            yield
+    except Exception as error:
+        # Interrupted while it sets up a task, Prefect trips over its own clean-up.
+        if _interrupted(error, earlier):
+            raise KeyboardInterrupt from None
+        raise
+
+
+def _interrupted(error: BaseException | None, earlier: BaseException | None) -> bool:
+    """`earlier` is what the caller was already handling."""
+    if error is None or error is earlier:
+        return False
+    return isinstance(error, KeyboardInterrupt) or _interrupted(error.__context__, earlier)
+
+
+def configured_url() -> str | None:
+    return get_current_settings().api.url
+
+
+def ui_server(port: int) -> AbstractContextManager[Starter]:
+    """A server with a UI. It may be that of an earlier `evoalloc ui`, which a run has kept up."""
+    return _borrowed_or(own_server(temporary=False, port=port))
+
+
+@contextmanager
+def _borrowed_or(own: AbstractContextManager[Starter]) -> Iterator[Starter]:
+    with leased() as url:
+        if url and is_up(url):
+            yield lambda: url
+            return
+    with own as start:
+        yield start
+
+
+@contextmanager
+def using(url: str) -> Iterator[None]:
+    with temporary_settings({PREFECT_API_URL: url}):
+        try:
+            yield
+        finally:
+            _flush()
+
+
+def _required(url: str) -> str:
+    from prefect.client.orchestration import get_client
+
+    with get_client(sync_client=True) as client:
+        if error := client.api_healthcheck():
+            raise EvoAllocError(
+                f"The Prefect server at {url} does not answer ({error}). Start it, or unset PREFECT_API_URL."
+            )
+    return url
+
+
+def _flush() -> None:
+    """Send the events and logs that still wait, while there is a server to take them."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    EventsWorker.drain_all(timeout=10)
+    APILogWorker.drain_all(timeout=10)

@@ -1,0 +1,124 @@
+"""Starting a Prefect server of our own, on loopback.
+
+Prefect's launcher would share our terminal, and so our Ctrl-C, and would outlive a `kill -9`.
+"""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+from filelock import FileLock
+from prefect.settings import get_current_settings
+
+from evoalloc_core.base.errors import BadInput, EvoAllocError
+from flows.server.lease import lease_file
+
+START_SECONDS = 180
+STOP_SECONDS = 10
+_TUNING = {
+    # Batches cut the server's processor time to about a third.
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "100",
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_READ_BATCH_SIZE": "100",
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
+    "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "200",
+    "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_READ_BATCH_SIZE": "100",
+    "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "1",
+}
+_TEMPORARY = {
+    "PREFECT__SERVER_EPHEMERAL": "1",
+    "PREFECT_UI_ENABLED": "0",
+    # Nobody can watch it. Flow runs and task runs are still recorded, for the UI to show later.
+    "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_ENABLED": "0",
+    "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "0",
+    "PREFECT_SERVER_EVENTS_STREAM_OUT_ENABLED": "0",
+}
+
+Starter = Callable[[], str]
+"""Gives a server's API address, once it answers."""
+
+
+def loopback_url(port: int) -> str:
+    return f"http://127.0.0.1:{port}/api"
+
+
+@contextmanager
+def own_server(*, temporary: bool, port: int = 0) -> Iterator[Starter]:
+    """A server that loads its code at once, and opens its database only when it is started.
+
+    A temporary one has no UI and no scheduler.
+    """
+    home = get_current_settings().home
+    home.mkdir(parents=True, exist_ok=True)
+    with _listening(port) as listener, tempfile.TemporaryFile() as log:
+        url = loopback_url(listener.getsockname()[1])
+        origin, lease = url.removesuffix("/api"), [] if temporary else [lease_file()]
+        # By default any web page could drive a server on loopback.
+        local = {"PREFECT_SERVER_CORS_ALLOWED_ORIGINS": origin, "PREFECT_SERVER_UI_API_URL": "/api"}
+        mode = _TEMPORARY if temporary else {}
+        script = Path(__file__).with_name("process.py")
+        process = subprocess.Popen(
+            [sys.executable, "-P", script, str(listener.fileno()), *lease],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            env={**_TUNING, **local, **mode, **os.environ, "PREFECT_API_URL": url},
+            pass_fds=[listener.fileno()],
+            start_new_session=True,
+        )
+        listener.close()
+
+        def start() -> str:
+            with FileLock(home / "evoalloc-start.lock"):  # two servers must not create one database
+                if not _comes_up(url, process):
+                    log.seek(0)
+                    said = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+                    raise EvoAllocError(
+                        f"Prefect's server did not start ({said or 'it timed out'}). "
+                        f"Its database is in {home}; PREFECT_HOME names another folder."
+                    )
+            if not temporary:
+                lease_file().write_text(url)
+            return url
+
+        try:
+            yield start
+        finally:
+            with suppress(subprocess.TimeoutExpired):  # it ends by itself, after the last run that borrows it
+                process.communicate(timeout=STOP_SECONDS)
+
+
+def _listening(port: int) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise BadInput(
+            f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}. Give another --port."
+        ) from None
+
+
+def _comes_up(url: str, process: subprocess.Popen[bytes]) -> bool:
+    assert process.stdin
+    with suppress(BrokenPipeError):
+        process.stdin.write(b"\n")
+    deadline = time.monotonic() + START_SECONDS
+    while process.poll() is None and time.monotonic() < deadline:
+        if is_up(url):
+            return True
+        time.sleep(0.1)
+    return False
+
+
+def is_up(url: str) -> bool:
+    """Whether one of our own servers answers at this address."""
+    try:
+        return httpx.get(f"{url}/health", timeout=5, trust_env=False, verify=False).is_success
+    except httpx.HTTPError:
+        return False

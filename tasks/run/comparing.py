@@ -1,0 +1,149 @@
+"""The runs that make a comparison: which they are, which are left to do, and what they show."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from evoalloc_core.allocation.allocators import allocator_for
+from evoalloc_core.analysis.compare.arms import Arm
+from evoalloc_core.analysis.compare.metrics import Comparison, compare
+from evoalloc_core.base.direction import sign_of
+from evoalloc_core.base.errors import BadInput
+from evoalloc_core.evaluation import snapshot
+from evoalloc_core.problems.prepare import Prepared, prepare
+from evoalloc_core.problems.problem import Problem
+from evoalloc_core.settings.layers import Layer, combine
+from evoalloc_core.settings.run import Settings
+from storage.curves import completed, read_curves
+from storage.store import Store
+from tasks.run.opening import slug, start
+from tasks.run.recorded import stored_state
+from tasks.run.resuming import resume
+from tasks.run.session import Session
+from tasks.run.state import SNAPSHOT
+
+_PLACE = {"workers", "dask"}
+"""Where evaluations run, which a continued run takes from the latest command."""
+_FREE = {"seed", "comparison", "arm", *_PLACE}
+"""The settings that may differ between the runs of one arm."""
+_WAY_OUT = "Restore that, or start another comparison with --run-id NAME."
+
+
+@dataclass(frozen=True)
+class ComparisonRun:
+    """One arm on one seed."""
+
+    arm: str
+    problem: Problem
+    settings: Settings
+
+
+@dataclass(frozen=True)
+class ComparisonPlan:
+    store: Store
+    name: str
+    members: Mapping[str, ComparisonRun]
+    """By run id, seed after seed, so that a comparison that is cut short has whole pairs."""
+    notes: Sequence[str]
+
+    @property
+    def first(self) -> ComparisonRun:
+        return next(iter(self.members.values()))
+
+    def pending(self) -> list[str]:
+        done = completed(self.store)
+        return [run_id for run_id in self.members if run_id not in done]
+
+    def open(self, run_id: str) -> Session:
+        member = self.members[run_id]
+        if self.store.exists(run_id):
+            place = Layer("the comparison", member.settings.model_dump(include=_PLACE))
+            return resume(self.store, run_id, [place])
+        return start(self.store, run_id, member.problem, member.settings)
+
+    def results(self) -> Comparison:
+        curves = read_curves(self.store, list(self.members))
+        arms = {
+            arm: [curves[run_id] for run_id, member in self.members.items() if member.arm == arm]
+            for arm in dict.fromkeys(member.arm for member in self.members.values())
+        }
+        return compare(arms, sign_of(self.first.settings.direction))
+
+
+def plan_comparison(
+    store: Store,
+    problem: str,
+    arms: Sequence[Arm],
+    seeds: int,
+    *,
+    name: str | None = None,
+    config: Path | None = None,
+    flags: Sequence[Layer] = (),
+) -> ComparisonPlan:
+    """Raises `BadInput` unless the runs that the store has under this name are of the same experiment."""
+    flags = [Layer("the defaults", {"seed": 1}), *flags]
+
+    @cache
+    def prepared(arm: Arm | None) -> Prepared:
+        return prepare(problem, config=config, flags=[*flags, *(arm.layers() if arm else ())])
+
+    name = _name(prepared(None)) if name is None else name
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,49}", name):
+        raise BadInput(f"{name!r} cannot name a comparison. Use up to 50 letters, digits, dots and dashes.")
+    first, members = prepared(None).settings.seed or 0, {}
+    combine([Layer("--seed", {"seed": first + seeds - 1})])
+    for seed in range(first, first + seeds):
+        for arm in arms:
+            own = prepared(arm)
+            allocator_for(own.settings)
+            settings = own.settings.model_copy(update={"seed": seed, "comparison": name, "arm": arm.label})
+            members[_run_id(name, arm, seed)] = ComparisonRun(arm.label, own.problem, settings)
+    for run_id in store.run_ids():
+        if run_id.startswith(f"{name}."):
+            stored = stored_state(store, run_id).settings
+            if stored.comparison == name and stored.arm:
+                _require_same(store, run_id, stored, prepared(Arm.parse(stored.arm)))
+            elif run_id in members:
+                raise BadInput(f"Run {run_id} exists, and is no part of {name}. Give another --run-id.")
+    return ComparisonPlan(store, name, members, prepared(None).notes)
+
+
+def _name(shared: Prepared) -> str:
+    """The same command gives the same name, whatever its allocators and seeds."""
+    stem = slug(shared.problem.name) or "compare"
+    settings = shared.settings.model_dump_json(exclude=_FREE, exclude_defaults=True)
+    return f"{stem}-{_digest(settings)}"
+
+
+def _run_id(name: str, arm: Arm, seed: int) -> str:
+    tag = f"-{_digest(arm.label)}" if arm.assignments else ""
+    return f"{name}.{arm.allocator}{tag}.{seed}"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:6]
+
+
+def _require_same(store: Store, run_id: str, stored: Settings, now: Prepared) -> None:
+    before, after = (dict(_leaves(s.model_dump(mode="json", exclude=_FREE))) for s in (stored, now.settings))
+    for key in {**before, **after}:
+        if before.get(key) != after.get(key):
+            raise BadInput(
+                f"The comparison {stored.comparison} has `{key}` as {before.get(key)!r:.60} in run "
+                f"{run_id}, and now it is {after.get(key)!r:.60}. {_WAY_OUT}"
+            )
+    kept = store.run_folder(run_id) / SNAPSHOT
+    if changed := snapshot.changed_since(kept, now.problem.folder, ignoring=[*now.problem.redacted]):
+        raise BadInput(
+            f"{', '.join(changed[:5])} changed since the comparison {stored.comparison} began, so scores "
+            f"would not be comparable. {_WAY_OUT}"
+        )
+
+
+def _leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
+    for key, value in values.items():
+        yield from _leaves(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]

@@ -1,0 +1,102 @@
+"""Opening a session on a new run."""
+
+import os
+import re
+import secrets
+import sys
+from contextlib import ExitStack
+from dataclasses import replace
+from datetime import UTC, datetime
+from importlib.util import find_spec
+from pathlib import Path
+
+from evoalloc_core.base.errors import BadInput
+from evoalloc_core.evaluation import snapshot
+from evoalloc_core.evaluation.containment import Containment, gaps
+from evoalloc_core.evaluation.local import LocalRunner
+from evoalloc_core.evaluation.runner import Runner
+from evoalloc_core.problems.problem import Problem
+from evoalloc_core.problems.questions import with_questions
+from evoalloc_core.records.tables import Notice
+from evoalloc_core.search.assembly import assemble
+from evoalloc_core.search.checkpoint import Checkpoint
+from evoalloc_core.settings.run import Settings
+from storage import files
+from storage.store import Store
+from tasks.run.session import Session
+from tasks.run.state import DEFINITION, SNAPSHOT, Definition, State
+from tasks.run.warm_start import memory_from, with_seeds_from
+
+
+def slug(problem: str) -> str:
+    """As much of a problem's name as an id can hold, which may be nothing."""
+    return re.sub(r"[^A-Za-z0-9]+", "-", problem).strip("-")[:40]
+
+
+def fresh_run_id(problem: str, *, when: datetime | None = None, tag: str | None = None) -> str:
+    name = slug(problem) or "run"
+    return f"{name}-{when or datetime.now():%m%d-%H%M}-{tag or secrets.token_hex(2)}"
+
+
+def start(
+    store: Store, run_id: str, problem: Problem, settings: Settings, *, grant: str | None = None
+) -> Session:
+    """A new run. If anything is wrong with it, the store is left as it was.
+
+    `grant` names whoever gave the budget, so that `resume` does not give it to them again.
+    """
+    if settings.seed_from:
+        problem = with_seeds_from(store, settings.seed_from, problem)
+    checkpoints = (Checkpoint(memory=memory_from(store, problem, settings)),)
+    with ExitStack() as undo:
+        writer = store.create(run_id)
+        undo.callback(store.delete, run_id)
+        undo.enter_context(writer)
+        snapshot.take(problem.folder, writer.folder / SNAPSHOT, without=[store.root], texts=problem.redacted)
+        runner = runner_for(writer.folder, problem, settings)
+        undo.callback(runner.close)
+        definition = Definition(
+            problem=problem, contract=with_questions(runner.describe(), settings.questions)
+        )
+        search = assemble(problem, settings, runner, definition.contract, checkpoints=checkpoints)
+        files.write_atomic(writer.folder / DEFINITION, definition.model_dump_json().encode())
+        state = State(
+            settings=settings,
+            started_at=datetime.now(UTC).isoformat(),
+            checkpoints=checkpoints,
+            grants=(grant,) if grant else (),
+        )
+        session = Session(search, writer, state)
+        note = definition.contract.note
+        session.begin([Notice(generation=0, kind="contract", text=note)] if note else [])
+        undo.pop_all()
+    return session
+
+
+def runner_for(run_folder: Path, problem: Problem, settings: Settings) -> Runner:
+    """Evaluates the run's snapshot of the problem, out of sight of the store that holds it."""
+    gaps(settings.sandbox)
+    store = run_folder.parent.parent if run_folder.parent.name == "runs" else run_folder
+    containment = Containment(settings.sandbox, (store, Store.locate().root), original=problem.folder)
+    processors = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    kept = replace(problem, folder=run_folder / SNAPSHOT)
+    if settings.dask.address:
+        return _cluster_runner(kept, settings, containment)
+    return LocalRunner(kept, settings.evaluation, settings.workers or processors or 1, containment)
+
+
+def _cluster_runner(problem: Problem, settings: Settings, containment: Containment) -> Runner:
+    if settings.solver.enabled:
+        raise BadInput(
+            "This problem asks the solver model (solver.enabled), whose keys and budget stay on this "
+            "machine, so Dask workers cannot evaluate it. Run it without --dask."
+        )
+    if not find_spec("distributed"):
+        raise BadInput(
+            "--dask needs the package distributed. In EvoAlloc's checkout, run: pip install '.[dask]'"
+        )
+    from evoalloc_core.evaluation.dask.runner import DaskRunner
+    from evoalloc_core.evaluation.dask.worker import RunSetup
+
+    terms = RunSetup(problem, settings.evaluation, containment)
+    return DaskRunner(terms, settings.dask, settings.workers, lambda text: print(text, file=sys.stderr))

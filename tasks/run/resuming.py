@@ -1,0 +1,85 @@
+"""Opening a session on a run that the store has."""
+
+import shlex
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+
+from evoalloc_core.budget.ledger import Budget
+from evoalloc_core.evaluation import snapshot
+from evoalloc_core.problems.problem import Problem
+from evoalloc_core.records.tables import Candidate, Case, Notice
+from evoalloc_core.search.assembly import assemble
+from evoalloc_core.search.noise.runoff import planned
+from evoalloc_core.search.schedule import BARREN_LIMIT, RESERVATION
+from evoalloc_core.settings.layers import Layer
+from storage.store import Store
+from storage.writer import RunWriter
+from tasks.run.opening import runner_for
+from tasks.run.revision import extended, revise
+from tasks.run.session import Session
+from tasks.run.state import SNAPSHOT, Definition, State
+
+
+@dataclass(frozen=True)
+class Grant:
+    """A further budget, given once however often its giver asks."""
+
+    giver: str
+    budget: float
+
+
+def resume(
+    store: Store, run_id: str, changes: Sequence[Layer] = (), *, grant: Grant | None = None
+) -> Session:
+    """Raises `RunBusy` if another process has the run. If a change is refused, the run is left as it was."""
+    with ExitStack() as undo:
+        writer = undo.enter_context(store.open(run_id))
+        definition = Definition.load(writer.folder)
+        state = _revised(State.model_validate_json(writer.state or ""), writer, changes, grant)
+        runner = runner_for(writer.folder, definition.problem, state.settings)
+        undo.callback(runner.close)
+        search = assemble(
+            definition.problem,
+            state.settings,
+            runner,
+            definition.contract,
+            checkpoints=state.checkpoints,
+            candidates=writer.read(Candidate),
+            cases=writer.read(Case),
+        )
+        session = Session(search, writer, state)
+        session.begin(_drift(definition.problem, writer, search.latest.generation))
+        undo.pop_all()
+    return session
+
+
+def _revised(state: State, writer: RunWriter, changes: Sequence[Layer], grant: Grant | None) -> State:
+    *older, latest = state.checkpoints
+    journals = [writer.journal(name) for name in writer.journal_names()]
+    reservations = [found for journal in journals if (found := journal.get(RESERVATION))]
+    repeats = sum(found.get("spare", 0) for found in reservations) + sum(map(planned, journals))
+    # A brood has more slots than units, and only its winner is evaluated.
+    losers = sum(found.get("slots", found["size"]) - found["size"] for found in reservations)
+    spent = replace(latest.ledger, candidates=latest.ledger.candidates + losers)
+    committed = Budget(spent).reserving(sum(found["size"] for found in reservations), repeats)
+    settings, grants = revise(state.settings, changes, committed), state.grants
+    if grant and grant.giver not in grants:
+        settings, grants = extended(settings, grant.budget, committed), (*grants, grant.giver)
+    if latest.barren >= BARREN_LIMIT and settings != state.settings:
+        latest = replace(latest, barren=0)  # another model may do better
+    return state.model_copy(update={"settings": settings, "grants": grants, "checkpoints": (*older, latest)})
+
+
+def _drift(problem: Problem, writer: RunWriter, generation: int) -> list[Notice]:
+    changed = snapshot.changed_since(
+        writer.folder / SNAPSHOT, problem.folder, ignoring=[*problem.files, *problem.redacted]
+    )
+    if not changed:
+        return []
+    text = (
+        f"{', '.join(changed[:5])} changed since this run began. The run goes on with its own copy, so that "
+        "its scores stay comparable. To score its best programs anew with your change: "
+        f"evoalloc run {shlex.quote(str(problem.folder))} --seed-from {writer.run_id}"
+    )
+    return [Notice(generation=max(0, generation), kind="warning", text=text)]

@@ -1,0 +1,80 @@
+"""Changing the settings of a run that exists."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+from evoalloc_core.base.errors import BadInput
+from evoalloc_core.budget.ledger import Budget
+from evoalloc_core.settings.layers import Layer, combine, count_as_preset
+from evoalloc_core.settings.models import ModelSettings
+from evoalloc_core.settings.run import Settings
+
+FIXED = (
+    "seed",
+    "direction",
+    "preset",
+    "seed_from",
+    "learn_from",
+    "mutator",
+    "allocator.name",
+    "allocator.evolve",
+    "allocator.hide_explored",
+    "allocator.draft_first_strategy",
+    "evaluation.repeats",
+    "evaluation.noisy",
+    "evaluation.objective",
+    "evaluation.command",
+    "evaluation.instances",
+    "evaluation.arguments",
+    "evaluation.stages",
+    "evaluation.stage_work",
+    "evaluation.split_runs",
+    "problem",
+    "solver",
+    "questions",
+)
+"""What a run's scores and its stored state depend on."""
+
+
+def revise(stored: Settings, changes: Sequence[Layer], committed: Budget) -> Settings:
+    """`committed` is what the run has spent or reserved, which no limit may fall below."""
+    revised = combine([Layer("the run's settings", stored.model_dump()), *changes])
+    if revised.preset and revised.budget and revised.full_evals == stored.full_evals:
+        revised = revised.model_copy(update={"full_evals": None})  # the new budget replaces it
+    revised = count_as_preset(revised)
+    for name in FIXED:
+        before, after = (reduce(getattr, name.split("."), settings) for settings in (stored, revised))
+        if before != after:
+            raise BadInput(
+                f"`{name}` is {before} in this run, and cannot change. "
+                "Start a new run from its best programs with `evoalloc run PROBLEM --seed-from RUN`."
+            )
+    spent = committed.spent
+    for name, used in (
+        ("budget", spent.work),
+        ("full_evals", spent.full_evals),
+        ("max_candidates", spent.candidates),
+    ):
+        limit = getattr(revised, name)
+        if limit is not None and limit != getattr(stored, name) and limit < used - 1e-9:
+            raise BadInput(
+                f"The run has spent or reserved {used:g}. `{name}` is its total: give more than that."
+            )
+    return revised.model_copy(update={"models": _models(stored, revised, changes)})
+
+
+def _models(stored: Settings, revised: Settings, changes: Sequence[Layer]) -> tuple[ModelSettings, ...]:
+    """A model that is only named keeps its key and price, and its address unless `api_base` is given."""
+    moved = {"api_base": None} if any(layer.values.get("api_base") for layer in changes) else {}
+    known = {model.handle: model.model_copy(update=moved) for model in stored.models}
+    if not any({"model", "models"} & layer.values.keys() for layer in changes):
+        return tuple(known[model.handle] for model in stored.models)
+    return tuple(known.get(m.name, m) if m.model_fields_set == {"name"} else m for m in revised.models)
+
+
+def extended(settings: Settings, further: float, committed: Budget) -> Settings:
+    """The settings with a further budget."""
+    if settings.preset:
+        base = settings.full_evals or committed.spent.full_evals
+        return settings.model_copy(update={"full_evals": base + int(further)})
+    return settings.model_copy(update={"budget": (settings.budget or committed.spent.work) + further})

@@ -1,0 +1,187 @@
+"""A run that is open in this process: its search, joined to its writer."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from contextvars import ContextVar
+from types import MappingProxyType
+from typing import Self
+
+from evoalloc_core.base.errors import EvoAllocError
+from evoalloc_core.base.journal import Journal
+from evoalloc_core.models.calls import recorded_calls
+from evoalloc_core.records import tables
+from evoalloc_core.records.tables import Notice, Row, Run, RunStatus
+from evoalloc_core.search import advice
+from evoalloc_core.search.checkpoint import Commit
+from evoalloc_core.search.closing import close
+from evoalloc_core.search.generation import Generation
+from evoalloc_core.search.noise.runoff import planned
+from evoalloc_core.search.result import with_audit, with_winner
+from evoalloc_core.search.schedule import Schedule
+from evoalloc_core.search.search import Search
+from storage import files
+from storage.writer import RunWriter
+from tasks.run.state import BEST, State
+
+CLOSING = "closing"
+_open: ContextVar[Mapping[str, "Session"]] = ContextVar("sessions", default=MappingProxyType({}))
+"""Not global: two threads may each have a run of the same name, in stores of their own."""
+
+
+def session_of(run_id: str) -> "Session":
+    return _open.get()[run_id]
+
+
+class Session:
+    """Leaving it ends the run's processes and, if that was by an exception, records why."""
+
+    def __init__(self, search: Search, writer: RunWriter, state: State) -> None:
+        self.run_id, self.search, self.writer, self.state = writer.run_id, search, writer, state
+        self.listeners: list[Callable[[Sequence[Row]], None]] = []
+        """Called with the rows of each commit."""
+        self.stage = "starting"
+        self.opening_notices: Sequence[Notice] = ()
+        self._generations: dict[int, Generation] = {}
+        self._ended = False
+        self._written: str | None = None
+        ledger = search.latest.ledger.after(self._unsettled_calls())
+        search.meter.add(ledger.tokens, ledger.cost, state.seconds)
+
+    def __enter__(self) -> Self:
+        _open.set({**_open.get(), self.run_id: self})
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.search.meter.halted.set()
+        try:
+            self.search.evaluations.workers.runner.close()
+            if error and not self._ended:
+                with suppress(EvoAllocError):  # on a full disk, the lock alone tells that the run is over
+                    self._abandon(error)
+        finally:
+            self.writer.close()
+            _open.set({name: other for name, other in _open.get().items() if other is not self})
+
+    def run(self, play: Callable[[str, int], None]) -> None:
+        """Search to a limit. `play` takes a run's id and a generation's number through the five tasks."""
+
+        def launch(generation: Generation) -> None:
+            self._generations[generation.number] = generation
+            play(self.run_id, generation.number)
+            del self._generations[generation.number]
+
+        if CLOSING in self.writer.journal_names() and planned(self.writer.journal(CLOSING)):
+            self._close("running")  # its results are paid for, so they count before a raised limit is spent
+        reason = Schedule(self.search, self.journal).run(launch)
+        ledger, error = self.search.latest.ledger, None
+        if ledger.candidates and not ledger.usable:
+            error = "No proposal was usable. `candidates.screen_detail` says why; try another --model."
+        self._close("failed" if error else "completed", reason, error)
+        self._ended = True
+        if error:
+            raise EvoAllocError(error)
+
+    def standing(self) -> Run:
+        """The run's scores and totals as last committed: after a run-off, those of its winner."""
+        return self._row(self.state, "running")
+
+    def enter(self, number: int, stage: str) -> Generation:
+        self.stage = stage
+        return self._generations[number]
+
+    def journal(self, generation: int) -> Journal:
+        return self.writer.journal(f"g{generation}")
+
+    def begin(self, notices: Sequence[Notice] = ()) -> None:
+        """Record the settings, and that the run is going."""
+        saved = self._save(notices, self.state, [], "running")
+        self.opening_notices = [row for row in saved if isinstance(row, Notice)]
+
+    def commit(self, commit: Commit) -> None:
+        state = self.state.model_copy(update={"checkpoints": self.search.including(commit.checkpoint)})
+        self._write_best(commit.checkpoint.winner_id)
+        self._save(commit.rows, state, [f"g{commit.checkpoint.generation}"], "running")
+
+    def _close(self, status: RunStatus, reason: str | None = None, error: str | None = None) -> None:
+        self.stage = "closing"
+        closing, rows = close(self.search, self.writer.journal(CLOSING), self.state.closing)
+        state = self.state.model_copy(update={"closing": closing, "checkpoints": self.search.checkpoints})
+        self._write_best(self.search.latest.winner_id)
+        self._save(rows, state, [CLOSING], status, reason, error)
+
+    def _write_best(self, best_id: str | None) -> None:
+        if best_id and best_id != self._written:
+            for name, text in self.search.problem.unpack(self.search.codes[best_id]).items():
+                files.write_atomic(
+                    self.writer.folder / BEST / name, text.encode(), scratch=self.writer.folder
+                )
+            self._written = best_id
+
+    def _save(
+        self,
+        rows: Sequence[Row],
+        state: State,
+        settles: list[str],
+        status: RunStatus,
+        reason: str | None = None,
+        error: str | None = None,
+    ) -> list[Row]:
+        latest = state.checkpoints[-1]
+        amiss = advice.warnings(self.search, latest, final=status != "running")
+        news = {topic: text for topic, text in amiss if topic not in state.warned}
+        rows = [*rows, *(Notice(generation=latest.generation, kind="warning", text=t) for t in news.values())]
+        state = state.model_copy(
+            update={"seconds": self.search.meter.seconds, "warned": (*state.warned, *news)}
+        )
+        run = dataclasses.replace(self._row(state, status), stop_reason=reason, error=error)
+        self.writer.commit(rows, run, state.model_dump_json(), settles=settles)
+        self.state = state
+        for listener in self.listeners:
+            listener(rows)
+        return rows
+
+    def _abandon(self, error: BaseException) -> None:
+        """Show what the unfinished generations paid for. It stays in their journals for a resume."""
+        failed = isinstance(error, Exception)
+        calls = self._unsettled_calls()
+        unfinished = [
+            tables.GenerationSummary(generation=number, status="failed" if failed else "interrupted")
+            for number in sorted(self._generations)
+            if number > self.state.checkpoints[-1].generation
+        ]
+        run = self._row(self.state, "failed" if failed else "interrupted", calls)
+        if failed:
+            run = dataclasses.replace(run, stop_reason="error", error=str(error) or type(error).__name__)
+        self.writer.leave([*calls, *unfinished], run)
+
+    def _unsettled_calls(self) -> list[tables.LlmCall]:
+        return [
+            call for name in self.writer.journal_names() for call in recorded_calls(self.writer.journal(name))
+        ]
+
+    def _row(self, state: State, status: RunStatus, unsettled: Sequence[Row] = ()) -> Run:
+        search, latest, holdout = self.search, state.checkpoints[-1], state.closing.holdout
+        ledger = latest.ledger.after(unsettled)
+        run = Run(
+            problem=search.problem.name,
+            allocator=search.settings.allocator_name,
+            seed=search.seed,
+            direction=search.settings.direction,
+            comparison=search.settings.comparison,
+            arm=search.settings.arm,
+            status=status,
+            holdout_seed_score=holdout.get(latest.seed_id or ""),
+            holdout_best_score=holdout.get(latest.winner_id or ""),
+            generations=max(0, latest.generation),
+            candidates=ledger.candidates,
+            full_evals=ledger.full_evals,
+            work=round(ledger.work, 9),
+            tokens=ledger.tokens,
+            cost=None if ledger.unpriced else ledger.cost,
+            seconds=search.meter.seconds,
+            started_at=state.started_at,
+            config=search.settings.model_dump_json(),
+        )
+        run = with_winner(run, search, latest)
+        return run if status == "running" else with_audit(run, search, latest)

@@ -1,0 +1,115 @@
+"""What a new run takes over from an earlier one."""
+
+from dataclasses import replace
+from typing import NoReturn
+
+from evoalloc_core.allocation.agent.context import card, quoted
+from evoalloc_core.allocation.allocator import SelfEvolving, Situation
+from evoalloc_core.allocation.allocators import allocator_for
+from evoalloc_core.allocation.cases import History
+from evoalloc_core.allocation.masking import masked
+from evoalloc_core.allocation.memory import Memory, WarmStart
+from evoalloc_core.allocation.racing.estimator import Estimator
+from evoalloc_core.allocation.racing.features import WORD
+from evoalloc_core.base.errors import BadInput
+from evoalloc_core.base.prompts import Prompts, clip
+from evoalloc_core.budget.ledger import Budget
+from evoalloc_core.models.request import Request
+from evoalloc_core.problems.problem import Problem
+from evoalloc_core.programs import blocks
+from evoalloc_core.records.tables import Case
+from evoalloc_core.settings.run import Settings
+from storage.codec import decode
+from storage.query import connect, select
+from storage.store import Store
+from tasks.run.recorded import stored_plan, stored_state
+from tasks.run.state import Definition, State
+
+INHERITED_SEEDS = 4
+DRAFTING_CASES = 50
+_BEST_PROGRAMS = f"""
+    select arg_min(c.code, (c.candidate_id != r.best_id, c.generation, c.slot))
+    from episodes e join candidates c using (run_id, candidate_id) join runs r using (run_id)
+    where e.score is not null
+    group by e.score, r.direction
+    order by bool_or(c.candidate_id = r.best_id) desc, if(r.direction = 'maximize', -e.score, e.score)
+    limit {INHERITED_SEEDS}
+"""
+
+
+def with_seeds_from(store: Store, run_id: str, problem: Problem) -> Problem:
+    """The problem with that run's best programs as further seeds, inside today's frozen code."""
+    store.require(run_id)
+    programs = [code for (code,) in select(store, _BEST_PROGRAMS, run_id=run_id).rows]
+    if not programs:
+        raise BadInput(f"Run {run_id} has no program with a score. Leave out --seed-from.")
+    frame = problem.seeds[0]
+    theirs, ours = len(blocks.editable(programs[0])), len(blocks.editable(frame))
+    if theirs != ours:
+        raise BadInput(
+            f"The programs of run {run_id} have {theirs} evolve blocks, and this seed has {ours}. "
+            f"Merge `evoalloc best {run_id}` into the seed by hand instead."
+        )
+    inherited = (blocks.splice(frame, blocks.bodies(code)) for code in programs)
+    return replace(problem, seeds=tuple(dict.fromkeys((*problem.seeds, *inherited))))
+
+
+def memory_from(store: Store, problem: Problem, settings: Settings) -> Memory:
+    """What the allocator starts with: a copy, so that the run that it comes from may then be deleted."""
+    run_id, name, kind = settings.learn_from, settings.allocator_name, allocator_for(settings)
+    drafting = settings.allocator.draft_first_strategy
+    if drafting and not (run_id and kind.needs_model):
+        raise BadInput("`allocator.draft_first_strategy` needs --allocator evoalloc and --learn-from RUN.")
+    if not run_id:
+        return Memory()
+    if not issubclass(kind, SelfEvolving):
+        raise BadInput(f"The allocator {name} learns nothing. Leave out --learn-from, or choose another.")
+    store.require(run_id)
+    state = stored_state(store, run_id)
+    if (theirs := state.settings.allocator_name) != name:
+        raise BadInput(
+            f"Run {run_id} used the allocator {theirs}, and {name} can learn only from its own runs. "
+            f"Name one of those, or take this run's programs with --seed-from {run_id}."
+        )
+    end = _last_situation(store, run_id, state)
+    strategy, known = end.memory.strategy, end.history.recent(DRAFTING_CASES, known=True)
+    experiences = tuple(experience for experience in end.memory.experiences if experience.status != "stale")
+    cards = tuple(map(card, known)) if drafting else ()
+    beliefs = {} if kind.needs_model or not (known or end.memory.beliefs) else Estimator(end).effects
+    original = strategy and strategy.strategy_id == "s1" and not state.settings.learn_from
+    if strategy is None or not (cards if drafting else experiences or beliefs or not original):
+        raise BadInput(
+            f"Run {run_id} has learned nothing yet. Resume it for longer, or leave out --learn-from."
+        )
+    earlier = Definition.load(store.run_folder(run_id)).problem.name, state.settings.description
+    if earlier != (problem.name, settings.description):
+        beliefs = {trait: effect for trait, effect in beliefs.items() if not trait.startswith(WORD)}
+    about = quoted({"description": clip(end.description, 2000), "direction": state.settings.direction})
+    return Memory(beliefs=beliefs, legacy=WarmStart(run_id, about, strategy, experiences, cards))
+
+
+def _last_situation(store: Store, run_id: str, state: State) -> Situation:
+    """As that run's allocator last saw it. No lock is taken, so the run may still be going."""
+    latest, settings, history = state.checkpoints[-1], state.settings, History()
+    with connect(store, run_id=run_id) as database:
+        cases = decode(Case, database.sql("from episodes order by generation, slot").to_arrow_table())
+    history.extend(cases)
+    truth = Situation(
+        seed=settings.seed or 0,
+        generation=latest.generation + 1,
+        description=settings.description,
+        plan=stored_plan(store, run_id, state),
+        settings=settings.allocator,
+        budget=Budget(latest.ledger),
+        memory=latest.memory,
+        history=history.through(latest.generation),
+        best=history.get(latest.best_id),
+        model=None,
+        ask=_no_model,
+        prompts=Prompts(),
+    )
+    return masked(truth, (case.candidate_id for case in cases))
+
+
+def _no_model(request: Request) -> NoReturn:
+    raise AssertionError(f"Reading an earlier run asks no model, but {request.key} did.")
