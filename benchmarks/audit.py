@@ -6,19 +6,20 @@ python benchmarks/audit.py [RUNS [FIRST_SEED]]
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from pathlib import Path
 from statistics import mean, median
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
 from evoalloc_core.allocation.allocator import Brief
+from evoalloc_core.allocation.allocators import allocator_for
 from evoalloc_core.allocation.audit import Hidden, audit
-from evoalloc_core.allocation.driver import Desk
-from evoalloc_core.budget.ledger import Budget, Ledger
 from evoalloc_core.evaluation.plan import Plan
-from evoalloc_core.evaluation.runner import UnitResult
 from evoalloc_core.settings.layers import Layer, resolve
+from tests.support.allocating import Simulation
 
 PLAN, ROUNDS, ROUND_SIZE = Plan(12), 8, 20
 
@@ -38,14 +39,6 @@ REGIMES = {
 }
 
 
-def no_model(_: object) -> NoReturn:
-    raise AssertionError("These allocators ask no model.")
-
-
-def measure(scores: Sequence[float], units: Sequence[int]) -> list[UnitResult]:
-    return [UnitResult("ok", scores[unit]) for unit in units]
-
-
 def child_of(parent: Sequence[float], regime: Regime, rng: np.random.Generator) -> list[float]:
     if rng.random() < regime.jackpots:
         change = rng.normal(-0.5, 0.3, PLAN.size)
@@ -58,24 +51,20 @@ def child_of(parent: Sequence[float], regime: Regime, rng: np.random.Generator) 
 def simulate(regime: Regime, seed: int) -> tuple[int, Hidden | None]:
     """The new bests that were truly hidden, and what the audit says."""
     settings = resolve([Layer("the benchmark", {"seed": seed, "allocator": regime.allocator})])
-    desk, rng = Desk(settings, PLAN, Budget(Ledger()), lambda _: no_model), np.random.default_rng(seed)
+    allocator, rng = allocator_for(settings), np.random.default_rng(seed)
     if regime.allocator["name"] == "random":  # it gives no chances, like an LLM, but does not explore
-        desk._allocator = type("Exploring", (desk._allocator,), {"explores": True})
+        allocator = type("Exploring", (allocator,), {"explores": True})
+    simulation = Simulation(settings.model_copy(update={"budget": None}), PLAN, allocator)
     scores = {"seed": list(map(float, rng.normal(10, 1, PLAN.size)))}
-    case, rows = desk.seed(
-        Brief(candidate_id="seed", slot=0, parent_id=None), partial(measure, scores["seed"])
-    )
-    desk.close([case], rows)
+    simulation.generation([Brief(candidate_id="seed", slot=0, parent_id=None)], [scores["seed"]])
     hidden = 0
     for number in range(ROUNDS):
-        parent = desk.best.candidate_id if desk.best else "seed"
+        parent = simulation.known.best_id
         briefs = [Brief(candidate_id=f"{number}-{n}", slot=n, parent_id=parent) for n in range(ROUND_SIZE)]
         scores |= {brief.candidate_id: child_of(scores[parent], regime, rng) for brief in briefs}
-        played = [e.play(partial(measure, scores[e.brief.candidate_id])) for e in desk.open(briefs)]
-        cases = [case for case, _ in played]
+        cases, _ = simulation.generation(briefs, [scores[brief.candidate_id] for brief in briefs])
         hidden += sum(not c.outcome and PLAN.beats(mean(scores[c.candidate_id]), c.best_score) for c in cases)
-        desk.close(cases, [row for _, rows in played for row in rows])
-    return hidden, audit(desk.history.recent(sys.maxsize))
+    return hidden, audit(simulation.driver.history.all())
 
 
 def main(runs: int = 60, first: int = 1000) -> None:

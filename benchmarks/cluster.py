@@ -15,8 +15,9 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from evoalloc_core.base.threads import spawn
 from storage.store import Store
-from tests.dask.clusters import Cluster, until
+from tests.dask.clusters import Cluster
 from tests.support.runs import open_run, play, search_of, write_problem
+from tests.support.waiting import until
 
 TARGET = 3.4
 INSTANCES = 4

@@ -5,12 +5,11 @@ programs of the built-in mutator, or of a simulation, are run this way.
 """
 
 import runpy
-import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cache, lru_cache
-from types import CodeType
+from dataclasses import dataclass
+from functools import cache, lru_cache, partial
+from types import CodeType, SimpleNamespace
 from typing import Any, TypeVar
 
 from evoalloc_core.base.journal import MemoryJournal
@@ -37,21 +36,22 @@ class FunctionRunner:
     contract: Contract
     evaluate: Callable[[str, Call], object]
     capacity: int = 1
-    _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def describe(self) -> Contract:
         return self.contract
 
-    def run(self, code: str, calls: Sequence[Call], deliver: Deliver) -> None:
-        with self._lock:
-            for call in calls:
-                try:
-                    result = interpret(self.evaluate(code, call))
-                except Exception as error:  # noqa: BLE001 - whatever a candidate raises is its result
-                    result = UnitResult("error", feedback=repr(error))
-                deliver(call, result)
-                if result.status != "ok":
-                    return
+    def open(self, code: str) -> SimpleNamespace:
+        return SimpleNamespace(step=partial(self._step, code), close=self.close)
+
+    def _step(self, code: str, calls: Sequence[Call], deliver: Deliver) -> None:
+        for call in calls:
+            try:
+                result = interpret(self.evaluate(code, call))
+            except Exception as error:  # noqa: BLE001 - whatever a candidate raises is its result
+                result = UnitResult("error", feedback=repr(error))
+            deliver(call, result)
+            if result.status != "ok":
+                return
 
     def close(self) -> None:
         """There is no process to end."""

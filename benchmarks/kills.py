@@ -1,6 +1,6 @@
 """Kills runs at random times, resumes them, and compares each with a run that was left alone.
 
-The model is scripted; evaluators, the store and the kills are real. By default a sitting is forked from a
+The model is scripted; evaluators, the store and the kills are real. By default each attempt is forked from a
 warm process and runs without Prefect. With --cli it is the `evoalloc` command, with a Prefect server.
 """
 
@@ -34,10 +34,10 @@ main()
 
 
 class Forked:
-    """Sittings without Prefect."""
+    """Runs without Prefect."""
 
-    def begin(self, ordeal: KillableRun, lag: int) -> None:
-        self._process = begin(ordeal, {"lag": lag, "max_candidates": CANDIDATES})
+    def begin(self, killable: KillableRun, lag: int) -> None:
+        self._process = begin(killable, {"lag": lag, "max_candidates": CANDIDATES})
         self.pid = self._process.pid
 
     def exit_code(self) -> int | None:
@@ -45,18 +45,26 @@ class Forked:
 
 
 class Commands:
-    """Sittings of the real command."""
+    """Runs of the real command."""
 
     def __init__(self, model_url: str, prefect_url: str) -> None:
         self._model = ["--model", "openai/scripted", "--api-base", model_url]
         self._environment = {**os.environ, "PREFECT_API_URL": prefect_url, "PYTHONPATH": str(ROOT)}
 
-    def begin(self, ordeal: KillableRun, lag: int) -> None:
+    def begin(self, killable: KillableRun, lag: int) -> None:
         words = ["resume", "r"]
-        if not ordeal.store.exists("r"):
-            words = ["run", ordeal.problem, "--run-id", "r", "--lag", lag, "--max-candidates", CANDIDATES]
+        if not killable.store.exists("r"):
+            words = ["run", killable.problem, "--run-id", "r", "--lag", lag, "--max-candidates", CANDIDATES]
             words += self._model
-        command = [sys.executable, "-c", WATCHED_COMMAND, ordeal.folder, *words, "--store", ordeal.store.root]
+        command = [
+            sys.executable,
+            "-c",
+            WATCHED_COMMAND,
+            killable.folder,
+            *words,
+            "--store",
+            killable.store.root,
+        ]
         self._process = subprocess.Popen(map(str, command), env=self._environment, stdout=subprocess.DEVNULL)
         self.pid = self._process.pid
 
@@ -64,48 +72,52 @@ class Commands:
         return self._process.poll()
 
 
-def sit(sittings: Forked | Commands, ordeal: KillableRun, lag: int, patience: float) -> tuple[bool, float]:
-    """Kill a sitting `patience` seconds after its first result. Gives whether it was killed, and its time."""
-    ordeal.folder.mkdir(exist_ok=True)
-    known = len(ordeal.noted("paid"))
-    sittings.begin(ordeal, lag)
-    while sittings.exit_code() is None and len(ordeal.noted("paid")) == known:
+def attempt(
+    launcher: Forked | Commands, killable: KillableRun, lag: int, patience: float
+) -> tuple[bool, float]:
+    """Kill the run `patience` seconds after its first result. Gives whether it was killed, and its time."""
+    killable.folder.mkdir(exist_ok=True)
+    known = len(killable.noted("paid"))
+    launcher.begin(killable, lag)
+    while launcher.exit_code() is None and len(killable.noted("paid")) == known:
         time.sleep(0.01)
     began, children = time.monotonic(), []
-    while sittings.exit_code() is None:
+    while launcher.exit_code() is None:
         if time.monotonic() - began > patience:
             with contextlib.suppress(psutil.NoSuchProcess):
-                process = psutil.Process(sittings.pid)
+                process = psutil.Process(launcher.pid)
                 children += process.children(recursive=True)
                 process.kill()
         time.sleep(0.005)
     seconds = time.monotonic() - began
-    if sittings.exit_code() not in (0, -9):
-        sys.exit(f"A sitting failed with exit code {sittings.exit_code()}.")
+    if launcher.exit_code() not in (0, -9):
+        sys.exit(f"A run failed with exit code {launcher.exit_code()}.")
     if left := survivors(children):
         sys.exit(f"These outlived their run: {left}")
-    return bool(sittings.exit_code()) and rows(ordeal.store, "from runs")[0][
+    return bool(launcher.exit_code()) and rows(killable.store, "from runs")[0][
         "status"
     ] == "interrupted", seconds
 
 
-def measure(sittings: Forked | Commands, folder: Path, wanted: int, draw: random.Random) -> bool:
+def measure(launcher: Forked | Commands, folder: Path, wanted: int, draw: random.Random) -> bool:
     references = {}
     kills = runs = differing = twice = kept = 0
     while kills < wanted:
         lag = runs % 2 * 2
         if lag not in references:
             calm = KillableRun(folder / f"calm-{lag}")
-            _, seconds = sit(sittings, calm, lag, float("inf"))
+            _, seconds = attempt(launcher, calm, lag, float("inf"))
             references[lag] = calm.outcome(), seconds
         expected, seconds = references[lag]
-        ordeal = KillableRun(folder / str(runs))
-        while sit(sittings, ordeal, lag, draw.uniform(0, seconds / 5) if kills < wanted else float("inf"))[0]:
+        killable = KillableRun(folder / str(runs))
+        while attempt(
+            launcher, killable, lag, draw.uniform(0, seconds / 5) if kills < wanted else float("inf")
+        )[0]:
             kills += 1
         runs += 1
-        differing += ordeal.outcome() != expected
-        twice += len(ordeal.paid_twice())
-        kept += len(ordeal.noted("kept"))
+        differing += killable.outcome() != expected
+        twice += len(killable.paid_twice())
+        kept += len(killable.noted("kept"))
     print(f"{kills} kills in {runs} runs, at lags {sorted(references)}, with a scripted model")
     print(f"runs that differ from an uninterrupted one: {differing}")
     print(f"journal entries made again after reaching the disk: {twice} of {kept}")
@@ -120,13 +132,13 @@ def main() -> None:
     options = parser.parse_args()
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        sittings: Forked | Commands = Forked()
+        launcher: Forked | Commands = Forked()
         if options.cli:
             from flows.server.launcher import own_server
 
             model = stack.enter_context(ModelServer(script))
-            sittings = Commands(model.url, stack.enter_context(own_server(temporary=True))())
-        sys.exit(0 if measure(sittings, folder, options.kills, random.Random(options.seed)) else 1)
+            launcher = Commands(model.url, stack.enter_context(own_server(temporary=True))())
+        sys.exit(0 if measure(launcher, folder, options.kills, random.Random(options.seed)) else 1)
 
 
 if __name__ == "__main__":

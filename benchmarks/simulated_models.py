@@ -103,7 +103,6 @@ class SimulatedGateway(Gateway):
     def _answer(self, journal: Journal, generation: int, request: Request) -> Reply:
         text = self._world.reply(request, random.Random(f"{self._seed}/{request.key}"))
         cost = TOKENS * PRICES[request.model] / 1e6
-        self._meter.add(TOKENS, cost)
         call = LlmCall(
             generation=generation,
             candidate_id=request.candidate_id,
@@ -117,6 +116,7 @@ class SimulatedGateway(Gateway):
             prompt=request.user,
             reply=text,
         )
+        self._meter.charge(call)
         Tries(journal, request.key).add(call)
         return Reply(request.model, text)
 
@@ -148,6 +148,7 @@ def simulate(world: World, settings: Settings, problem: Problem | None = None, *
     runner = FunctionRunner(world.contract, world.evaluate)
     with (
         patch("evoalloc_core.base.threads.spawn", _at_once),
+        patch("evoalloc_core.search.generation.spawn", _at_once),
         patch("evoalloc_core.search.assembly.Prompts", lambda _: _prompts()),
     ):
         return search_in_process(problem or world.problem, settings, runner, adjust)

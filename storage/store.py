@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 __all__ = ["FORMAT", "RunBusy", "Store"]
 
-FORMAT = 1
+FORMAT = 2
 _RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 
 
@@ -82,9 +82,7 @@ class Store:
         """Begin a run, clearing whatever a crash left under its id."""
         folder = self.run_folder(run_id)
         with self._usable("write to"), ExitStack() as on_failure:
-            if not (self.root / "format.json").exists():
-                files.make_folder(self.root)
-                files.write_atomic(self.root / "format.json", json.dumps({"version": FORMAT}).encode())
+            self._mark_format()
             lock = RunLock(folder)
             on_failure.callback(lock.release)
             if self.exists(run_id):
@@ -104,6 +102,7 @@ class Store:
             lock = RunLock(self.run_folder(run_id))
             on_failure.callback(lock.release)
             self.require(run_id)  # it may have been deleted before we had the lock
+            self._mark_format()
             writer = self._writer(run_id, lock)
             on_failure.pop_all()
         return writer
@@ -132,7 +131,14 @@ class Store:
             if path.parent.parent == self.tables or path.name not in (WRITER, ALIVE):
                 files.remove(path)
 
-    def _check_format(self) -> None:
+    def _mark_format(self) -> None:
+        """Before any write, so that an earlier release refuses what it would misread."""
+        if self._check_format() < FORMAT:
+            files.make_folder(self.root)
+            files.write_atomic(self.root / "format.json", json.dumps({"version": FORMAT}).encode())
+
+    def _check_format(self) -> int:
+        """The store's format, or 0 if there is no store yet."""
         marker = self.root / "format.json"
         with self._usable("use"):
             try:
@@ -144,7 +150,7 @@ class Store:
                         f"{self.root} has a `runs` folder but no format.json, so it is not a store. "
                         "Give `--store` a folder of its own."
                     ) from None
-                return
+                return 0
             except (ValueError, KeyError, TypeError):
                 raise BadInput(
                     f"{marker} is damaged, or not EvoAlloc's. Restore it, or give `--store` another folder."
@@ -154,6 +160,7 @@ class Store:
                 f"The store {self.root} has format {version}, and this EvoAlloc reads up to {FORMAT}. "
                 "Upgrade EvoAlloc, or give `--store` another folder."
             )
+        return version
 
     @contextmanager
     def _usable(self, verb: str) -> Iterator[None]:

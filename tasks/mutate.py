@@ -8,4 +8,4 @@ from tasks.stage import stage
 def mutate(run_id: str, number: int) -> list[str]:
     generation = session_of(run_id).enter(number, "mutate")
     generation.mutate()
-    return [candidate.candidate_id for candidate in generation.candidates]
+    return [candidate.candidate_id for candidate in generation.proposed]

@@ -1,7 +1,25 @@
 """What the five tasks share."""
 
-from prefect import task
+from typing import Any
+
+from prefect import State, task
 from prefect.cache_policies import NO_CACHE
 
-stage = task(cache_policy=NO_CACHE, persist_result=False)
-"""Prefect keeps no result, as the store is the only state. Arguments and results are ids, which are cheap."""
+from evoalloc_core.base.errors import TransientError
+
+RETRY_DELAYS: list[float] = [2, 10]
+"""Seconds before each retry. A request to a model has had retries of its own by then."""
+
+
+def _may_pass(_task: object, _task_run: object, state: State[Any]) -> bool:
+    return isinstance(state.data, TransientError)
+
+
+stage = task(
+    cache_policy=NO_CACHE,
+    persist_result=False,
+    retries=len(RETRY_DELAYS),
+    retry_delay_seconds=RETRY_DELAYS,
+    retry_condition_fn=_may_pass,
+)
+"""A retry finds what was paid for in the journal, so Prefect keeps no result. Tasks pass only ids."""

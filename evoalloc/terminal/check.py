@@ -91,7 +91,7 @@ class CheckReport:
         return f"{seen}; a run takes each score as it comes{way_out}"
 
     def _candidate_limit(self) -> int:
-        return self.search.budget(self.search.latest).candidates or 0
+        return self.search.driver.budget(self.search.latest).candidates or 0
 
     def _units(self) -> float:
         limits, broods = (

@@ -89,8 +89,8 @@ class _Progress:
                 f"generation {row.generation}: new best {number(row.best_score)} · {self._spent()}", "green"
             )
         elif not self._console.is_terminal and time.monotonic() - self._said_at > QUIET_SECONDS:
-            standing = f"best {number(row.best_score)} · {self._spent()} · {self._decisions()}"
-            self.say(f"generation {row.generation}: {standing}")
+            status = f"best {number(row.best_score)} · {self._spent()} · {self._decisions()}"
+            self.say(f"generation {row.generation}: {status}")
 
     def _spent(self) -> str:
         search = self._session.search
@@ -99,22 +99,14 @@ class _Progress:
         if limits.full_evals:
             parts.append(f"{ledger.full_evals} of {limits.full_evals} full")
         parts.append(count(ledger.candidates, "candidate"))
-        if search.meter.tokens:
-            parts.append(count(search.meter.tokens, "token"))
+        if search.meter.spent.tokens:
+            parts.append(count(search.meter.spent.tokens, "token"))
         return " · ".join(parts)
 
     def _share_used(self) -> float:
         search = self._session.search
-        ledger, limits, meter = search.latest.ledger, search.settings, search.meter
-        pairs = [
-            (ledger.work, limits.budget),
-            (ledger.full_evals, limits.full_evals),
-            (ledger.candidates, search.budget(search.latest).candidates),
-            (meter.tokens, limits.max_tokens),
-            (meter.cost, limits.max_cost),
-            (meter.seconds, limits.max_time),
-        ]
-        return max(spent / limit for spent, limit in pairs if limit)
+        usage = search.driver.budget(search.latest).usage() | search.meter.usage()
+        return max(spent / limit for spent, limit in usage.values())
 
     def _decisions(self) -> str:
         return tally(self._paths) or "none yet"

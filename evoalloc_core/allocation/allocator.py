@@ -9,7 +9,7 @@ from evoalloc_core.allocation.cases import CaseSource, History
 from evoalloc_core.allocation.experience import Operation
 from evoalloc_core.allocation.memory import Memory
 from evoalloc_core.base.prompts import Prompts
-from evoalloc_core.budget.ledger import Budget
+from evoalloc_core.budget.limits import Budget
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.evaluation.trial import Evidence
 from evoalloc_core.models.request import Ask

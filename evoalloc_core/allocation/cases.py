@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Protocol
 
 from evoalloc_core.records.tables import Case
@@ -36,6 +36,18 @@ class History:
             self._cases.append(case)
             self._by_id[case.candidate_id] = case
             self._children.setdefault(case.parent_id, []).append(case)
+
+    def put_generation(self, generation: int, cases: Sequence[Case]) -> None:
+        """Add the latest generation's cases, in place of any that a failed attempt added."""
+        earlier = list(takewhile(lambda case: case.generation == generation, reversed(self._cases)))
+        if earlier[::-1] != list(cases):  # other generations may be reading, so equal ones stay put
+            for case in earlier:
+                del self._cases[-1], self._by_id[case.candidate_id], self._children[case.parent_id][-1]
+            self.extend(cases)
+
+    def all(self) -> list[Case]:
+        """Oldest first, seeds too."""
+        return [case for case in self._cases if case.generation <= self._last]
 
     def through(self, generation: int) -> "History":
         return replace(self, _last=generation)

@@ -17,7 +17,7 @@ def learn(
 ) -> tuple[Memory, list[Row]]:
     """The memory after the `fresh` cases, which `cases` holds too, and the rows that record the change."""
     situation = allocator.situation
-    if situation.settings.hide_explored:  # only the allocator's own history is veiled
+    if situation.settings.hide_explored:  # only the allocator's own history is masked
         cases, fresh = situation.history, situation.history.find([case.candidate_id for case in fresh])
     evaluated = [case for case in fresh if case.cause not in (None, "seed")]
     memory = replace(
@@ -27,8 +27,8 @@ def learn(
     )
     if not isinstance(allocator, SelfEvolving):
         return memory, []
-    if memory.legacy:
-        return apply_warm_start(situation, memory, memory.legacy)
+    if memory.warm_start:
+        return apply_warm_start(situation, memory, memory.warm_start)
     if memory.strategy is None:
         return strategy.start(allocator, memory)
     if not situation.settings.evolve:

@@ -1,78 +1,117 @@
-"""Allocation with no search around it, for candidates that come from elsewhere."""
+"""The episode driver. A search, a replay and ask/tell all take their candidates through it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
-from evoalloc_core.allocation.allocator import Brief, Situation
-from evoalloc_core.allocation.allocators import allocator_for
-from evoalloc_core.allocation.cases import History
+from evoalloc_core.allocation.allocator import Allocator, Brief, Situation
+from evoalloc_core.allocation.cases import CaseSource, History
 from evoalloc_core.allocation.consolidation import learn
-from evoalloc_core.allocation.episode import Episode, conclude
+from evoalloc_core.allocation.episode import Decide, Episode, start, step
 from evoalloc_core.allocation.masking import masked
 from evoalloc_core.allocation.memory import Memory
 from evoalloc_core.base.prompts import Prompts
-from evoalloc_core.budget.ledger import Budget
+from evoalloc_core.budget.ledger import Ledger
+from evoalloc_core.budget.limits import Budget
 from evoalloc_core.evaluation.plan import Plan
-from evoalloc_core.evaluation.trial import Measure, Trial
+from evoalloc_core.evaluation.runner import UnitResult
 from evoalloc_core.models.request import Ask
 from evoalloc_core.records.tables import Case, Row
 from evoalloc_core.settings.run import Settings
 
 
-class Desk:
-    """Takes candidates through the same episodes and consolidation as a run, a round at a time."""
+@dataclass(frozen=True)
+class Knowledge:
+    """What is known once a generation is over. With the cases up to then, it is all that decisions go by."""
 
-    def __init__(self, settings: Settings, plan: Plan, budget: Budget, asking: Callable[[int], Ask]) -> None:
-        """`asking` gives the way to a model for each round."""
-        self._settings, self._plan, self._asking = settings, plan, asking
-        self._allocator, self._prompts = allocator_for(settings), Prompts(settings.prompts)
-        self.budget, self.memory, self.history = budget, Memory(), History()
-        self.best: Case | None = None
-        self.round = 0
-        self._ids: list[str] = []
-        self.close([], [])  # which puts the first strategy in force
+    generation: int = -1
+    ledger: Ledger = field(default_factory=Ledger)
+    memory: Memory = field(default_factory=Memory)
+    best_id: str | None = None
+    noisy: bool = False
+    """If so, only a confirmed score can make a new best."""
 
-    def seed(self, brief: Brief, measure: Measure) -> tuple[Case, list[Row]]:
-        """Evaluate in full, outside the budget. The result is for `close`."""
-        trial = Trial(brief.candidate_id, self.round, self._plan, measure)
-        trial.full("seed")
-        return conclude(self._situation(self.round - 1), brief, trial, "seed"), [*trial.rows()]
 
-    def open(self, briefs: Sequence[Brief]) -> list[Episode]:
-        """Take the first decisions. What each episode's `play` gives is for `close`."""
-        truth = self._situation(self.round - 1)
-        allocator = self._allocator(masked(truth, self._ids)).facing(briefs)
-        return [Episode(allocator, brief, truth) for brief in briefs]
+K = TypeVar("K", bound=Knowledge)
 
-    def close(self, cases: Sequence[Case], rows: Sequence[Row]) -> list[Row]:
-        """Learn from finished episodes, and end the round. The rows say what was learned."""
-        self.history.extend(cases)
-        self._ids += [case.candidate_id for case in cases]
-        for case in cases:
-            if self._plan.beats(case.score, self.best.score if self.best else None):
-                self.best = case
-        spent, more = self.budget.spent.after(rows), sum(case.cause != "seed" for case in cases)
-        spent = replace(spent, candidates=spent.candidates + more, usable=spent.usable + more)
-        self.budget = replace(self.budget, spent=spent)
-        self.memory, learned = learn(
-            self._allocator(masked(self._situation(self.round), self._ids)), self.memory, cases, self.history
-        )
-        self.round += 1
-        return learned
 
-    def _situation(self, seen: int) -> Situation:
+def drive(
+    episode: Episode, measure: Callable[[Sequence[int]], Sequence[UnitResult] | None] = lambda units: None
+) -> Episode:
+    """Answer an episode's requests until it is over, or until `measure` has no results to give yet."""
+    while request := episode.request:
+        if isinstance(request, Decide):
+            side, began = request.side, time.thread_time()
+            verdict = side.allocator.decide(episode.brief, side.evidence, side.strategy)
+            episode = step(replace(episode, seconds=episode.seconds + time.thread_time() - began), verdict)
+        elif (results := measure(request.missing) if request.missing else ()) is not None:
+            episode = step(episode, results)
+        else:
+            break
+    return episode
+
+
+@dataclass(frozen=True)
+class Driver:
+    """Opens a generation's episodes and, once they have been driven to their end, learns from them."""
+
+    settings: Settings
+    plan: Plan
+    allocator: type[Allocator]
+    prompts: Prompts
+    history: History = field(default_factory=History)
+    codes: Mapping[str, str] = field(default_factory=dict)
+
+    def budget(self, known: Knowledge) -> Budget:
+        limits = self.settings
+        candidates = limits.max_candidates or limits.candidate_limit * self.allocator.brood
+        return Budget(known.ledger, limits.budget, limits.full_evals, candidates)
+
+    def situation(self, generation: int, known: Knowledge, ask: Ask) -> Situation:
         return Situation(
-            seed=self._settings.seed or 0,
-            generation=self.round,
-            description=self._settings.description,
-            plan=self._plan,
-            settings=self._settings.allocator,
-            budget=self.budget,
-            memory=self.memory,
-            history=self.history.through(seen),
-            best=self.best,
-            model=self._settings.allocator_model,
-            ask=self._asking(self.round),
-            prompts=self._prompts,
-            thresholds=self._settings.evaluation.thresholds,
+            seed=self.settings.seed or 0,
+            generation=generation,
+            description=self.settings.description,
+            plan=self.plan,
+            settings=self.settings.allocator,
+            budget=self.budget(known),
+            memory=known.memory,
+            history=self.history.through(known.generation),
+            best=self.history.get(known.best_id),
+            model=self.settings.allocator_model,
+            ask=ask,
+            prompts=self.prompts,
+            thresholds=self.settings.evaluation.thresholds,
+            codes=self.codes,
         )
+
+    def open(self, situation: Situation, briefs: Sequence[Brief]) -> list[Episode]:
+        """An episode for each candidate, waiting for its first decision."""
+        allocator = self.allocator(masked(situation)).facing(briefs)
+        return [start(allocator, situation, brief) for brief in briefs]
+
+    def consolidate(
+        self,
+        before: K,
+        cases: Sequence[Case],
+        rows: Sequence[Row],
+        ask: Ask,
+        source: CaseSource | None = None,
+    ) -> tuple[K, list[Row]]:
+        """What is known after the next generation, and the rows of what the allocator learned from it.
+
+        The allocator reads the run's cases from `source`, or else from the history. After a failure, this can
+        be called again.
+        """
+        generation, best = before.generation + 1, self.history.get(before.best_id)
+        self.history.put_generation(generation, cases)
+        for case in cases:
+            trusted = case.confirmations or not before.noisy or best is None
+            if trusted and self.plan.beats(case.score, best.score if best else None):
+                best = case
+        ledger, best_id = before.ledger.after([*cases, *rows]), best.candidate_id if best else None
+        after = replace(before, generation=generation, ledger=ledger, best_id=best_id)
+        allocator = self.allocator(masked(self.situation(generation, after, ask)))
+        memory, learned = learn(allocator, before.memory, cases, source or self.history)
+        return replace(after, memory=memory), learned

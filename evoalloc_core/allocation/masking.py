@@ -1,29 +1,25 @@
-"""The ablation in which explored candidates join the search, but no allocator learns how they did."""
+"""Masking, an ablation: explored candidates join the search, but the allocator never learns how they did."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from itertools import groupby
 from operator import attrgetter
 
 from evoalloc_core.allocation.allocator import Situation
 from evoalloc_core.allocation.cases import History
-from evoalloc_core.allocation.episode import outcome_of
+from evoalloc_core.allocation.outcome import outcome_of
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.records.tables import Case
 
 
-def masked(situation: Situation, candidate_ids: Iterable[str]) -> Situation:
-    """What the allocator is given of the true situation, whose cases are among these ids."""
+def masked(situation: Situation) -> Situation:
+    """The situation as the allocator is shown it. Only `allocator.hide_explored` changes it."""
     if not situation.settings.hide_explored:
         return situation
-    cases = filter(None, map(situation.history.get, tuple(candidate_ids)))
     history, best, plan = History(), None, situation.plan
-    for _, generation in groupby(
-        sorted(cases, key=attrgetter("generation", "slot")), attrgetter("generation")
-    ):
-        veiled = [_masked_case(case, history.get(case.parent_id), best, plan) for case in generation]
-        history.extend(veiled)
-        for case in veiled:
+    for _, generation in groupby(situation.history.all(), attrgetter("generation")):
+        shown = [_masked_case(case, history.get(case.parent_id), best, plan) for case in generation]
+        history.extend(shown)
+        for case in shown:
             if plan.beats(case.score, best.score if best else None):
                 best = case
     return replace(situation, history=history, best=best)

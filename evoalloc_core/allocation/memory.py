@@ -34,8 +34,8 @@ class Memory:
     strategies_drafted: int = 0
     experiences_added: int = 0
     beliefs: Mapping[str, float] = field(default_factory=dict)
-    """What an earlier run found each trait to add to the log odds of a new best."""
-    legacy: WarmStart | None = None
+    """What an earlier run found each feature to add to the log odds of a new best."""
+    warm_start: WarmStart | None = None
     """Kept until the seeds are committed, which puts it in force."""
 
     def warming_up(self, limit: int | None) -> bool:

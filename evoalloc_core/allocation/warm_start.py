@@ -1,4 +1,4 @@
-"""Starting from what an earlier run learned."""
+"""A warm start: beginning with what an earlier run learned."""
 
 from dataclasses import replace
 
@@ -12,23 +12,27 @@ from evoalloc_core.models.request import Request
 from evoalloc_core.records.tables import Experience, Notice, Row, Selectivity, Strategy
 
 
-def apply_warm_start(situation: Situation, memory: Memory, legacy: WarmStart) -> tuple[Memory, list[Row]]:
-    """Put the legacy in force. Its experiences are tentative again, since their cases are not this run's."""
+def apply_warm_start(
+    situation: Situation, memory: Memory, earlier_run: WarmStart
+) -> tuple[Memory, list[Row]]:
+    """Put its strategy in force. Its experiences are tentative again, as their cases are not this run's."""
     first = replace(
-        legacy.strategy,
+        earlier_run.strategy,
         strategy_id="s1",
         generation=situation.generation,
-        rationale=f"It was in force in run {legacy.run_id}.",
+        rationale=f"It was in force in run {earlier_run.run_id}.",
     )
     # Where a strategy is numbers, its selectivity only names them.
     if not situation.settings.evolve and not first.parameters:
         first = replace(first, selectivity="medium")
     notices: list[Row] = []
-    if legacy.cases:
+    if earlier_run.cases:
         try:
-            first = _drafted(situation, legacy, first)
+            first = _drafted(situation, earlier_run, first)
         except (replies.NoAnswer, LimitReached) as fault:
-            text = f"No first strategy was drafted ({fault}), so that of run {legacy.run_id} is in force."
+            text = (
+                f"No first strategy was drafted ({fault}), so that of run {earlier_run.run_id} is in force."
+            )
             notices.append(Notice(generation=situation.generation, kind="warning", text=text))
     experiences = tuple(
         Experience(
@@ -38,7 +42,7 @@ def apply_warm_start(situation: Situation, memory: Memory, legacy: WarmStart) ->
             applies_when=earlier.applies_when,
             tendency=earlier.tendency,
         )
-        for number, earlier in enumerate(legacy.experiences, 1)
+        for number, earlier in enumerate(earlier_run.experiences, 1)
     )
     memory = replace(
         memory,
@@ -46,12 +50,12 @@ def apply_warm_start(situation: Situation, memory: Memory, legacy: WarmStart) ->
         strategies_drafted=1,
         experiences=experiences,
         experiences_added=len(experiences),
-        legacy=None,
+        warm_start=None,
     )
     return memory, [first, *experiences, *notices]
 
 
-def _drafted(situation: Situation, legacy: WarmStart, first: Strategy) -> Strategy:
+def _drafted(situation: Situation, earlier_run: WarmStart, first: Strategy) -> Strategy:
     settings, plan, prompts = situation.settings, situation.plan, situation.prompts
     selectivity: Selectivity = "low" if settings.evolve else "medium"
     system = prompts.render(
@@ -63,7 +67,8 @@ def _drafted(situation: Situation, legacy: WarmStart, first: Strategy) -> Strate
         selectivity=selectivity,
     )
     user, shorter = (
-        prompts.render("draft", legacy=legacy, cases=cases) for cases in (legacy.cases, legacy.cases[-12:])
+        prompts.render("draft", legacy=earlier_run, cases=cases)
+        for cases in (earlier_run.cases, earlier_run.cases[-12:])
     )
     request = Request(
         key="first_strategy",
@@ -74,7 +79,7 @@ def _drafted(situation: Situation, legacy: WarmStart, first: Strategy) -> Strate
         shorter=(shorter,),
     )
     update = replies.consult(situation, request, replies.StrategyUpdate)
-    rationale = f"Drafted from {len(legacy.cases)} cases of run {legacy.run_id}. {update.rationale}"
+    rationale = f"Drafted from {len(earlier_run.cases)} cases of run {earlier_run.run_id}. {update.rationale}"
     return replace(
         first,
         selectivity=selectivity,

@@ -1,13 +1,11 @@
 """Trying a problem and its models before a run spends anything on them."""
 
 import random
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from evoalloc_core.base.errors import SEED_FAILED, BadInput, EvoAllocError
 from evoalloc_core.base.journal import MemoryJournal
-from evoalloc_core.evaluation.trial import Trial
+from evoalloc_core.evaluation.trial import Opener, Trial
 from evoalloc_core.models.request import Reply, Request
 from evoalloc_core.programs import blocks
 from evoalloc_core.proposal.mutator import Assignment, Program
@@ -40,14 +38,15 @@ class CheckResult:
 def check_problem(search: Search) -> CheckResult:
     """Raises `BadInput` if the seed has no score."""
     plan, seed = search.plan, search.problem.seeds[0]
-    first = _trial(search, seed, range(plan.size))
+    first = Trial("check", 0, plan).run(_opener(search, seed), "seed")
     evidence = first.evidence()
     if evidence.score is None:
         raise BadInput(f"{SEED_FAILED} ({evidence.status}).\n{evidence.feedback}")
     sample = range(min(plan.size, BROKEN_UNITS))
     expected = first.evidence(sample)
-    noisy, _ = detect(first)
-    broken = _trial(search, blocks.splice(seed, [_BROKEN] * len(blocks.editable(seed))), sample).evidence()
+    noisy, _ = detect(first, _opener(search, seed))
+    wrecked = blocks.splice(seed, [_BROKEN] * len(blocks.editable(seed)))
+    broken = Trial("check", 0, plan).run(_opener(search, wrecked), "seed", sample).evidence()
     tokens, cost = _proposal_size(
         search, Program("seed", seed, evidence.score, evidence.metrics, evidence.feedback)
     )
@@ -56,7 +55,7 @@ def check_problem(search: Search) -> CheckResult:
         models[embedder.name] = _trouble_with(search, embedder.name, embedding=True)
     return CheckResult(
         seed_score=evidence.score,
-        seconds=sum(result.seconds for result in first.results.values()),
+        seconds=first.steps[0].seconds,
         noisy=noisy,
         ignores_program=not broken.failed and broken.score == expected.score,
         isolated=all(result.isolated for result in first.results.values()),
@@ -66,13 +65,8 @@ def check_problem(search: Search) -> CheckResult:
     )
 
 
-def _trial(search: Search, code: str, units: Sequence[int]) -> Trial:
-    journal = MemoryJournal()
-    ask = search.gateway.bind(journal, 0)
-    measure = partial(search.evaluations.measure, journal, "check", code, limited=False, ask=ask)
-    trial = Trial("check", 0, search.plan, measure)
-    trial.partial(units, "seed")
-    return trial
+def _opener(search: Search, code: str) -> Opener:
+    return search.opener(MemoryJournal(), 0, "check", code, limited=False)
 
 
 def _trouble_with(search: Search, model: str, *, embedding: bool = False) -> str | None:
@@ -96,7 +90,7 @@ def _proposal_size(search: Search, seed: Program) -> tuple[int, float | None]:
         return 0, 0.0
     requests: list[Request] = []
 
-    def overhear(request: Request) -> Reply:
+    def record(request: Request) -> Reply:
         requests.append(request)
         return Reply(request.model, "", "overflow")
 
@@ -108,7 +102,7 @@ def _proposal_size(search: Search, seed: Program) -> tuple[int, float | None]:
         model=models[0].handle,
         rng=random.Random(0),
     )
-    search.mutator.propose(assignment, overhear)
+    search.mutator.propose(assignment, record)
     if not requests:  # a plug-in mutator need not ask a model
         return 0, 0.0
     read = round(len(requests[0].system + requests[0].user) / CHARACTERS_PER_TOKEN)

@@ -12,5 +12,9 @@ class BadInput(EvoAllocError):
     """A flag, setting, file or query is wrong."""
 
 
+class TransientError(EvoAllocError):
+    """Trouble that may pass by itself, such as a provider's outage. Prefect retries the task that met it."""
+
+
 class Interrupted(BaseException):
     """Raised in a run's threads once it is shutting down. It is no result, and is never recorded."""

@@ -1,11 +1,17 @@
-"""Where paid results wait, under keys that say what they are, until their generation is committed."""
+"""The journal: whatever a generation cannot derive again, kept by key until the generation is committed."""
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any, Protocol
 
 
+def digest(text: str) -> str:
+    """Identifies a program in a key, so that what was paid for one program is never used for another."""
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
 class Journal(Protocol):
-    """One generation's paid results. Safe to use from many threads."""
+    """One generation's proposals, model replies and evaluation results. Safe to use from many threads."""
 
     def get(self, key: str) -> Mapping[str, Any] | None:
         """The JSON object stored under `key`, if there is one."""

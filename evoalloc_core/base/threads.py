@@ -1,4 +1,4 @@
-"""Fanning out inside a stage. One failure halts the run, but what is in flight may still land on disk."""
+"""The threads inside a task. A failure halts the run, but results in flight may still reach the disk."""
 
 import contextvars
 import threading
@@ -8,21 +8,25 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
 
-from evoalloc_core.base.errors import Interrupted
+from evoalloc_core.base.errors import Interrupted, TransientError
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
 def spawn(work: Callable[[], R], halted: threading.Event) -> Future[R]:
-    """Start `work` on a daemon thread: unlike a pool's, it cannot hold up the exit after Ctrl-C."""
+    """Start `work` on a daemon thread: unlike a pool's, it cannot hold up the exit after Ctrl-C.
+
+    A failure sets `halted`. A transient one does not: the other threads finish, and a retry finds their work.
+    """
     future: Future[R] = Future()
 
     def attempt() -> None:
         try:
             future.set_result(work())
         except BaseException as error:  # noqa: BLE001 - raised again by `gather`
-            halted.set()
+            if not isinstance(error, TransientError):
+                halted.set()
             future.set_exception(error)
 
     threading.Thread(target=contextvars.copy_context().run, args=(attempt,), daemon=True).start()
@@ -32,9 +36,8 @@ def spawn(work: Callable[[], R], halted: threading.Event) -> Future[R]:
 def gather(futures: Sequence[Future[R]]) -> list[R]:
     """Wait for all, then raise the failure that caused the halt rather than one that followed from it."""
     wait(futures)
-    for future in futures:
-        if (error := future.exception()) and not isinstance(error, Interrupted):
-            raise error
+    if errors := [error for future in futures if (error := future.exception())]:
+        raise min(errors, key=lambda e: (isinstance(e, Interrupted), isinstance(e, TransientError)))
     return [future.result() for future in futures]
 
 
@@ -44,7 +47,7 @@ def fan_out(work: Callable[[T], R], items: Iterable[T], halted: threading.Event)
 
 
 class Turns:
-    """Lets overlapping generations through one at a time, in order."""
+    """Lets overlapping generations through one at a time, in order. One that fails keeps its turn."""
 
     def __init__(self, first: int, halted: threading.Event) -> None:
         self._next, self._halted = first, halted
@@ -53,10 +56,10 @@ class Turns:
     @contextmanager
     def take(self, generation: int) -> Iterator[None]:
         with self._changed:
-            while not self._changed.wait_for(lambda: self._next == generation, timeout=0.1):
+            while not self._changed.wait_for(lambda: self._next >= generation, timeout=0.1):
                 if self._halted.is_set():
                     raise Interrupted
         yield
         with self._changed:
-            self._next += 1
+            self._next = max(self._next, generation + 1)
             self._changed.notify_all()

@@ -1,15 +1,14 @@
-"""What a run has spent, and how much more its limits allow."""
+"""The ledger: the one account of what a run has spent, added up from its rows."""
 
-import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from evoalloc_core.records.tables import Candidate, Decision, Evaluation, LlmCall, Row
+from evoalloc_core.records.tables import ALLOCATOR_ROLES, Candidate, Case, Decision, Evaluation, LlmCall, Row
 
 
 @dataclass(frozen=True)
 class Ledger:
-    """Totals over rows. Seeds and the holdout count toward none."""
+    """Running totals. Counts and `work` leave out the seeds and the holdout."""
 
     candidates: int = 0
     usable: int = 0
@@ -17,66 +16,63 @@ class Ledger:
     decisions: int = 0
     fallbacks: int = 0
     full_evals: int = 0
+    partial_evals: int = 0
     work: float = 0.0
+    confirmation_work: float = 0.0
+    """The part of `work` that went on repeating noisy scores."""
+    seed_work: float = 0.0
+    evaluation_seconds: float = 0.0
+    """What `work` and `seed_work` took, over all workers."""
     tokens: int = 0
     cost: float = 0.0
     unpriced: int = 0
     """Requests that used tokens at an unknown price."""
+    allocator_seconds: float = 0.0
+    """The allocator's processor time and its model's response time."""
+    allocator_tokens: int = 0
+    allocator_cost: float = 0.0
+    solver_tokens: int = 0
+    solver_cost: float = 0.0
+
+    @property
+    def known_cost(self) -> float | None:
+        """US dollars, or None if a model's price is unknown."""
+        return None if self.unpriced else self.cost
+
+    def plus(self, **amounts: float) -> "Ledger":
+        return Ledger(**{name: total + amounts.get(name, 0) for name, total in vars(self).items()})
 
     def after(self, rows: Iterable[Row]) -> "Ledger":
         totals = dict(vars(self))
         for row in rows:
-            if isinstance(row, Candidate) and row.operator != "seed":
-                totals["candidates"] += 1
-                totals["usable"] += row.screen == "passed"
-            elif isinstance(row, Decision):
-                totals["decisions"] += 1
-                totals["fallbacks"] += row.fallback
-            elif isinstance(row, Evaluation) and row.cause not in ("seed", "holdout"):
-                totals["full_evals"] += row.fidelity == "full"
-                totals["work"] += row.work
-            elif isinstance(row, LlmCall):
-                totals["tokens"] += (tokens := row.input_tokens + row.output_tokens)
-                totals["cost"] += row.cost or 0.0
-                totals["unpriced"] += row.cost is None and tokens > 0
+            for name, amount in _charges(row).items():
+                totals[name] += amount
         return Ledger(**totals)
 
 
-@dataclass(frozen=True)
-class Budget:
-    """A ledger against the limits on work and counts."""
-
-    spent: Ledger
-    work: float | None = None
-    full_evals: int | None = None
-    candidates: int | None = None
-
-    def reserving(self, episodes: int, repeats: int = 0) -> "Budget":
-        """As it would stand if that many more episodes, and repeats, each took their whole unit."""
-        spent = self.spent
-        return replace(
-            self,
-            spent=replace(
-                spent,
-                candidates=spent.candidates + episodes,
-                full_evals=spent.full_evals + episodes + repeats,
-                work=spent.work + episodes + repeats,
-            ),
-        )
-
-    def evaluations_left(self, most: int) -> int:
-        """How many more full evaluations there is room for, up to `most`."""
-        return min([most, *replace(self, candidates=None).left().values()])
-
-    def left(self) -> dict[str, int]:
-        """For each limit that is set, how many more episodes it has room for."""
-        pairs = {
-            "budget": (self.work, self.spent.work),
-            "full_evals": (self.full_evals, self.spent.full_evals),
-            "max_candidates": (self.candidates, self.spent.candidates),
-        }
-        return {
-            name: max(0, math.floor(limit - spent + 1e-9))
-            for name, (limit, spent) in pairs.items()
-            if limit is not None
-        }
+def _charges(row: Row) -> dict[str, float]:
+    match row:
+        case Case() if row.cause != "seed":
+            return {"candidates": 1, "usable": 1}
+        case Candidate() if row.screen != "passed" and row.parent_id:  # so it has no case, and is no seed
+            return {"candidates": 1}
+        case Decision():
+            return {"decisions": 1, "fallbacks": row.fallback}
+        case Evaluation(cause="seed"):
+            return {"seed_work": row.work, "evaluation_seconds": row.seconds}
+        case Evaluation() if row.cause != "holdout":
+            return {
+                f"{row.fidelity}_evals": 1,
+                "work": row.work,
+                "confirmation_work": row.work * (row.cause == "confirm"),
+                "evaluation_seconds": row.seconds,
+            }
+        case LlmCall():
+            tokens, cost = row.input_tokens + row.output_tokens, row.cost or 0.0
+            charges = {"tokens": tokens, "cost": cost, "unpriced": row.cost is None and tokens > 0}
+            if row.role in ALLOCATOR_ROLES:
+                charges.update(allocator_tokens=tokens, allocator_cost=cost, allocator_seconds=row.seconds)
+            elif row.role == "solve":
+                charges.update(solver_tokens=tokens, solver_cost=cost)
+            return charges
+    return {}

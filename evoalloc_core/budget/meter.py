@@ -1,9 +1,11 @@
-"""Tokens, money and time as they are spent, checked before anything new is started."""
+"""The limits on tokens, money and time. These cannot be reserved, so they are checked before each start."""
 
 import threading
 import time
 
 from evoalloc_core.base.errors import Interrupted
+from evoalloc_core.budget.ledger import Ledger
+from evoalloc_core.records.tables import LlmCall
 
 
 class LimitReached(Exception):
@@ -11,43 +13,40 @@ class LimitReached(Exception):
 
 
 class Meter:
-    """Live totals of one run, shared by its threads."""
+    """A run's clock, and a ledger that is charged for each model request at once. Its threads share it."""
 
     def __init__(
         self, max_tokens: int | None = None, max_cost: float | None = None, max_time: float | None = None
     ) -> None:
         self.max_tokens, self.max_cost, self.max_time = max_tokens, max_cost, max_time
-        self.tokens = 0
-        self.cost = 0.0
+        self.spent = Ledger()
+        self.earlier_seconds = 0.0
+        """The run's time before it was last resumed."""
         self.halted = threading.Event()
         """Set when the run shuts down. Wait on it instead of sleeping."""
-        self._began, self._earlier = time.monotonic(), 0.0
+        self._began = time.monotonic()
         self._lock = threading.Lock()
 
     @property
     def seconds(self) -> float:
-        return self._earlier + self.sitting_seconds
+        return self.earlier_seconds + time.monotonic() - self._began
 
-    @property
-    def sitting_seconds(self) -> float:
-        return time.monotonic() - self._began
-
-    def add(self, tokens: int, cost: float | None, seconds: float = 0.0) -> None:
-        """Count a request, or what an earlier sitting of the run spent."""
+    def charge(self, call: LlmCall) -> None:
         with self._lock:
-            self.tokens += tokens
-            self.cost += cost or 0.0
-            self._earlier += seconds
+            self.spent = self.spent.after([call])
 
-    def reached(self, *, spends_tokens: bool = True) -> str | None:
-        """The name of a limit that is used up."""
-        if self.max_time is not None and self.seconds >= self.max_time:
-            return "max_time"
-        if spends_tokens and self.max_tokens is not None and self.tokens >= self.max_tokens:
-            return "max_tokens"
-        if spends_tokens and self.max_cost is not None and self.cost >= self.max_cost:
-            return "max_cost"
-        return None
+    def usage(self, *, spends_tokens: bool = True) -> dict[str, tuple[float, float]]:
+        """What is spent and what is allowed, by the name of each limit that is set and that applies."""
+        pairs = {"max_time": (self.seconds, self.max_time)}
+        if spends_tokens:
+            pairs["max_tokens"] = self.spent.tokens, self.max_tokens
+            pairs["max_cost"] = self.spent.cost, self.max_cost
+        return {name: (spent, limit) for name, (spent, limit) in pairs.items() if limit is not None}
+
+    def reached(self, share: float = 1, *, spends_tokens: bool = True) -> str | None:
+        """The name of a limit of which this share is used up."""
+        usage = self.usage(spends_tokens=spends_tokens)
+        return next((name for name, (spent, limit) in usage.items() if spent >= share * limit), None)
 
     def check(self, *, spends_tokens: bool = True) -> None:
         """Raise unless something new may start."""

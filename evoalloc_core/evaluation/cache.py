@@ -1,17 +1,18 @@
-"""Evaluations that are paid for once: a result is looked for in the journal, and put there as it arrives."""
+"""The evaluation cache: a result is looked for in the journal, and put there the moment it arrives."""
 
-import hashlib
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
 
 from evoalloc_core.base.errors import EvoAllocError
-from evoalloc_core.base.journal import Journal
+from evoalloc_core.base.journal import Journal, digest
 from evoalloc_core.budget.meter import LimitReached, Meter
 from evoalloc_core.evaluation.runner import Call, UnitResult
 from evoalloc_core.evaluation.solver import Solver
+from evoalloc_core.evaluation.trial import Measure
 from evoalloc_core.evaluation.workers import Workers
 from evoalloc_core.models.request import Ask
 from evoalloc_core.problems.problem import Contract
@@ -24,6 +25,8 @@ RESULTS = "evaluation/"
 
 @dataclass
 class EvaluationCache:
+    """Evaluates what the journal has no result for, so that nothing is paid for twice."""
+
     workers: Workers
     contract: Contract
     meter: Meter
@@ -32,63 +35,66 @@ class EvaluationCache:
     calls_made: int = 0
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def measure(
+    @contextmanager
+    def open(
         self,
         journal: Journal,
         candidate_id: str,
         code: str,
-        units: Sequence[int],
         *,
         split: Split = "search",
         limited: bool = True,
         ask: Ask | None = None,
         rank: int = 0,
-    ) -> list[UnitResult]:
-        """The units' results in order, ending early at a failure or, if `limited`, at a limit.
+    ) -> Iterator[Measure]:
+        """One evaluation of a program. Each call of the `Measure` is a step of it, in the same process.
 
-        `ask` serves the solver, whose requests heed the limits even if the evaluation is not `limited`.
-        The lowest `rank` gets a worker first.
+        If `limited`, a step ends early at the limit on time. `ask` serves the solver, whose requests always
+        heed the limits. The lowest `rank` gets a worker first.
         """
         instances = self.contract.holdout if split == "holdout" else self.contract.instances
-        places = (divmod(unit, len(instances)) for unit in units)
-        calls = [Call(split, index, repeat, instances[index]) for repeat, index in places]
-
-        # A resume with other settings may put another program in the same slot.
-        digest = hashlib.sha256(code.encode(errors="replace")).hexdigest()[:12]
-
-        def place(call: Call) -> str:
-            return f"{candidate_id}/{digest}/{call.split}/{call.index}/{call.repeat}"
+        staged, check = self.contract.kind == "stages", partial(self._check, limited)
+        program = f"{candidate_id}/{digest(code)[:12]}/{split}"
+        # Spread calls may run on past a failure, which must cost no tokens.
+        spread = self.spread and not staged and not self.solver.enabled
 
         def key(call: Call) -> str:
-            return f"{RESULTS}{place(call)}"
+            return f"{RESULTS}{program}/{call.index}/{call.repeat}"
 
-        if ask and self.solver.enabled:
-            calls = [replace(c, solve=Solver(self.solver, ask, candidate_id, place(c))) for c in calls]
+        def call_of(unit: int) -> Call:
+            repeat, index = divmod(unit, len(instances))
+            earlier = tuple(map(call_of, range(unit - index, unit))) if staged else ()
+            call = Call(split, index, repeat, instances[index], earlier)
+            if ask and self.solver.enabled:
+                return replace(
+                    call, solve=Solver(self.solver, ask, candidate_id, f"{program}/{index}/{repeat}")
+                )
+            return call
 
-        missing = _missing(journal, calls, key)
-        to_come, check = count(len(missing) - 1, -1), partial(self._check, limited)
+        def measure(units: Sequence[int]) -> list[UnitResult]:
+            calls = list(map(call_of, units))
+            missing = _missing(journal, calls, key)
+            to_come = count(len(missing) - 1, -1)
 
-        def deliver(call: Call, result: UnitResult) -> None:
-            journal.put(key(call), vars(result))
-            with self._lock:
-                self.calls_made += 1
-            if next(to_come):
-                check()
+            def deliver(call: Call, result: UnitResult) -> None:
+                journal.put(key(call), vars(result))
+                with self._lock:
+                    self.calls_made += 1
+                if next(to_come):
+                    check()
 
-        if missing:
-            if staged := self.contract.kind == "stages":
-                before = journal.get(key(replace(missing[0], index=missing[0].index - 1)))
-                missing[0] = replace(missing[0], earlier=before["metrics"] if before else {})
-            # Spread calls may run on past a failure, which must cost no tokens.
-            spread = self.spread and not staged and not self.solver.enabled
             try:
-                self.workers.run(code, missing, deliver, rank=rank, spread=spread, check=check)
+                if missing:
+                    self.workers.step(claim, missing, deliver, spread=spread, check=check)
             except LimitReached as limit:
                 if not limited and split == "search":
                     raise EvoAllocError(
                         f"The solver reached `{limit}` before the seed had a score. Raise that limit."
                     ) from None
-        return _known(journal, map(key, calls))
+            return _known(journal, map(key, calls))
+
+        with self.workers.open(code, rank) as claim:
+            yield measure
 
     def _check(self, limited: bool) -> None:
         try:

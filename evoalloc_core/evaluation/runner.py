@@ -1,4 +1,4 @@
-"""The seam between the search and whatever executes evaluators."""
+"""The interface between the search and whatever executes evaluators."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -27,8 +27,8 @@ class Call:
     index: int
     repeat: int
     instance: Any = None
-    earlier: Mapping[str, Any] = field(default_factory=dict)
-    """For a stage, the metrics of the stage before it, if that is not among the same calls."""
+    earlier: tuple["Call", ...] = ()
+    """For a stage, the stages before it. A process that has not run them runs them first."""
     solve: Solve | None = None
     """Given where the problem has `solver.enabled`. It works only in the run's own process."""
 
@@ -44,27 +44,39 @@ class UnitResult:
     feedback: str = ""
     isolated: bool = False
     """Whether the evaluator ran the candidate through `evoalloc.kit.call`."""
+    setup_seconds: float = 0.0
+    """For the first call of a process: loading the evaluator, and repeating earlier stages."""
 
 
 Deliver = Callable[[Call, UnitResult], None]
 
 
-class Runner(Protocol):
-    """Executes one problem's evaluator. Safe to call from many threads; it bounds its own concurrency."""
+class OpenEvaluation(Protocol):
+    """One program in one process and one scratch folder, which are kept from step to step."""
 
-    @property
-    def capacity(self) -> int:
-        """How many calls of `run` can make progress at once."""
-
-    def describe(self) -> Contract:
-        """Load the evaluator and say what it offers. Raises `BadInput` if it is unusable."""
-
-    def run(self, code: str, calls: Sequence[Call], deliver: Deliver) -> None:
-        """Evaluate `code` on the calls in order, delivering each result as it arrives.
+    def step(self, calls: Sequence[Call], deliver: Deliver) -> None:
+        """Make the calls in order, delivering each result as it arrives. Starts the process if there is none.
 
         Stops after the first result that is not `ok`. Whatever the program does is a result; only our own
         trouble, such as a full disk, is an exception. If `deliver` raises, the work ends there.
         """
 
     def close(self) -> None:
-        """End every process. Calls of `run` in flight, and later ones, raise `Interrupted`."""
+        """End the process and remove its files. A later step starts another."""
+
+
+class Runner(Protocol):
+    """Executes one problem's evaluator. Safe to call from many threads; `Workers` bounds how many."""
+
+    @property
+    def capacity(self) -> int:
+        """How many steps can make progress at once."""
+
+    def describe(self) -> Contract:
+        """Load the evaluator and say what it offers. Raises `BadInput` if it is unusable."""
+
+    def open(self, code: str) -> OpenEvaluation:
+        """An evaluation of this program. Nothing starts before its first step."""
+
+    def close(self) -> None:
+        """End every process. Steps in flight, and later ones, raise `Interrupted`."""

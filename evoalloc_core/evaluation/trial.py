@@ -1,7 +1,8 @@
-"""All that is run on one candidate. No unit is run twice, and every stretch becomes a row."""
+"""A trial: the results of one evaluation of one candidate, step by step. No unit is run twice."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
 from statistics import mean
 from typing import Any, Literal
 
@@ -13,10 +14,8 @@ from evoalloc_core.records.tables import Cause, Evaluation, InstanceResult, Spli
 
 Measure = Callable[[Sequence[int]], Sequence[UnitResult]]
 """Gives the units' results in order. It ends early at a failure, or when a limit is reached."""
-
-
-class Cut(Exception):
-    """A limit ended an evaluation before it had an answer."""
+Opener = Callable[[], AbstractContextManager[Measure]]
+"""Opens an evaluation of one program, in a fresh process."""
 
 
 @dataclass(frozen=True)
@@ -39,28 +38,77 @@ class Evidence:
         return not self.units and not self.failed
 
 
-@dataclass
+@dataclass(frozen=True)
+class Evaluate:
+    """A request for one step of evaluation."""
+
+    units: tuple[int, ...]
+    """All that the step is about, including units that earlier steps have run."""
+    missing: tuple[int, ...]
+    """The units to run, as a `Measure` takes them."""
+    fidelity: Literal["partial", "full"]
+    cause: Cause
+
+
+@dataclass(frozen=True)
 class Trial:
     candidate_id: str
     generation: int
     plan: Plan
-    measure: Measure
     split: Split = "search"
     rerun: int = 0
     """From 1, the same units on repeats that no earlier rerun has had."""
-    results: dict[int, UnitResult] = field(default_factory=dict)
-    stretches: list[Evaluation] = field(default_factory=list)
+    results: Mapping[int, UnitResult] = field(default_factory=dict)
+    steps: tuple[Evaluation, ...] = ()
+    cut: bool = False
+    """Whether a limit ended the last step before it had an answer."""
 
     @property
     def work(self) -> float:
-        return sum(stretch.work for stretch in self.stretches)
+        return sum(step.work for step in self.steps)
 
-    def partial(self, units: Sequence[int], cause: Cause) -> Evidence:
-        """A stage brings with it all the stages before it."""
-        return self._stretch(range(max(units) + 1) if self.plan.staged else units, "partial", cause)
+    def request(self, cause: Cause, units: Iterable[int] | None = None) -> Evaluate:
+        """The step that evaluates these units or, by default, all. A stage needs every stage before it."""
+        if units is None:
+            wanted = tuple(range(self.plan.size))
+        else:
+            wanted = tuple(range(max(units) + 1) if self.plan.staged else units)
+        failed = any(self.results[unit].score is None for unit in wanted if unit in self.results)
+        missing = (self.rerun * self.plan.size + unit for unit in wanted if unit not in self.results)
+        return Evaluate(
+            wanted, () if failed else tuple(missing), "full" if units is None else "partial", cause
+        )
 
-    def full(self, cause: Cause) -> Evidence:
-        return self._stretch(range(self.plan.size), "full", cause)
+    def after(self, request: Evaluate, results: Sequence[UnitResult]) -> "Trial":
+        """The trial with the results of a step, which may be fewer than were asked for."""
+        fresh = {
+            unit % self.plan.size: result for unit, result in zip(request.missing, results, strict=False)
+        }
+        trial = replace(self, results={**self.results, **fresh})
+        evidence = trial.evidence(request.units)
+        cut = not evidence.failed and len(fresh) < len(request.missing)
+        if not fresh and (cut or request.fidelity == "partial"):
+            return replace(trial, cut=cut)
+        step = Evaluation(
+            candidate_id=self.candidate_id,
+            generation=self.generation,
+            step=self.rerun * (self.plan.size + 1) + len(self.steps),
+            fidelity="partial" if cut else request.fidelity,
+            cause=request.cause,
+            status=evidence.status,
+            score=evidence.score,
+            work=0.0 if self.split == "holdout" else self.plan.work(list(fresh)),
+            seconds=sum(result.seconds + result.setup_seconds for result in fresh.values()),
+            metrics=evidence.metrics,
+            feedback=evidence.feedback,
+        )
+        return replace(trial, steps=(*self.steps, step), cut=cut)
+
+    def run(self, opener: Opener, cause: Cause, units: Iterable[int] | None = None) -> "Trial":
+        """Evaluate in a single step, where there is nothing to decide."""
+        request = self.request(cause, units)
+        with opener() as measure:
+            return self.after(request, measure(request.missing))
 
     def evidence(self, units: Sequence[int] | None = None) -> Evidence:
         """What is known of these units; by default, of all that were run."""
@@ -91,34 +139,7 @@ class Trial:
             )
             for unit, result in self.results.items()
         ]
-        return [*self.stretches, *instances]
-
-    def _stretch(self, units: Sequence[int], fidelity: Literal["partial", "full"], cause: Cause) -> Evidence:
-        doomed = any(self.results[unit].score is None for unit in units if unit in self.results)
-        missing = [] if doomed else [unit for unit in units if unit not in self.results]
-        shifted = [self.rerun * self.plan.size + unit for unit in missing]
-        fresh = dict(zip(missing, self.measure(shifted) if missing else (), strict=False))
-        self.results |= fresh
-        evidence = self.evidence(units)
-        cut = not evidence.failed and len(fresh) < len(missing)
-        if fresh or (fidelity == "full" and not cut):
-            stretch = Evaluation(
-                candidate_id=self.candidate_id,
-                generation=self.generation,
-                step=self.rerun * (self.plan.size + 1) + len(self.stretches),
-                fidelity="partial" if cut else fidelity,
-                cause=cause,
-                status=evidence.status,
-                score=evidence.score,
-                work=0.0 if self.split == "holdout" else self.plan.work(list(fresh)),
-                seconds=sum(result.seconds for result in fresh.values()),
-                metrics=evidence.metrics,
-                feedback=evidence.feedback,
-            )
-            self.stretches.append(stretch)
-        if cut:
-            raise Cut
-        return evidence
+        return [*self.steps, *instances]
 
 
 def _merged(results: Sequence[UnitResult]) -> dict[str, Any]:

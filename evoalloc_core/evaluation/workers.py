@@ -1,125 +1,120 @@
-"""Sharing out a runner's workers: to the oldest generation first, and idle ones to whoever has many calls."""
+"""Sharing a runner's workers among open evaluations.
 
-import math
+An evaluation keeps its worker from one step to the next while the decision between them is quick. If it has
+to wait, as for a model, it is paused: the worker goes to another evaluation, and its own process stays open.
+"""
+
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
-from dataclasses import dataclass, field
-from functools import partial
-from statistics import fmean
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 
-from evoalloc_core.base.errors import Interrupted
 from evoalloc_core.base.slots import Slots
-from evoalloc_core.base.threads import gather, spawn
-from evoalloc_core.evaluation.runner import Call, Deliver, Runner, UnitResult
+from evoalloc_core.evaluation.runner import Call, Deliver, OpenEvaluation, Runner
+from evoalloc_core.evaluation.spreading import Spreader
 
-SHORTEST_BATCH = 0.25
-"""Seconds. Quicker calls are not worth a process of their own."""
-START_UPS_PER_BATCH = 20
-"""A batch lasts this many times as long as it takes to start, which includes importing the evaluator."""
-TIMED_BATCHES = 2
-"""Batches of two calls find out those times. What the first call takes longer is set-up, such as a cache."""
+PATIENCE = 0.2
+"""Seconds for which a worker waits for an evaluation's next step."""
+OPEN_PER_WORKER = 2
+"""Open processes hold memory. Beyond this many, the one that has been paused longest is closed."""
 
 
-@dataclass
-class _Job:
-    """One program's calls, which are taken from the front."""
+@dataclass(eq=False)
+class Claim:
+    """One evaluation's claim on the workers."""
 
     code: str
-    calls: deque[Call]
-    deliver: Deliver
-    over: threading.Event = field(default_factory=threading.Event)
-    """Set by a failure. Batches under way end by themselves, as one may hold an earlier failure."""
+    evaluation: OpenEvaluation
+    rank: int
+    seconds: float = 0.0
+    """What its steps have taken."""
 
 
 class Workers:
-    def __init__(self, runner: Runner) -> None:
-        self.runner = runner
-        self._slots = Slots(lambda: self.runner.capacity)
-        self._lock = threading.Lock()
-        self._call_seconds = 0.0
-        self._start_seconds = math.inf
-        self._batches = 0
+    """With `exclusive`, a worker has one open process, as a GPU may have no room for a second."""
 
-    def run(
+    def __init__(self, runner: Runner, *, exclusive: bool = False) -> None:
+        self.runner, self._exclusive = runner, exclusive
+        self._slots = Slots(lambda: self.runner.capacity)
+        self._spreader = Spreader(self._take_idle, self._slots, runner)
+        self._lock = threading.Lock()
+        self._between_steps: dict[Claim, threading.Timer] = {}
+        """These still have their workers, until their timers pause them."""
+        self._paused: list[Claim] = []
+
+    @contextmanager
+    def open(self, code: str, rank: int) -> Iterator[Claim]:
+        """An evaluation to take steps in. The lowest `rank` gets a worker first."""
+        claim = Claim(code, self.runner.open(code), rank)
+        try:
+            yield claim
+        finally:
+            has_worker = self._still_has_worker(claim)
+            self._unpause(claim)
+            claim.evaluation.close()
+            if has_worker:
+                self._slots.release()
+
+    def step(
         self,
-        code: str,
+        claim: Claim,
         calls: Sequence[Call],
         deliver: Deliver,
         *,
-        rank: int,
         spread: bool,
         check: Callable[[], None],
     ) -> None:
-        """As `Runner.run`, the lowest `rank` first. After the wait for a worker, `check` may call it off.
+        """As `OpenEvaluation.step`, once it has a worker and `check` has not raised.
 
-        With `spread`, results come in any order and thread. Every call before the first failure is then
-        still made, and some after it may be.
+        With `spread`, idle workers may take over some of the calls: see `Spreader.step`.
         """
-        with self._slots.take(rank):
-            check()
-            if not spread or self.runner.capacity == 1:
-                self.runner.run(code, calls, deliver)
-                return
-            job, helpers = _Job(code, deque(calls), deliver), list[Future[None]]()
-            try:
-                while batch := self._next_batch(job):
-                    while extra := self._batch_for_idle_worker(job):
-                        helpers.append(spawn(partial(self._help, job, extra), job.over))
-                    self._run_batch(job, batch)
-            except (Exception, Interrupted):
-                job.over.set()
-                gather(helpers)  # what they have under way is paid for
-                raise
-        gather(helpers)
-
-    def _help(self, job: _Job, batch: list[Call]) -> None:
-        """Run batches for as long as nobody else wants the worker."""
+        if not self._still_has_worker(claim):
+            self._slots.acquire(claim.rank - 0.5 * (claim in self._paused))  # before those not yet begun
+            self._unpause(claim)
+            self._make_room()
+        began = time.monotonic()
         try:
-            while batch:
-                self._run_batch(job, batch)
-                batch = [] if self._slots.waiting else self._next_batch(job)
-        finally:
-            self._slots.release()
-
-    def _batch_for_idle_worker(self, job: _Job) -> list[Call]:
-        if self._batches < TIMED_BATCHES or not self._slots.take_if_idle():
-            return []
-        if not (batch := self._next_batch(job)):
-            self._slots.release()
-        return batch
-
-    def _next_batch(self, job: _Job) -> list[Call]:
-        with self._lock:
-            if job.over.is_set():
-                return []
-            seconds = max(SHORTEST_BATCH, START_UPS_PER_BATCH * self._start_seconds)
-            size = 2 if self._batches < TIMED_BATCHES else math.ceil(seconds / max(self._call_seconds, 1e-6))
-            return [job.calls.popleft() for _ in range(min(size, len(job.calls)))]
-
-    def _run_batch(self, job: _Job, batch: Sequence[Call]) -> None:
-        began, spent = time.monotonic(), list[float]()
-
-        def deliver(call: Call, result: UnitResult) -> None:
-            spent.append(result.seconds)
-            if result.status != "ok":
-                job.over.set()
-            job.deliver(call, result)
-
-        self.runner.run(job.code, batch, deliver)
-        self._time(spent, max(0.0, time.monotonic() - began - sum(spent)))
-
-    def _time(self, spent: Sequence[float], outside_calls: float) -> None:
-        with self._lock:
-            if len(spent) > 1:
-                each = fmean(spent[1:])
-                # The least that was seen: a worker's first batch also pays for starting the worker.
-                self._start_seconds = min(self._start_seconds, outside_calls + max(0.0, spent[0] - each))
-            elif spent and self._batches >= TIMED_BATCHES:
-                each = max(0.0, outside_calls + spent[0] - self._start_seconds)
+            check()
+            if spread and self.runner.capacity > 1:
+                self._spreader.step(claim.code, claim.evaluation, calls, deliver)
             else:
-                return
-            self._batches += 1
-            self._call_seconds += (each - self._call_seconds) / min(self._batches, 5)
+                claim.evaluation.step(calls, deliver)
+        finally:
+            claim.seconds += time.monotonic() - began
+            # Where a pause ends the process, it is worth waiting as long as starting over could take.
+            timer = threading.Timer(max(PATIENCE, claim.seconds * self._exclusive), self._pause, [claim])
+            self._between_steps[claim], timer.daemon = timer, True
+            timer.start()
+
+    def _still_has_worker(self, claim: Claim) -> bool:
+        """If so, it can no longer be paused."""
+        with self._lock:
+            if timer := self._between_steps.pop(claim, None):
+                timer.cancel()
+        return timer is not None
+
+    def _pause(self, claim: Claim) -> None:
+        with self._lock:
+            if self._between_steps.get(claim) is threading.current_thread():
+                del self._between_steps[claim]
+                self._paused.append(claim)
+                self._slots.release()
+
+    def _unpause(self, claim: Claim) -> None:
+        with self._lock:
+            if claim in self._paused:
+                self._paused.remove(claim)
+
+    def _take_idle(self) -> bool:
+        """Take a worker that no evaluation wants, if there is also room for one more process."""
+        return self._room() > 0 and self._slots.take_if_idle()
+
+    def _make_room(self) -> None:
+        with self._lock:
+            while self._paused and self._room() < 0:
+                self._paused.pop(0).evaluation.close()
+
+    def _room(self) -> int:
+        most = self.runner.capacity * (1 if self._exclusive else OPEN_PER_WORKER)
+        return most - self._slots.taken - len(self._paused)

@@ -1,18 +1,20 @@
-"""Requests in the journal: an entry for each try, under `llm/<request key>/<number>`."""
+"""Requests in the journal: an entry for each try, under `llm/<key>/<digest of the code>/<number>`."""
 
 from dataclasses import asdict
 
-from evoalloc_core.base.journal import Journal
+from evoalloc_core.base.journal import Journal, digest
 from evoalloc_core.records.tables import LlmCall
 
 _PREFIX = "llm/"
 
 
 class Tries:
-    """Every try at one request, those of earlier sittings too."""
+    """Every try at one request, those from before a resume too."""
 
-    def __init__(self, journal: Journal, key: str) -> None:
+    def __init__(self, journal: Journal, key: str, about: str = "") -> None:
         self._journal, self._key = journal, key
+        if about and not journal.get(self._entry(0)):  # store format 1 has no digest in its keys
+            self._key = f"{key}/{digest(about)}"
         self.calls: list[LlmCall] = []
         while entry := journal.get(self._entry(len(self.calls))):
             self.calls.append(LlmCall(**entry))

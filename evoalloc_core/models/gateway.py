@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from typing import Any
 
-from evoalloc_core.base.errors import BadInput, EvoAllocError, Interrupted
+from evoalloc_core.base.errors import BadInput, EvoAllocError, Interrupted, TransientError
 from evoalloc_core.base.journal import Journal
 from evoalloc_core.base.prompts import clip
 from evoalloc_core.base.slots import Slots
@@ -52,7 +52,7 @@ class Gateway:
         api_base: str | None = None,
         aides: Sequence[ModelSettings] = (),
     ) -> None:
-        self._roster = Endpoints(models, api_base, aides)
+        self._endpoints = Endpoints(models, api_base, aides)
         self._provider = provider
         self._meter = meter
         self._slots = Slots(lambda: provider.concurrency)
@@ -68,27 +68,27 @@ class Gateway:
 
     def price(self, name: str, input_tokens: int, output_tokens: int) -> float | None:
         """What a request of this size would cost, if that is known."""
-        return self._roster.endpoint(name).cost(input_tokens, output_tokens)
+        return self._endpoints.endpoint(name).cost(input_tokens, output_tokens)
 
     def bind(self, journal: Journal, generation: int) -> Ask:
         """Ask on behalf of one generation."""
         return functools.partial(self._ask, journal, generation)
 
     def _ask(self, journal: Journal, generation: int, request: Request) -> Reply:
-        tries = Tries(journal, request.key)
+        tries = Tries(journal, request.key, request.about)
         prompts = (request.user, *request.shorter)
         setbacks = 0
         while not (tries.calls and tries.calls[-1].status in _ANSWERED):
             overflows = sum(call.status == "overflow" and call.model == request.model for call in tries.calls)
             if overflows >= len(prompts):
                 return Reply(request.model, "", "overflow")
-            endpoint = self._roster.endpoint(request.model)
+            endpoint = self._endpoints.endpoint(request.model)
             with self._slots.take(generation):
                 self._meter.check()
                 options = endpoint.options(request.schema, request.parameters)
                 result, call = self._try(endpoint, request, prompts[overflows], options, generation)
                 # Before the slot is free, so that whoever gets it next sees what was spent.
-                self._meter.add(call.input_tokens + call.output_tokens, call.cost)
+                self._meter.charge(call)
                 tries.add(call)
             if isinstance(result, Completion) or result.status in ("overflow", "refused"):
                 continue
@@ -148,12 +148,13 @@ class Gateway:
         """Wait until another try is in order, or raise if none is."""
         if failure.status == "abandoned":
             raise Interrupted
-        retries = self._provider.retries
+        retries, asked = self._provider.retries, failure.retry_after or 0.0
+        may_pass = failure.status in TRANSIENT and asked <= self._provider.max_wait
         if failure.status == "unreachable" and not endpoint.has_answered:
-            retries = min(retries, _FIRST_CONTACT_RETRIES)
-        asked = failure.retry_after or 0.0
-        if failure.status not in TRANSIENT or setbacks >= retries or asked > self._provider.max_wait:
-            raise EvoAllocError(_explain(endpoint.settings, failure, call.reply))
+            may_pass &= setbacks < min(retries, _FIRST_CONTACT_RETRIES)
+        if not may_pass or setbacks >= retries:
+            kind = TransientError if may_pass else EvoAllocError
+            raise kind(_explain(endpoint.settings, failure, call.reply))
         # The jitter keeps threads that failed together from returning together. It moves no result.
         delay = (
             self._provider.backoff

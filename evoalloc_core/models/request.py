@@ -1,20 +1,17 @@
-"""The seam between whoever needs a model's answer and whoever gets it."""
+"""A request to a model and its reply, with no provider's details."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, get_args
 
 from pydantic import BaseModel
-
-AllocatorRole = Literal["decision", "continuation", "experience_update", "strategy_update", "comparison"]
-ALLOCATOR_ROLES: tuple[AllocatorRole, ...] = get_args(AllocatorRole)
-"""The roles whose calls count as the cost of allocating. An allocator can consult a model in no other."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
     key: str
     """Says what this is, uniquely within its generation. A reply found under it is not paid for again."""
+    about: str = ""
+    """The code that the request is about. Its digest is part of the key."""
     role: str
     model: str
     system: str

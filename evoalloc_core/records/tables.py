@@ -5,7 +5,7 @@ The store adds `run_id` and `created_at`. The docstrings are the tables' documen
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 Split = Literal["search", "holdout"]
 Status = Literal["ok", "invalid", "error", "timeout"]
@@ -15,6 +15,9 @@ Outcome = Literal["invalid", "no_gain", "beat_parent", "new_best"]
 Selectivity = Literal["low", "medium", "high"]
 ChoiceTopic = Literal["model", "operator", "block", "failure", "island", "handover"]
 RunStatus = Literal["running", "completed", "failed", "interrupted"]
+AllocatorRole = Literal["decision", "continuation", "experience_update", "strategy_update", "comparison"]
+ALLOCATOR_ROLES: tuple[AllocatorRole, ...] = get_args(AllocatorRole)
+"""The roles whose calls count as the cost of allocating. An allocator can consult a model in no other."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -178,7 +181,7 @@ class Decision:
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
-    """One stretch of evaluation."""
+    """One step of a candidate's evaluation."""
 
     candidate_id: str
     generation: int
@@ -189,8 +192,9 @@ class Evaluation:
     score: float | None
     """Over every instance that the decision rests on, reused ones too."""
     work: float
-    """Of this stretch alone. The holdout informs no decision, and is 0."""
+    """Of this step alone. The holdout informs no decision, and is 0."""
     seconds: float
+    """Its calls, plus any loading of the evaluator and any stages that had to be repeated first."""
     metrics: Mapping[str, Any]
     feedback: str
 

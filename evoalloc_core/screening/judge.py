@@ -19,6 +19,7 @@ def finds_same(model: str, earlier: Candidate, candidate: Candidate, prompts: Pr
         return False
     request = Request(
         key=f"judge/{candidate.candidate_id}",
+        about=before + after,
         role="judge",
         model=model,
         system=prompts.render("judge_system"),

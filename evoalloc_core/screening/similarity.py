@@ -53,7 +53,13 @@ class Similarity:
         if (model := self._settings.embedding_model) is None:
             return list(candidates)
         embedded = fan_out(partial(self._embed, model.name, ask), candidates, halted)
-        return [self._compare(candidate, ask) for candidate in embedded]
+        touched = {candidate.embedding_group for candidate in embedded}
+        before = {group: self._groups[group].copy() for group in touched}
+        try:
+            return [self._compare(candidate, ask) for candidate in embedded]
+        except BaseException:
+            self._groups.update(before)  # or a retry would find each candidate too like itself
+            raise
 
     def _embed(self, model: str, ask: Ask, candidate: Candidate) -> Candidate:
         if candidate.screen != "passed" or not candidate.code:
@@ -61,6 +67,7 @@ class Similarity:
         own = candidate.candidate_id
         request = Request(
             key=f"embed/{own}",
+            about=candidate.code,
             role="embed",
             model=model,
             system="",

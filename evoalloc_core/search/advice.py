@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.evaluation.containment import gaps
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.diversity import LENGTH
@@ -13,6 +14,9 @@ LONG_ENOUGH = 60
 SLOW_GENERATION = 3
 """Seconds of evaluation."""
 WELL_USED = 0.6
+ENOUGH_CANDIDATES = 30
+NOTICEABLE_SECONDS = 10
+NOTICEABLE_SAVING = 0.05
 
 
 def warnings(search: Search, checkpoint: Checkpoint, *, final: bool) -> Iterator[tuple[str, str]]:
@@ -30,7 +34,7 @@ def warnings(search: Search, checkpoint: Checkpoint, *, final: bool) -> Iterator
             "diversity",
             f"search.diversity names {absent[0]}, which the seed does not report. It has: {offered}.",
         )
-    yield from checkpoint.overhead.losses(ledger)
+    yield from allocation_losses(ledger)
     if text := _idle_workers(search, checkpoint):
         yield "idle", text
     if ledger.fallbacks * 2 > ledger.decisions and (final or ledger.decisions >= 10):
@@ -42,11 +46,41 @@ def warnings(search: Search, checkpoint: Checkpoint, *, final: bool) -> Iterator
         )
 
 
+def allocation_losses(ledger: Ledger) -> Iterator[tuple[str, str]]:
+    """A topic and a warning for each way in which allocating costs more than it saves."""
+    if ledger.usable < ENOUGH_CANDIDATES or not (evaluated := ledger.work + ledger.seed_work):
+        return
+    saved = max(0.0, ledger.usable - ledger.work + ledger.confirmation_work)
+    seconds, tokens, cost = (
+        total * saved / evaluated
+        for total in (ledger.evaluation_seconds, ledger.solver_tokens, ledger.solver_cost)
+    )
+    lead = f"Allocating cost more than it saved on the first {ledger.usable} candidates:"
+    if ledger.allocator_seconds > seconds + NOTICEABLE_SECONDS:
+        times = f"{ledger.allocator_seconds:,.0f} s to save about {seconds:,.0f} s of evaluation"
+        way = "learned or --allocator full" if ledger.allocator_tokens else "full"
+        yield "allocator_seconds", f"{lead} {times}. Try --allocator {way}."
+    if ledger.solver_cost and ledger.allocator_cost:
+        dearer, bill = ledger.allocator_cost > cost, f"${ledger.allocator_cost:.3g} to save about ${cost:.3g}"
+    else:
+        dearer = ledger.allocator_tokens > tokens and ledger.solver_tokens > 0
+        bill = f"{ledger.allocator_tokens:,} tokens to save about {tokens:,.0f}"
+    if dearer:
+        yield (
+            "allocator_spend",
+            f"{lead} {bill} of the solver's. Try --allocator learned, which needs no model.",
+        )
+    if ledger.partial_evals and saved < NOTICEABLE_SAVING * ledger.usable:
+        looks = f"{ledger.partial_evals:,} partial looks saved {saved:.1f} units of work"
+        yield "partial_looks", f"On the first {ledger.usable} candidates, {looks}. Try --allocator full."
+
+
 def _idle_workers(search: Search, checkpoint: Checkpoint) -> str | None:
-    """Judged on this sitting alone, as a resume may change the workers and the lag."""
+    """Judged on the time since the last resume, as a resume may change the workers and the lag."""
     settings, workers, opened = search.settings, search.evaluations.workers.runner.capacity, search.opened
-    elapsed, generations = search.meter.sitting_seconds, checkpoint.generation - max(0, opened.generation)
-    evaluating = checkpoint.overhead.evaluating.seconds - opened.overhead.evaluating.seconds
+    elapsed = search.meter.seconds - search.meter.earlier_seconds
+    generations = checkpoint.generation - max(0, opened.generation)
+    evaluating = checkpoint.ledger.evaluation_seconds - opened.ledger.evaluation_seconds
     # Where evaluation is quick, the workers wait for our own bookkeeping, and no lag would fill them.
     slow = evaluating > SLOW_GENERATION * generations
     if not slow or elapsed < LONG_ENOUGH or generations < 3 * (settings.lag + 1) or settings.preset:

@@ -8,6 +8,7 @@ from statistics import median
 
 from evoalloc_core.allocation.cases import History
 from evoalloc_core.allocation.racing.logistic import sigmoid
+from evoalloc_core.base.direction import difference
 from evoalloc_core.records.tables import Case
 from evoalloc_core.search.diversity import LENGTH, elites
 from evoalloc_core.settings.search import SearchSettings
@@ -50,8 +51,7 @@ class Archive:
         """Weighted by score, and by how little each was tried."""
         if self.settings.diversity and rng.random() < NICHE_SHARE:
             return rng.choice(elites(members, self._describe))
-        # Only ratios matter below. Scaled down, even the largest floats cannot overflow.
-        merits = [self._merit(case) / 32 for case in members]
+        merits = [difference(self._merit(case), 0) for case in members]
         middle = median(merits)
         spread = median(abs(value - middle) for value in merits) or (max(merits) - min(merits)) or 1.0
         weights = [

@@ -51,6 +51,7 @@ def assemble(
     gateway = Gateway(settings.models, settings.provider, meter, api_base=settings.api_base, aides=aides)
     gateway.preflight([*models_used(settings), *(aide.name for aide in aides)])
     history.extend(cases)
+    exclusive = settings.sandbox.gpu or bool(settings.dask.address and settings.dask.resources)
     return Search(
         problem=problem,
         settings=settings,
@@ -63,7 +64,7 @@ def assemble(
         ),
         meter=meter,
         evaluations=EvaluationCache(
-            Workers(runner), contract, meter, settings.solver, settings.evaluation.spread
+            Workers(runner, exclusive=exclusive), contract, meter, settings.solver, settings.evaluation.spread
         ),
         gateway=gateway,
         prompts=prompts,

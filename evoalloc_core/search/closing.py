@@ -1,15 +1,14 @@
-"""After the last generation: a run-off if scores are noisy, then the holdout, which no decision sees."""
+"""After the last generation: a run-off if scores are noisy, then the holdout, which informs no decision."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 from evoalloc_core.base.journal import Journal
 from evoalloc_core.base.threads import fan_out
 from evoalloc_core.evaluation.cache import RESULTS
 from evoalloc_core.evaluation.plan import Plan
-from evoalloc_core.evaluation.trial import Cut, Trial
+from evoalloc_core.evaluation.trial import Trial
 from evoalloc_core.models.calls import recorded_calls
 from evoalloc_core.records.tables import Notice, Row
 from evoalloc_core.search.noise.runoff import RunOff, is_due
@@ -31,26 +30,19 @@ def close(search: Search, journal: Journal, earlier: Closing) -> tuple[Closing, 
         older = ()  # they know nothing of what it cost, so an extension must not start from them
     instances = search.evaluations.contract.holdout
     wanted = [c for c in dict.fromkeys((latest.seed_id, latest.winner_id)) if c and c not in earlier.holdout]
-    ask = search.gateway.bind(journal, latest.generation)
     for key, result in earlier.unfinished.items():
         journal.put(key, result)
 
-    def test(candidate_id: str) -> Trial | None:
-        code = search.codes[candidate_id]
-        measure = partial(
-            search.evaluations.measure, journal, candidate_id, code, split="holdout", limited=False, ask=ask
-        )
+    def test(name: str) -> Trial:
         plan = Plan(len(instances), search.plan.repeats, search.plan.sign)
-        trial = Trial(candidate_id, latest.generation, plan, measure, "holdout")
-        try:
-            trial.full("holdout")
-        except Cut:
-            return None
-        return trial
+        opener = search.opener(
+            journal, latest.generation, name, search.codes[name], split="holdout", limited=False
+        )
+        return Trial(name, latest.generation, plan, "holdout").run(opener, "holdout")
 
     scores = dict(earlier.holdout)
     trials = fan_out(test, wanted if instances else [], search.meter.halted)
-    for trial in filter(None, trials):
+    for trial in (each for each in trials if not each.cut):
         evidence = trial.evidence()
         scores[trial.candidate_id] = evidence.score
         rows += trial.rows()
@@ -58,7 +50,7 @@ def close(search: Search, journal: Journal, earlier: Closing) -> tuple[Closing, 
             text = f"{trial.candidate_id} failed on the holdout: {evidence.feedback[-300:]}"
             rows.append(Notice(generation=latest.generation, kind="warning", text=text))
     unfinished = {}
-    if None in trials:
+    if any(trial.cut for trial in trials):
         unfinished = {key: result for key, result in journal.entries().items() if key.startswith(RESULTS)}
         text = f"The holdout needs the solver, and `{search.meter.reached()}` is used up. Resume with more."
         rows.append(Notice(generation=latest.generation, kind="warning", text=text))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
+from evoalloc_core.base.direction import difference
 from evoalloc_core.records.tables import Case
 
 BINS = 4
@@ -28,7 +29,7 @@ def _binned(values: Sequence[object]) -> list[object]:
     def place(value: object) -> object:
         if not isinstance(value, int | float) or not math.isfinite(value):
             return repr(value)
-        span = high / 2 - low / 2
-        return min(BINS - 1, int((value / 2 - low / 2) / span * BINS)) if span else 0
+        span = difference(high, low)
+        return min(BINS - 1, int(difference(value, low) / span * BINS)) if span else 0
 
     return [place(value) for value in values]

@@ -16,25 +16,25 @@ MAX_CHARACTERS = 400
 CASES_SHOWN = 30
 
 
-def counted(search: Search, standing: Checkpoint, fresh: Sequence[Case]) -> int:
+def counted(search: Search, checkpoint: Checkpoint, fresh: Sequence[Case]) -> int:
     """The next checkpoint's `undistilled`. The generation that sees lessons due asks for them."""
-    earlier = 0 if _due(search, standing) else standing.undistilled
+    earlier = 0 if _due(search, checkpoint) else checkpoint.undistilled
     return earlier + sum(case.outcome is not None for case in fresh)
 
 
-def _due(search: Search, standing: Checkpoint) -> bool:
+def _due(search: Search, checkpoint: Checkpoint) -> bool:
     interval = search.settings.search.lesson_interval
-    return bool(search.settings.models and standing.best_id) and 0 < interval <= standing.undistilled
+    return bool(search.settings.models and checkpoint.best_id) and 0 < interval <= checkpoint.undistilled
 
 
-def distil(search: Search, standing: Checkpoint, ask: Ask) -> tuple[str, ...]:
+def distil(search: Search, checkpoint: Checkpoint, ask: Ask) -> tuple[str, ...]:
     """New lessons from the cases up to a checkpoint, if they are due and the reply holds any."""
-    if not _due(search, standing):
+    if not _due(search, checkpoint):
         return ()
-    settings, cases = search.settings, search.history.through(standing.generation)
+    settings, cases = search.settings, search.history.through(checkpoint.generation)
     cards = [card(case) for case in cases.recent(CASES_SHOWN, known=True)]
     user, shorter = (
-        search.prompts.render("lessons", cases=cards[-count:], lessons=standing.lessons)
+        search.prompts.render("lessons", cases=cards[-count:], lessons=checkpoint.lessons)
         for count in (CASES_SHOWN, 8)
     )
     system = search.prompts.render(

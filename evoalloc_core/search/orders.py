@@ -22,19 +22,19 @@ class Orders:
     def __init__(self, search: Search, seen: Checkpoint, generation: int, slots: int) -> None:
         self._search, self._seen, self._generation = search, seen, generation
         self.choices: list[Choice] = []
-        settings, spending, rng = search.settings, seen.spending, partial(derive, search.seed, generation, -1)
-        prices = {m: search.gateway.price(m, *TYPICAL_TOKENS) for m in spending.relay.allowed(settings)}
-        self._models = spending.bandit.model_odds(settings, prices, rng("models"))
+        settings, policies, rng = search.settings, seen.policies, partial(derive, search.seed, generation, -1)
+        prices = {m: search.gateway.price(m, *TYPICAL_TOKENS) for m in policies.relay.allowed(settings)}
+        self._models = policies.bandit.model_odds(settings, prices, rng("models"))
         self._operators = cache(
-            lambda model: spending.bandit.operator_odds(settings, model, rng("operators"))
+            lambda model: policies.bandit.operator_odds(settings, model, rng("operators"))
         )
-        self._blocks = block_odds(spending.blocks, settings.spending, search.problem.seeds[0], rng("blocks"))
+        self._blocks = block_odds(policies.blocks, settings.spending, search.problem.seeds[0], rng("blocks"))
         self.island: str | None = None
         """The one that the relay explores."""
-        if spending.relay.exploring(settings):
-            self.island = self._draw(None, "island", spending.relay.island_odds(settings, rng("islands")))
+        if policies.relay.exploring(settings):
+            self.island = self._draw(None, "island", policies.relay.island_odds(settings, rng("islands")))
         self.slots: list[Order] = []
-        for failure, action, odds in spending.recovery.decide(
+        for failure, action, odds in policies.recovery.decide(
             settings, seen.ledger, generation, slots, rng("failures")
         ):
             slot = None if action == "drop" else len(self.slots)

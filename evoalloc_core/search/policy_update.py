@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from evoalloc_core.base.direction import difference
 from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.proposal.policy.credit import BLOCK_HALF_LIFE, edited
 from evoalloc_core.proposal.policy.gains import rescaled, yield_of
@@ -25,31 +26,35 @@ class _Slot:
 
 
 def update_policies(
-    search: Search, standing: Checkpoint, orders: Orders, made: Sequence[Candidate], calls: Sequence[LlmCall]
+    search: Search,
+    checkpoint: Checkpoint,
+    orders: Orders,
+    made: Sequence[Candidate],
+    calls: Sequence[LlmCall],
 ) -> tuple[Checkpoint, list[Choice]]:
     """The checkpoint with what these candidates teach, and the decisions behind them."""
-    before, cases = standing.spending, [search.history.get(c.candidate_id) for c in made]
+    before, cases = checkpoint.policies, [search.history.get(c.candidate_id) for c in made]
     scale, slots = rescaled(before.scale, [case for case in cases if case]), []
     for candidate, case in zip(made, cases, strict=True):
         own = [call for call in calls if call.candidate_id == candidate.candidate_id]
         result = yield_of(case, Ledger().after(own), scale)
         slots.append(_Slot(orders.slots[candidate.slot], candidate, case, own, result))
     credited = [(block, slot.result) for slot in slots for block in _blocks(search, slot)]
-    spending = PolicyState(
+    policies = PolicyState(
         scale=scale,
         bandit=before.bandit.after([(s.candidate, s.result) for s in slots if not s.order.failure]),
         relay=before.relay,
-        recovery=_recovery(search, standing, slots),
+        recovery=_recovery(search, checkpoint, slots),
         blocks=before.blocks.after(credited, BLOCK_HALF_LIFE),
     )
     # A limit may have kept a slot from being filled.
     filled = {None, *(candidate.candidate_id for candidate in made)}
     choices = [choice for choice in orders.choices if choice.candidate_id in filled]
-    standing = replace(standing, spending=spending)
+    checkpoint = replace(checkpoint, policies=policies)
     if orders.island is None or before.relay.handed_over:
-        return standing, choices
-    standing, handover = _relayed(search, standing, orders.island, slots)
-    return standing, choices + handover
+        return checkpoint, choices
+    checkpoint, handover = _relayed(search, checkpoint, orders.island, slots)
+    return checkpoint, choices + handover
 
 
 def _blocks(search: Search, slot: _Slot) -> Sequence[str]:
@@ -60,8 +65,8 @@ def _blocks(search: Search, slot: _Slot) -> Sequence[str]:
     return (str(slot.order.block),)
 
 
-def _recovery(search: Search, standing: Checkpoint, slots: Sequence[_Slot]) -> Recovery:
-    before, settings, generation = standing.spending.recovery, search.settings, standing.generation
+def _recovery(search: Search, checkpoint: Checkpoint, slots: Sequence[_Slot]) -> Recovery:
+    before, settings, generation = checkpoint.policies.recovery, search.settings, checkpoint.generation
     # A brood shares one parent, which leaves no slot for a follow-up.
     if not settings.models or not settings.spending.repairs or search.allocator.brood > 1:
         return replace(before, failures=())
@@ -70,7 +75,7 @@ def _recovery(search: Search, standing: Checkpoint, slots: Sequence[_Slot]) -> R
     for slot in slots:
         case, earlier = slot.case, slot.order.failure
         if earlier:
-            spent = spent.after([slot.candidate, *slot.calls])
+            spent = spent.after([slot.case or slot.candidate, *slot.calls])
         # Mending a seed that fails has a limit of its own.
         if case and case.outcome == "invalid" and case.model and case.parent_score is not None:
             follow_ups = earlier.follow_ups + 1 if earlier else 0
@@ -82,24 +87,24 @@ def _recovery(search: Search, standing: Checkpoint, slots: Sequence[_Slot]) -> R
 
 
 def _relayed(
-    search: Search, standing: Checkpoint, island: str, slots: Sequence[_Slot]
+    search: Search, checkpoint: Checkpoint, island: str, slots: Sequence[_Slot]
 ) -> tuple[Checkpoint, list[Choice]]:
-    relay, settings = standing.spending.relay, search.settings
-    if standing.best_id is None:
-        return standing, []
-    members = (standing.best_id, *relay.bank, *(slot.candidate.candidate_id for slot in slots))
+    relay, settings = checkpoint.policies.relay, search.settings
+    if checkpoint.best_id is None:
+        return checkpoint, []
+    members = (checkpoint.best_id, *relay.bank, *(slot.candidate.candidate_id for slot in slots))
     scores = {member: score for member in members if (score := search.score(member)) is not None}
-    origin = search.score(standing.seed_id)
+    origin = search.score(checkpoint.seed_id)
     origin = min(scores.values(), key=lambda score: search.plan.sign * score) if origin is None else origin
-    merits = {member: search.plan.sign * (score / 2 - origin / 2) for member, score in scores.items()}
+    merits = {member: search.plan.sign * difference(score, origin) for member, score in scores.items()}
     bill = yield_of(None, Ledger().after(call for slot in slots for call in slot.calls), None)
     known = any(slot.result.weight for slot in slots)
     relay = relay.after(island, merits, search.codes, replace(bill, weight=float(known)))
-    if (reason := relay.reason_to_hand_over(settings, standing.ledger)) is None:
-        return replace(standing, spending=replace(standing.spending, relay=relay)), []
-    archive = search.archive(standing.generation)
+    if (reason := relay.reason_to_hand_over(settings, checkpoint.ledger)) is None:
+        return replace(checkpoint, policies=replace(checkpoint.policies, relay=relay)), []
+    archive = search.archive(checkpoint.generation)
     handover = Choice(
-        generation=standing.generation,
+        generation=checkpoint.generation,
         candidate_id=None,
         question="handover",
         chosen=settings.spending.strong_model or "",
@@ -107,7 +112,7 @@ def _relayed(
         reason=f"{reason}; the bank is {', '.join(relay.bank)}",
     )
     return replace(
-        standing,
-        islands=archive.admit((), dict.fromkeys((standing.best_id, *relay.bank)), migrate=False),
-        spending=replace(standing.spending, relay=replace(relay, handed_over=True)),
+        checkpoint,
+        islands=archive.admit((), dict.fromkeys((checkpoint.best_id, *relay.bank)), migrate=False),
+        policies=replace(checkpoint.policies, relay=replace(relay, handed_over=True)),
     ), [handover]

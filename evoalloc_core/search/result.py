@@ -1,6 +1,5 @@
 """What a run reports of its winner and of its denials."""
 
-import sys
 from dataclasses import replace
 from statistics import mean
 
@@ -20,9 +19,9 @@ def with_winner(run: Run, search: Search, latest: Checkpoint) -> Run:
         best_id=latest.winner_id,
         best_score=search.score(latest.winner_id),
     )
-    if not latest.verdict or not (own := latest.verdict.winner_scores):
+    if not latest.current_run_off or not (own := latest.current_run_off.winner_scores):
         return run
-    seeds = latest.verdict.seed_scores
+    seeds = latest.current_run_off.seed_scores
     best_low, best_high = interval(own)
     gain_low, gain_high = interval([search.plan.sign * (a - b) for a, b in zip(own, seeds, strict=False)])
     return replace(
@@ -39,7 +38,7 @@ def with_winner(run: Run, search: Search, latest: Checkpoint) -> Run:
 
 def with_audit(run: Run, search: Search, latest: Checkpoint) -> Run:
     """This reads every case, so it is for a run that has stopped."""
-    hidden = audit(search.history.through(latest.generation).recent(sys.maxsize))
+    hidden = audit(search.history.through(latest.generation).all())
     if hidden is None:
         return run
     return replace(run, hidden_bests=hidden.estimate, hidden_low=hidden.low, hidden_high=hidden.high)

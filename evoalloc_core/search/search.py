@@ -1,20 +1,22 @@
 """A search in progress: its fixed parts, and what its generations have committed."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
-from evoalloc_core.allocation.allocator import Allocator, Situation
+from evoalloc_core.allocation.allocator import Allocator
 from evoalloc_core.allocation.cases import History
+from evoalloc_core.allocation.driver import Driver
+from evoalloc_core.base.journal import Journal
 from evoalloc_core.base.prompts import Prompts
 from evoalloc_core.base.threads import Turns
-from evoalloc_core.budget.ledger import Budget
 from evoalloc_core.budget.meter import Meter
 from evoalloc_core.evaluation.cache import EvaluationCache
 from evoalloc_core.evaluation.plan import Plan
+from evoalloc_core.evaluation.trial import Opener
 from evoalloc_core.models.gateway import Gateway
-from evoalloc_core.models.request import Ask
 from evoalloc_core.problems.problem import Problem
 from evoalloc_core.proposal.mutator import Mutator, Program
-from evoalloc_core.records.tables import Case
+from evoalloc_core.records.tables import Case, Split
 from evoalloc_core.screening.screen import Screen
 from evoalloc_core.screening.similarity import Similarity
 from evoalloc_core.search.archive import Archive
@@ -41,10 +43,10 @@ class Search:
     checkpoints: tuple[Checkpoint, ...]
     """The latest `lag` + 1, oldest first: all that a generation can still be based on."""
     begun: int = 0
-    """The last generation that an earlier sitting began, perhaps under a longer lag."""
+    """The last generation that was begun before this resume, perhaps under a longer lag."""
     committed_at: float = 0.0
     opened: Checkpoint = field(init=False)
-    """The latest when this sitting began."""
+    """The latest when this process opened the run."""
     screening: Turns = field(init=False)
     consolidating: Turns = field(init=False)
 
@@ -69,10 +71,25 @@ class Search:
         older = [kept for kept in self.checkpoints if kept.generation < checkpoint.generation]
         return (*older, checkpoint)[0 if checkpoint.generation < self.begun else -self.settings.lag - 1 :]
 
-    def budget(self, checkpoint: Checkpoint) -> Budget:
-        limits = self.settings
-        candidates = limits.max_candidates or limits.candidate_limit * self.allocator.brood
-        return Budget(checkpoint.ledger, limits.budget, limits.full_evals, candidates)
+    @property
+    def driver(self) -> Driver:
+        return Driver(self.settings, self.plan, self.allocator, self.prompts, self.history, self.codes)
+
+    def opener(
+        self,
+        journal: Journal,
+        generation: int,
+        name: str,
+        code: str,
+        *,
+        split: Split = "search",
+        limited: bool = True,
+    ) -> Opener:
+        """How to open an evaluation of a program, whose results are kept in `journal` under `name`."""
+        ask = self.gateway.bind(journal, generation)
+        return partial(
+            self.evaluations.open, journal, name, code, split=split, limited=limited, ask=ask, rank=generation
+        )
 
     def score(self, candidate_id: str | None) -> float | None:
         case = self.history.get(candidate_id)
@@ -85,23 +102,4 @@ class Search:
     def program(self, case: Case) -> Program:
         return Program(
             case.candidate_id, self.codes[case.candidate_id], case.score, case.metrics, case.feedback
-        )
-
-    def situation(self, generation: int, seen: Checkpoint, ask: Ask) -> Situation:
-        """What an allocator may know in `generation`, if the last one that it sees is `seen`."""
-        return Situation(
-            seed=self.seed,
-            generation=generation,
-            description=self.settings.description,
-            plan=self.plan,
-            settings=self.settings.allocator,
-            budget=self.budget(seen),
-            memory=seen.memory,
-            history=self.history.through(seen.generation),
-            best=self.history.get(seen.best_id),
-            model=self.settings.allocator_model,
-            ask=ask,
-            prompts=self.prompts,
-            thresholds=self.settings.evaluation.thresholds,
-            codes=self.codes,
         )

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from evoalloc_core.budget.ledger import Budget
+from evoalloc_core.budget.limits import Budget
+from evoalloc_core.budget.reservation import Reservation
 from evoalloc_core.evaluation import snapshot
 from evoalloc_core.problems.problem import Problem
 from evoalloc_core.records.tables import Candidate, Case, Notice
 from evoalloc_core.search.assembly import assemble
 from evoalloc_core.search.noise.runoff import planned
-from evoalloc_core.search.schedule import BARREN_LIMIT, RESERVATION
+from evoalloc_core.search.schedule import BARREN_LIMIT
 from evoalloc_core.settings.layers import Layer
 from storage.store import Store
 from storage.writer import RunWriter
@@ -57,12 +58,10 @@ def resume(
 def _revised(state: State, writer: RunWriter, changes: Sequence[Layer], grant: Grant | None) -> State:
     *older, latest = state.checkpoints
     journals = [writer.journal(name) for name in writer.journal_names()]
-    reservations = [found for journal in journals if (found := journal.get(RESERVATION))]
-    repeats = sum(found.get("spare", 0) for found in reservations) + sum(map(planned, journals))
-    # A brood has more slots than units, and only its winner is evaluated.
-    losers = sum(found.get("slots", found["size"]) - found["size"] for found in reservations)
-    spent = replace(latest.ledger, candidates=latest.ledger.candidates + losers)
-    committed = Budget(spent).reserving(sum(found["size"] for found in reservations), repeats)
+    reservations = [
+        Reservation.load(journal) or Reservation(repeats=planned(journal)) for journal in journals
+    ]
+    committed = Budget(latest.ledger).reserving(*reservations).spent
     settings, grants = revise(state.settings, changes, committed), state.grants
     if grant and grant.giver not in grants:
         settings, grants = extended(settings, grant.budget, committed), (*grants, grant.giver)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from functools import reduce
 
 from evoalloc_core.base.errors import BadInput
-from evoalloc_core.budget.ledger import Budget
+from evoalloc_core.budget.ledger import Ledger
+from evoalloc_core.budget.limits import Budget
 from evoalloc_core.settings.layers import Layer, combine, count_as_preset
 from evoalloc_core.settings.models import ModelSettings
 from evoalloc_core.settings.run import Settings
@@ -36,7 +37,7 @@ FIXED = (
 """What a run's scores and its stored state depend on."""
 
 
-def revise(stored: Settings, changes: Sequence[Layer], committed: Budget) -> Settings:
+def revise(stored: Settings, changes: Sequence[Layer], committed: Ledger) -> Settings:
     """`committed` is what the run has spent or reserved, which no limit may fall below."""
     revised = combine([Layer("the run's settings", stored.model_dump()), *changes])
     if revised.preset and revised.budget and revised.full_evals == stored.full_evals:
@@ -49,14 +50,10 @@ def revise(stored: Settings, changes: Sequence[Layer], committed: Budget) -> Set
                 f"`{name}` is {before} in this run, and cannot change. "
                 "Start a new run from its best programs with `evoalloc run PROBLEM --seed-from RUN`."
             )
-    spent = committed.spent
-    for name, used in (
-        ("budget", spent.work),
-        ("full_evals", spent.full_evals),
-        ("max_candidates", spent.candidates),
+    for name, (used, limit) in (
+        Budget(committed, revised.budget, revised.full_evals, revised.max_candidates).usage().items()
     ):
-        limit = getattr(revised, name)
-        if limit is not None and limit != getattr(stored, name) and limit < used - 1e-9:
+        if limit != getattr(stored, name) and limit < used - 1e-9:
             raise BadInput(
                 f"The run has spent or reserved {used:g}. `{name}` is its total: give more than that."
             )
@@ -72,9 +69,9 @@ def _models(stored: Settings, revised: Settings, changes: Sequence[Layer]) -> tu
     return tuple(known.get(m.name, m) if m.model_fields_set == {"name"} else m for m in revised.models)
 
 
-def extended(settings: Settings, further: float, committed: Budget) -> Settings:
+def extended(settings: Settings, further: float, committed: Ledger) -> Settings:
     """The settings with a further budget."""
     if settings.preset:
-        base = settings.full_evals or committed.spent.full_evals
+        base = settings.full_evals or committed.full_evals
         return settings.model_copy(update={"full_evals": base + int(further)})
-    return settings.model_copy(update={"budget": (settings.budget or committed.spent.work) + further})
+    return settings.model_copy(update={"budget": (settings.budget or committed.work) + further})

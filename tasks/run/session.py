@@ -10,8 +10,7 @@ from typing import Self
 from evoalloc_core.base.errors import EvoAllocError
 from evoalloc_core.base.journal import Journal
 from evoalloc_core.models.calls import recorded_calls
-from evoalloc_core.records import tables
-from evoalloc_core.records.tables import Notice, Row, Run, RunStatus
+from evoalloc_core.records.tables import GenerationSummary, LlmCall, Notice, Row, Run, RunStatus
 from evoalloc_core.search import advice
 from evoalloc_core.search.checkpoint import Commit
 from evoalloc_core.search.closing import close
@@ -45,8 +44,8 @@ class Session:
         self._generations: dict[int, Generation] = {}
         self._ended = False
         self._written: str | None = None
-        ledger = search.latest.ledger.after(self._unsettled_calls())
-        search.meter.add(ledger.tokens, ledger.cost, state.seconds)
+        search.meter.spent = search.latest.ledger.after(self._uncommitted_calls())
+        search.meter.earlier_seconds = state.seconds
 
     def __enter__(self) -> Self:
         _open.set({**_open.get(), self.run_id: self})
@@ -144,9 +143,9 @@ class Session:
     def _abandon(self, error: BaseException) -> None:
         """Show what the unfinished generations paid for. It stays in their journals for a resume."""
         failed = isinstance(error, Exception)
-        calls = self._unsettled_calls()
+        calls = self._uncommitted_calls()
         unfinished = [
-            tables.GenerationSummary(generation=number, status="failed" if failed else "interrupted")
+            GenerationSummary(generation=number, status="failed" if failed else "interrupted")
             for number in sorted(self._generations)
             if number > self.state.checkpoints[-1].generation
         ]
@@ -155,14 +154,14 @@ class Session:
             run = dataclasses.replace(run, stop_reason="error", error=str(error) or type(error).__name__)
         self.writer.leave([*calls, *unfinished], run)
 
-    def _unsettled_calls(self) -> list[tables.LlmCall]:
+    def _uncommitted_calls(self) -> list[LlmCall]:
         return [
             call for name in self.writer.journal_names() for call in recorded_calls(self.writer.journal(name))
         ]
 
-    def _row(self, state: State, status: RunStatus, unsettled: Sequence[Row] = ()) -> Run:
+    def _row(self, state: State, status: RunStatus, uncommitted: Sequence[Row] = ()) -> Run:
         search, latest, holdout = self.search, state.checkpoints[-1], state.closing.holdout
-        ledger = latest.ledger.after(unsettled)
+        ledger = latest.ledger.after(uncommitted)
         run = Run(
             problem=search.problem.name,
             allocator=search.settings.allocator_name,
@@ -178,7 +177,7 @@ class Session:
             full_evals=ledger.full_evals,
             work=round(ledger.work, 9),
             tokens=ledger.tokens,
-            cost=None if ledger.unpriced else ledger.cost,
+            cost=ledger.known_cost,
             seconds=search.meter.seconds,
             started_at=state.started_at,
             config=search.settings.model_dump_json(),

@@ -1,13 +1,15 @@
 """What a run keeps beside its tables."""
 
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from evoalloc_core.problems.problem import Contract, Problem
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.closing import Closing
 from evoalloc_core.settings.run import Settings
+from tasks.run.migration import upgrade_checkpoints
 
 DEFINITION = "definition.json"
 SNAPSHOT = "problem"
@@ -33,7 +35,7 @@ class State(BaseModel):
     settings: Settings
     started_at: str
     seconds: float = 0.0
-    checkpoints: tuple[Checkpoint, ...] = (Checkpoint(),)
+    checkpoints: Annotated[tuple[Checkpoint, ...], BeforeValidator(upgrade_checkpoints)] = (Checkpoint(),)
     closing: Closing = Closing()
     grants: tuple[str, ...] = ()
     """Who has given this run a budget."""

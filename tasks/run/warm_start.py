@@ -1,4 +1,4 @@
-"""What a new run takes over from an earlier one."""
+"""Warm starts: the programs, or what the allocator learned, that a new run takes from an earlier one."""
 
 from dataclasses import replace
 from typing import NoReturn
@@ -7,13 +7,13 @@ from evoalloc_core.allocation.agent.context import card, quoted
 from evoalloc_core.allocation.allocator import SelfEvolving, Situation
 from evoalloc_core.allocation.allocators import allocator_for
 from evoalloc_core.allocation.cases import History
+from evoalloc_core.allocation.driver import Driver
 from evoalloc_core.allocation.masking import masked
 from evoalloc_core.allocation.memory import Memory, WarmStart
 from evoalloc_core.allocation.racing.estimator import Estimator
 from evoalloc_core.allocation.racing.features import WORD
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.base.prompts import Prompts, clip
-from evoalloc_core.budget.ledger import Budget
 from evoalloc_core.models.request import Request
 from evoalloc_core.problems.problem import Problem
 from evoalloc_core.programs import blocks
@@ -83,32 +83,19 @@ def memory_from(store: Store, problem: Problem, settings: Settings) -> Memory:
         )
     earlier = Definition.load(store.run_folder(run_id)).problem.name, state.settings.description
     if earlier != (problem.name, settings.description):
-        beliefs = {trait: effect for trait, effect in beliefs.items() if not trait.startswith(WORD)}
+        beliefs = {feature: effect for feature, effect in beliefs.items() if not feature.startswith(WORD)}
     about = quoted({"description": clip(end.description, 2000), "direction": state.settings.direction})
-    return Memory(beliefs=beliefs, legacy=WarmStart(run_id, about, strategy, experiences, cards))
+    return Memory(beliefs=beliefs, warm_start=WarmStart(run_id, about, strategy, experiences, cards))
 
 
 def _last_situation(store: Store, run_id: str, state: State) -> Situation:
-    """As that run's allocator last saw it. No lock is taken, so the run may still be going."""
+    """The last situation of that run's allocator. No lock is taken, so the run may still be going."""
     latest, settings, history = state.checkpoints[-1], state.settings, History()
     with connect(store, run_id=run_id) as database:
         cases = decode(Case, database.sql("from episodes order by generation, slot").to_arrow_table())
     history.extend(cases)
-    truth = Situation(
-        seed=settings.seed or 0,
-        generation=latest.generation + 1,
-        description=settings.description,
-        plan=stored_plan(store, run_id, state),
-        settings=settings.allocator,
-        budget=Budget(latest.ledger),
-        memory=latest.memory,
-        history=history.through(latest.generation),
-        best=history.get(latest.best_id),
-        model=None,
-        ask=_no_model,
-        prompts=Prompts(),
-    )
-    return masked(truth, (case.candidate_id for case in cases))
+    driver = Driver(settings, stored_plan(store, run_id, state), allocator_for(settings), Prompts(), history)
+    return masked(driver.situation(latest.generation + 1, latest, _no_model))
 
 
 def _no_model(request: Request) -> NoReturn:

@@ -5,7 +5,8 @@ import pytest
 from evoalloc_core.allocation.allocator import Verdict
 from evoalloc_core.allocation.allocators.evoalloc import EvoAlloc
 from evoalloc_core.allocation.brief import brief_of
-from evoalloc_core.budget.ledger import Budget, Ledger
+from evoalloc_core.budget.ledger import Ledger
+from evoalloc_core.budget.limits import Budget
 from evoalloc_core.budget.meter import LimitReached
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.records.tables import Candidate, Decision, Experience

@@ -1,6 +1,9 @@
 import pytest
 
-from evoalloc_core.allocation.episode import Episode
+from evoalloc_core.allocation.allocator import Verdict
+from evoalloc_core.allocation.driver import drive
+from evoalloc_core.allocation.episode import Decide, start, step
+from evoalloc_core.allocation.outcome import case_of, rows_of
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.evaluation.runner import UnitResult
 from evoalloc_core.records.tables import Counterfactual, Decision, Evaluation
@@ -86,9 +89,24 @@ def test_outcomes(sign, gain, outcome):
 
 
 def test_an_evaluation_cut_by_a_limit_is_charged_but_gives_no_score():
-    found, rows = Episode(Obedient(situation()), brief()).play(lambda units: [UnitResult("ok", 9.0)] * 6)
+    episode = drive(start(Obedient(situation()), situation(), brief()), lambda _: [UnitResult("ok", 9.0)] * 6)
+    found, rows = case_of(episode), rows_of(episode)
     assert (found.score, found.cause, found.work) == (None, None, 0.5)
     assert [e.fidelity for e in only(Evaluation, rows)] == ["partial"]
+
+
+def test_a_step_changes_nothing_so_one_state_can_take_either_answer():
+    allocator = Obedient(situation(exploration_rate=0))
+    opening = start(allocator, allocator.situation, brief())
+    assert isinstance(opening.request, Decide)
+    assert step(opening, Verdict("DISCARD", "")).request is None
+
+    looking = step(opening, Verdict("PARTIAL_EVAL", "", (4, 7)))
+    assert looking.request.missing == (4, 7)
+    good, bad = (step(looking, [UnitResult("ok", score)] * 2) for score in (3.0, -3.0))
+    assert [each.request.side.evidence.score for each in (good, bad)] == [3, -3]
+    assert (opening.sides[0].verdicts, looking.trial.results) == ((), {})
+    assert len(step(good, Verdict("CONTINUE_TO_FULL", "")).request.missing) == 10
 
 
 @pytest.mark.parametrize(("plan", "size"), [(Plan(30, 3), 8), (Plan(2), 1), (Plan(1, 3), 1)])

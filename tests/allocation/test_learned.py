@@ -8,40 +8,42 @@ import pytest
 
 from evoalloc_core.allocation.allocator import Verdict
 from evoalloc_core.allocation.allocators.learned import Learned
-from evoalloc_core.allocation.driver import Desk
 from evoalloc_core.allocation.memory import Memory
 from evoalloc_core.allocation.racing.estimator import EVERY
 from evoalloc_core.allocation.racing.price import Price
 from evoalloc_core.allocation.strategy import settle
 from evoalloc_core.allocation.validation import Contest
-from evoalloc_core.budget.ledger import Budget, Ledger
+from evoalloc_core.budget.ledger import Ledger
+from evoalloc_core.budget.limits import Budget
 from evoalloc_core.evaluation.plan import Plan
-from evoalloc_core.evaluation.runner import UnitResult
 from evoalloc_core.records.tables import Counterfactual, Experience
 from evoalloc_core.settings.run import Settings
+from tests.support.allocating import Simulation
 from tests.support.situations import CONTINUE, STOP, brief, case, only, play, situation, strategy
 
 
 def search(size, count, step, *, sign=1, scale=1.0, work=None):
     """Each candidate is the best plus `step(operator, rng)`, plus noise on each instance."""
     rng = random.Random(0)
-    desk = Desk(Settings(seed=0), Plan(size, sign=sign), Budget(Ledger(), work, None, count), lambda _: None)
+    simulation = Simulation(
+        Settings(seed=0, budget=work, max_candidates=count), Plan(size, sign=sign), Learned
+    )
     best, played, rows = [rng.random() for _ in range(size)], [], []
 
-    def measuring(scores):
-        return lambda units: [UnitResult("ok", sign * scale * scores[unit]) for unit in units]
+    def decide(candidate, scores):
+        return simulation.generation([candidate], [[sign * scale * score for score in scores]])
 
-    desk.close([desk.seed(brief(candidate_id="c0", parent_id=None), measuring(best))[0]], [])
+    decide(brief(candidate_id="c0", parent_id=None), best)
     for number in range(1, count + 1):
         operator = rng.choice(["tune", "wreck"])
         shift = step(operator, rng)
         scores = [score + shift + rng.gauss(0, 0.1) * (size > 1) for score in best]
-        (episode,) = desk.open(
-            [brief(candidate_id=f"c{number}", parent_id=desk.best.candidate_id, operator=operator)]
+        parent_id = simulation.known.best_id
+        (found,), own = decide(
+            brief(candidate_id=f"c{number}", parent_id=parent_id, operator=operator), scores
         )
-        found, own = episode.play(measuring(scores))
         played.append((found, fmean(scores) > fmean(best)))
-        rows += [*own, *desk.close([found], own)]
+        rows += own
         best = scores if found.outcome == "new_best" else best
     return played, rows
 

@@ -1,10 +1,8 @@
-from dataclasses import replace
-
 import pytest
 
 from evoalloc_core.allocation.audit import Hidden, audit
 from evoalloc_core.budget.ledger import Ledger
-from evoalloc_core.search.overhead import Overhead, Spend
+from evoalloc_core.search.advice import allocation_losses
 from tests.support.model_server import ModelServer
 from tests.support.runs import open_run, play, rows, write_problem
 from tests.support.scripted import script, served_by
@@ -37,15 +35,25 @@ def test_exploration_overrules_a_wrong_chance():
 
 
 def test_each_kind_of_loss_is_warned_of():
-    def topics(overhead):
-        return [topic for topic, _ in overhead.losses(Ledger(usable=100))]
+    evaluating = {
+        "usable": 100,
+        "work": 40,
+        "evaluation_seconds": 400,
+        "solver_tokens": 4000,
+        "solver_cost": 0.4,
+    }
 
-    sound = Overhead(Spend(50, 1000, 0.1), Spend(400, 4000, 0.4), work=40, episode_work=40, looks=90)
-    assert topics(sound) == []
-    assert topics(replace(sound, allocating=Spend(700, 1000, 0.1))) == ["allocator_seconds"]
-    assert topics(replace(sound, allocating=Spend(50, 1000, 0.7))) == ["allocator_spend"]
-    assert topics(replace(sound, allocating=Spend(50, 7000))) == ["allocator_spend"]
-    assert topics(replace(sound, allocating=Spend(), episode_work=99)) == ["partial_looks"]
+    def topics(seconds, tokens, cost, **changes):
+        allocating = {"allocator_seconds": seconds, "allocator_tokens": tokens, "allocator_cost": cost}
+        ledger = Ledger(partial_evals=90, **evaluating | allocating | changes)
+        return [topic for topic, _ in allocation_losses(ledger)]
+
+    assert topics(50, 1000, 0.1) == []
+    assert topics(700, 1000, 0.1) == ["allocator_seconds"]
+    assert topics(50, 1000, 0.7) == ["allocator_spend"]
+    assert topics(50, 7000, 0) == ["allocator_spend"]
+    assert topics(0, 0, 0, work=99) == ["partial_looks"]
+    assert topics(0, 0, 0, work=99, confirmation_work=20) == []
 
 
 @pytest.mark.parametrize(
@@ -63,6 +71,6 @@ def test_every_call_of_an_allocator_counts_as_overhead(store, tmp_path, allocato
             session.run(play)
     calls = rows(store, "from llm_calls where role not in ('propose', 'lessons')")
     assert {call["role"] for call in calls} == roles
-    spent = session.search.latest.overhead.allocating
-    assert spent.tokens == 120 * len(calls)
-    assert spent.seconds >= sum(call["seconds"] for call in calls)
+    spent = session.search.latest.ledger
+    assert spent.allocator_tokens == 120 * len(calls)
+    assert spent.allocator_seconds >= sum(call["seconds"] for call in calls)

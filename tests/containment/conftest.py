@@ -17,6 +17,7 @@ from evoalloc_core.evaluation.runner import Call
 from evoalloc_core.problems.problem import Problem
 from evoalloc_core.settings.evaluation import EvaluationSettings
 from evoalloc_core.settings.sandbox import SandboxSettings
+from tests.support.evaluations import evaluate
 
 IN_PROCESS = "import runpy\ndef evaluate(path): return runpy.run_path(path).get('result', 1)"
 SYSTEM_PYTHON = "/usr/bin/python3"
@@ -54,12 +55,7 @@ class Machine:
         )
         self.runners.append(runner)
 
-        def run(code):
-            found = []
-            runner.run(textwrap.dedent(code), [Call("search", 0, 0)], lambda _, result: found.append(result))
-            return found[0]
-
-        return run
+        return lambda code: evaluate(runner, textwrap.dedent(code), [Call("search", 0, 0)])[0]
 
 
 def become_nobody(machine, monkeypatch):

@@ -3,9 +3,10 @@
 import contextlib
 import subprocess
 import sys
-import time
 
 from distributed import Client
+
+from tests.support.waiting import until
 
 SCHEDULER = """
 import asyncio, sys
@@ -32,14 +33,6 @@ async def main(address, folder, threads, gpus):
 
 asyncio.run(main(*sys.argv[1:]))
 """
-
-
-def until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.05)
-    return found
 
 
 class Cluster(contextlib.ExitStack):

@@ -17,8 +17,10 @@ from evoalloc_core.settings.layers import Layer
 from tasks.run.opening import runner_for
 from tasks.run.resuming import resume
 from tasks.run.state import SNAPSHOT
-from tests.dask.clusters import Cluster, until
+from tests.dask.clusters import Cluster
+from tests.support.evaluations import evaluate
 from tests.support.runs import open_run, play, rows, run, search_of, write_problem
+from tests.support.waiting import until
 
 EXECUTING = """
 def instances():
@@ -67,9 +69,7 @@ def dead_address():
 
 
 def results(runner, code, calls=CALLS, into=None):
-    found = [] if into is None else into
-    runner.run(code, calls, lambda call, result: found.append(result))
-    return found
+    return evaluate(runner, code, calls, into)
 
 
 def in_background(runner, code):
@@ -109,13 +109,52 @@ def test_workers_contain_a_program(cluster, runner, tmp_path):
         assert [result.status for result in results(remote, HANGS_SECOND)] == ["ok", "timeout"]
 
 
-def test_a_stage_gets_the_metrics_before_it(cluster, runner):
-    stages = "".join(
-        f"def evaluate{name}(path):\n    return {{'score': 1}}\n" for name in ("", "_stage1", "_stage2")
-    )
-    with runner(cluster.address, stages) as remote:
-        call = Call("search", 1, 0, remote.describe().instances[1], earlier={"size": 7})
-        assert results(remote, "", [call])[0].metrics["size"] == 7
+STAGES = """
+import pathlib, uuid
+process = uuid.uuid4().hex
+
+def evaluate_stage1(path):
+    pathlib.Path("built").write_text("5")
+    return {"score": 1, "size": 7, "first": process}
+
+def evaluate_stage2(path):
+    return {"score": int(pathlib.Path("built").read_text()), "second": process}
+"""
+FIRST = Call("search", 0, 0, "evaluate_stage1")
+SECOND = Call("search", 1, 0, "evaluate_stage2", earlier=(FIRST,))
+
+
+def test_a_stage_gets_the_metrics_and_files_before_it(cluster, runner):
+    with runner(cluster.address, STAGES) as remote:
+        (result,) = results(remote, "", [SECOND])
+    assert (result.score, result.metrics["size"]) == (5, 7)
+
+
+def test_steps_share_a_process_which_holds_no_thread_between_them(cluster, runner):
+    with runner(cluster.address, STAGES) as remote:
+        evaluations, found = [remote.open(f"# {n}") for n in range(4)], []  # the cluster has three threads
+        for call in (FIRST, SECOND):
+            for evaluation in evaluations:
+                evaluation.step([call], lambda _, result: found.append(result.metrics))
+        assert [each["first"] for each in found[:4]] == [each["second"] for each in found[4:]]
+        alive = len(processes(cluster))
+        for evaluation in evaluations:
+            evaluation.close()
+        until(lambda: len(processes(cluster)) == alive - 4)
+
+
+def test_an_evaluation_whose_worker_is_lost_between_steps_repeats_its_stages(cluster, runner):
+    with runner(cluster.address, STAGES) as remote, closing(remote.open("")) as evaluation:
+        found = []
+        evaluation.step([FIRST], lambda _, result: found.append(result))
+        (holder,) = (w for w in cluster.living() if psutil.Process(w.pid).children())
+        threads, gpus = holder.args[-2:]
+        holder.kill()
+        holder.wait()
+        cluster.add(threads=threads, gpus=gpus)
+        evaluation.step([SECOND], lambda _, result: found.append(result))
+    assert found[1].score == 5
+    assert found[1].metrics["first"] != found[0].metrics["first"]
 
 
 def test_an_evaluator_that_loads_only_on_workers_is_described_there(cluster, runner):
@@ -212,7 +251,7 @@ def test_the_search_survives_a_killed_worker(cluster, store, tmp_path):
     with open_run(store, problem, dask=cluster.address, workers=3, **SEARCH) as session:
         flight = spawn(lambda: session.run(play), threading.Event())
         until(lambda: session.search.evaluations.calls_made > 12)
-        cluster.workers[0].kill()
+        cluster.living()[0].kill()
         cluster.add(threads=2, gpus=1)
         flight.result(120)
     assert search_of(store, "r") == search_of(store, "local")

@@ -9,6 +9,7 @@ from evoalloc_core.evaluation.runner import Call
 from evoalloc_core.problems.problem import Problem
 from evoalloc_core.settings.evaluation import EvaluationSettings
 from evoalloc_core.settings.sandbox import SandboxSettings
+from tests.support.evaluations import evaluate
 
 RUNS_THE_PROGRAM = """
 def instances(): return [0, 1, 2]
@@ -19,12 +20,9 @@ def evaluate_instance(path, instance):
 """
 
 
-class Driver(LocalRunner):
+class Harness(LocalRunner):
     def results(self, code, count=1):
-        found = []
-        calls = [Call("search", index, 0, index) for index in range(count)]
-        self.run(textwrap.dedent(code), calls, lambda _, result: found.append(result))
-        return found
+        return evaluate(self, textwrap.dedent(code), [Call("search", n, 0, n) for n in range(count)])
 
     def result(self, code):
         (result,) = self.results(code)
@@ -53,7 +51,7 @@ def make_runner(tmp_path, scratch):
                 (folder / name).write_text(text)
         containment = Containment(SandboxSettings(**sandbox or {}), stores, original)
         runners.append(
-            Driver(
+            Harness(
                 Problem("p", folder, "initial.py", ("",)),
                 EvaluationSettings(**settings),
                 workers,

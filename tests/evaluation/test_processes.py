@@ -9,9 +9,14 @@ import psutil
 import pytest
 
 from evoalloc_core.base.errors import EvoAllocError, Interrupted
+from evoalloc_core.base.journal import MemoryJournal
+from evoalloc_core.budget.meter import Meter
 from evoalloc_core.evaluation import local
+from evoalloc_core.evaluation.cache import EvaluationCache
 from evoalloc_core.evaluation.results import FEEDBACK_CHARACTERS
 from evoalloc_core.evaluation.runner import Call
+from evoalloc_core.evaluation.workers import Workers
+from evoalloc_core.problems.problem import Contract
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs a subreaper and RLIMIT_DATA")
 
@@ -119,13 +124,13 @@ def test_the_work_ends_when_delivery_fails(make_runner, sleeper):
 
     runner = make_runner(sandbox=sleeper.grant)
     with pytest.raises(OSError, match="journal"):
-        runner.run(sleeper.code, [Call("search", 0, 0)] * 2, deliver)
+        runner.open(sleeper.code).step([Call("search", 0, 0)] * 2, deliver)
     assert sleeper.gone()
     assert runner.result("").status == "ok"
 
 
 @linux
-def test_close_interrupts_running_waiting_and_later_runs(make_runner, sleeper):
+def test_close_interrupts_running_and_later_steps(make_runner, sleeper):
     runner = make_runner(sandbox=sleeper.grant)
     with ThreadPoolExecutor() as pool:
         futures = [pool.submit(runner.result, sleeper.hang) for _ in range(2)]
@@ -143,7 +148,7 @@ from evoalloc_core.evaluation.local import *
 from evoalloc_core.settings.sandbox import SandboxSettings
 grant = Containment(SandboxSettings(write=sys.argv[3]))
 problem = Problem("p", pathlib.Path(sys.argv[1]), "initial.py", ("",))
-LocalRunner(problem, EvaluationSettings(), 1, grant).run(sys.argv[2], [Call("search", 0, 0)], print)
+LocalRunner(problem, EvaluationSettings(), 1, grant).open(sys.argv[2]).step([Call("search", 0, 0)], print)
 """
 
 
@@ -165,10 +170,14 @@ def test_nothing_outlives_the_host(make_runner, sleeper, scratch, tmp_path, numb
 
 
 def test_threads_share_a_bounded_pool(make_runner):
-    runner = make_runner(workers=2)
+    def result(code):
+        with cache.open(MemoryJournal(), "c", code) as measure:
+            return measure([0])[0]
+
+    cache = EvaluationCache(Workers(make_runner(workers=2)), Contract("instances", (0,)), Meter())
     code = "import os; result = {{'score': {}, 'server': os.getppid()}}"
     with ThreadPoolExecutor(6) as pool:
-        results = list(pool.map(runner.result, map(code.format, range(30))))
+        results = list(pool.map(result, map(code.format, range(30))))
     assert [result.score for result in results] == list(range(30))
     assert len({result.metrics["server"] for result in results}) <= 2
 

@@ -1,6 +1,7 @@
 """The runner here is a stand-in that waits on events, so nothing depends on how long anything takes."""
 
 import threading
+from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
@@ -8,43 +9,99 @@ import pytest
 from evoalloc_core.base.errors import EvoAllocError
 from evoalloc_core.base.journal import MemoryJournal
 from evoalloc_core.base.threads import gather, spawn
+from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.budget.meter import Meter
+from evoalloc_core.evaluation import workers
 from evoalloc_core.evaluation.cache import EvaluationCache
 from evoalloc_core.evaluation.runner import UnitResult
 from evoalloc_core.evaluation.workers import Workers
 from evoalloc_core.problems.problem import Contract
 from evoalloc_core.search import advice
-from evoalloc_core.search.overhead import Overhead, Spend
 from evoalloc_core.settings.layers import Layer
 from tasks.run.resuming import resume
 from tests.support.runs import open_run, play, rows, run, search_of, write_problem
+from tests.support.waiting import until
 
 
 class Slow:
     """Each call claims to have taken a minute. `score` may wait, and gives None for a failure."""
 
-    def __init__(self, capacity, score):
-        self.capacity, self.score, self.ran = capacity, score, []
+    def __init__(self, capacity, score, seconds=(60, 60)):
+        """`seconds` are those of a later call, and of a process's first."""
+        self.capacity, self.score, self.seconds = capacity, score, seconds
+        self.ran, self.started, self.alive = [], [], set()
 
-    def run(self, code, calls, deliver):
+    def open(self, code):
+        return Process(self, code)
+
+
+class Process:
+    def __init__(self, runner, code):
+        self.runner, self.code = runner, code
+
+    def step(self, calls, deliver):
+        runner = self.runner
         for call in calls:
-            score = self.score(code, call.index)
-            self.ran.append((code, call.index))
-            deliver(call, UnitResult("error" if score is None else "ok", score, 60))
+            if starts := self not in runner.alive:
+                runner.alive.add(self)
+                runner.started.append(self.code)
+            score = runner.score(self.code, call.index)
+            runner.ran.append((self.code, call.index))
+            status, seconds = "error" if score is None else "ok", runner.seconds[starts]
+            deliver(call, UnitResult(status, score, seconds, setup_seconds=0.001 * starts))
             if score is None:
                 return
 
+    def close(self):
+        self.runner.alive.discard(self)
 
-def bench_of(runner):
-    return EvaluationCache(Workers(runner), Contract("instances", tuple(range(12))), Meter())
+
+def cache_of(runner, **options):
+    return EvaluationCache(Workers(runner, **options), Contract("instances", tuple(range(12))), Meter())
+
+
+def measure(cache, code, units, journal=None, rank=0):
+    with cache.open(journal or MemoryJournal(), "c", code, rank=rank) as step:
+        return step(units)
 
 
 def test_one_candidates_instances_fill_the_idle_workers():
     together = threading.Barrier(4, timeout=20)
     runner = Slow(4, lambda _, index: (4 <= index < 8 and together.wait(), index)[1])
-    results = bench_of(runner).measure(MemoryJournal(), "c", "", range(12))
+    results = measure(cache_of(runner), "", range(12))
     assert [result.score for result in results] == list(range(12))
     assert len(runner.ran) == 12
+    assert not runner.alive
+
+
+def test_an_evaluation_keeps_its_worker_and_process_while_decisions_are_quick(monkeypatch):
+    monkeypatch.setattr(workers, "PATIENCE", 60)
+    runner = Slow(1, lambda *_: 1.0)
+    cache = cache_of(runner)
+    with cache.open(MemoryJournal(), "c", "racing") as step:
+        step([0])
+        waiting = spawn(lambda: measure(cache, "waiting", [0]), threading.Event())
+        until(lambda: cache.workers._slots.waiting)
+        step([1])
+    waiting.result(20)
+    assert runner.ran == [("racing", 0), ("racing", 1), ("waiting", 0)]
+    assert runner.started == ["racing", "waiting"]
+
+
+@pytest.mark.parametrize(("exclusive", "most", "again"), [(False, 2, ["a"]), (True, 1, ["b", "a"])])
+def test_one_that_waits_gives_up_its_worker_and_beyond_a_bound_its_process(
+    monkeypatch, exclusive, most, again
+):
+    monkeypatch.setattr(workers, "PATIENCE", 0)
+    alive = []
+    runner = Slow(1, lambda *_: alive.append(len(runner.alive)) or 1.0)
+    cache = cache_of(runner, exclusive=exclusive)
+    with ExitStack() as stack:
+        steps = {code: stack.enter_context(cache.open(MemoryJournal(), code, code)) for code in "abc"}
+        for unit, code in enumerate("abcba"):
+            assert steps[code]([unit])[0].score == 1
+    assert runner.started == ["a", "b", "c", *again]
+    assert (max(alive), runner.alive) == (most, set())
 
 
 def test_the_first_failure_in_order_is_the_result_even_if_a_later_one_comes_sooner():
@@ -57,7 +114,7 @@ def test_the_first_failure_in_order_is_the_result_even_if_a_later_one_comes_soon
 
     runner, journal = Slow(4, score), MemoryJournal()
     for _ in range(2):  # the second time, from the journal
-        results = bench_of(runner).measure(journal, "c", "", range(12))
+        results = measure(cache_of(runner), "", range(12), journal)
         assert [result.status for result in results] == ["ok"] * 5 + ["error"]
     assert len(runner.ran) == len(set(runner.ran))
 
@@ -65,17 +122,15 @@ def test_the_first_failure_in_order_is_the_result_even_if_a_later_one_comes_soon
 def test_the_oldest_generation_gets_the_next_worker():
     started, go = threading.Event(), threading.Event()
     runner = Slow(1, lambda *_: (started.set(), float(go.wait(20)))[1])
-    bench = bench_of(runner)
+    cache = cache_of(runner)
 
     def ask(rank):
-        return spawn(
-            lambda: bench.measure(MemoryJournal(), "c", f"g{rank}", [0], rank=rank), threading.Event()
-        )
+        return spawn(lambda: measure(cache, f"g{rank}", [0], rank=rank), threading.Event())
 
     asked = [ask(9)]
     started.wait(20)
     asked += [ask(3), ask(1), ask(2)]
-    while bench.workers._slots.waiting < 3:
+    while cache.workers._slots.waiting < 3:
         go.wait(0.01)
     go.set()
     gather(asked)
@@ -85,41 +140,33 @@ def test_the_oldest_generation_gets_the_next_worker():
 def test_an_evaluation_that_waited_past_the_time_limit_does_not_start():
     started, go = threading.Event(), threading.Event()
     runner = Slow(1, lambda *_: (started.set(), float(go.wait(20)))[1])
-    bench = bench_of(runner)
-    first = spawn(lambda: bench.measure(MemoryJournal(), "c", "first", [0]), threading.Event())
+    cache = cache_of(runner)
+    first = spawn(lambda: measure(cache, "first", [0]), threading.Event())
     started.wait(20)
-    second = spawn(lambda: bench.measure(MemoryJournal(), "c", "second", [0]), threading.Event())
-    while not bench.workers._slots.waiting:
+    second = spawn(lambda: measure(cache, "second", [0]), threading.Event())
+    while not cache.workers._slots.waiting:
         go.wait(0.01)
-    bench.meter.max_time = 0
+    cache.meter.max_time = 0
     go.set()
     assert [len(results) for results in gather([first, second])] == [1, 0]
 
 
 def test_set_up_inside_the_first_call_is_not_paid_for_every_instance():
-    class Caching:
-        capacity, processes = 4, 0
-
-        def run(self, code, calls, deliver):
-            self.processes += 1
-            for call in calls:
-                deliver(call, UnitResult("ok", 1.0, 10 if call is calls[0] else 0.1))
-
-    runner = Caching()
-    assert len(bench_of(runner).measure(MemoryJournal(), "c", "", range(12))) == 12
-    assert runner.processes == 3
+    runner = Slow(4, lambda *_: 1.0, seconds=(0.1, 10))
+    assert len(measure(cache_of(runner), "", range(12))) == 12
+    assert len(runner.started) == 1
 
 
 @pytest.mark.parametrize(("evaluating", "told"), [(200, "About --lag 3"), (700, None), (20, None)])
 def test_idle_workers_are_met_with_the_lag_that_would_fill_them(
     store, tmp_path, monkeypatch, evaluating, told
 ):
-    monkeypatch.setattr(Meter, "sitting_seconds", 100)
+    monkeypatch.setattr(Meter, "seconds", 9999 + 100)
     with open_run(store, write_problem(tmp_path / "p"), workers=8) as session:
         search = session.search
-        search.meter.add(0, 0, seconds=9999)  # of an earlier sitting
-        standing = replace(search.latest, generation=10, overhead=Overhead(evaluating=Spend(evaluating)))
-        text = dict(advice.warnings(search, standing, final=False)).get("idle")
+        search.meter.earlier_seconds = 9999
+        checkpoint = replace(search.latest, generation=10, ledger=Ledger(evaluation_seconds=evaluating))
+        text = dict(advice.warnings(search, checkpoint, final=False)).get("idle")
     assert told in text if told else text is None
 
 

@@ -71,7 +71,8 @@ def seed_result(store, folder, body, script=truth, **settings):
     problem = write_problem(folder, seed, EVALUATOR, "solver: {enabled: true, model: openai/solver}")
     with ModelServer(script) as server, open_run(store, problem, api_base=server.url, **settings) as session:
         journal, search = session.journal(0), session.search
-        (result,) = search.evaluations.measure(journal, "c", seed, [0], ask=search.gateway.bind(journal, 0))
+        with search.opener(journal, 0, "c", seed)() as measure:
+            (result,) = measure([0])
     return result, server.requests
 
 

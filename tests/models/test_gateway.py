@@ -70,8 +70,8 @@ def test_a_reply_is_paid_for_once():
     [call] = resumed.calls
     assert (call.generation, call.candidate_id, call.role, call.prompt) == (3, "c", "test", "S\n\nU")
     assert (call.input_tokens, call.output_tokens, call.cost) == (100, 20, pytest.approx(0.0004))
-    assert (first.meter.tokens, first.meter.cost) == (120, call.cost)
-    assert (len(server.requests), resumed.meter.tokens) == (1, 0)
+    assert (first.meter.spent.tokens, first.meter.spent.cost) == (120, call.cost)
+    assert (len(server.requests), resumed.meter.spent.tokens) == (1, 0)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_a_useless_reply_is_counted_and_final(body, trouble):
     with serving(Raw(200, body)) as server:
         client = Client(server.url)
         assert client.ask().trouble == client.ask().trouble == trouble
-    assert (client.statuses, client.meter.tokens) == ([trouble], 120)
+    assert (client.statuses, client.meter.spent.tokens) == ([trouble], 120)
 
 
 def test_unknown_cost_is_null_and_missing_usage_is_estimated():
@@ -235,7 +235,9 @@ def test_accounts_are_right_while_three_requests_in_ten_fail():
         assert list(pool.map(lambda key: client.ask(key, user=key).text, keys)) == keys
     assert len(client.calls) == len(server.requests) > 40
     assert [call.reply for call in client.calls if call.status == "ok"] == keys
-    assert client.meter.tokens == sum(c.input_tokens + c.output_tokens for c in client.calls) == 40 * 120
+    assert (
+        client.meter.spent.tokens == sum(c.input_tokens + c.output_tokens for c in client.calls) == 40 * 120
+    )
 
 
 def test_broken_unicode_is_made_storable():

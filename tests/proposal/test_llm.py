@@ -102,4 +102,4 @@ def test_failed_attempts_are_bounded_counted_and_replayed_over_the_wire():
         ask = Gateway([], ProviderSettings(), meter, api_base=server.url).bind(journal, 1)
         first, again = (MUTATOR.propose(assignment(model="openai/m"), ask) for _ in range(2))
     assert first == again and first.code is None
-    assert (len(recorded_calls(journal)), meter.tokens) == (3, 360)
+    assert (len(recorded_calls(journal)), meter.spent.tokens) == (3, 360)

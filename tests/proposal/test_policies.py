@@ -20,7 +20,8 @@ from evoalloc_core.settings.layers import Layer, resolve
 
 
 def results(option, gain, *, dollars=1.0, tokens=100, weight=1):
-    return [(option, Yield(gain, weight, tokens, dollars))] * 20
+    bill = Ledger(tokens=tokens, cost=dollars or 0, unpriced=dollars is None)
+    return [(option, Yield(gain, weight, bill))] * 20
 
 
 def chance_of_a(*batches, weight=1, cost_weight=1):
@@ -61,9 +62,9 @@ def test_weight_multiplies_the_odds():
 
 def test_a_denied_candidate_is_unknown_and_a_screened_one_is_a_failure():
     bill = Ledger(tokens=5, cost=1)
-    assert yield_of(case(probability=0.25), bill, 0) == Yield(0, 0, 5, 1)
+    assert yield_of(case(probability=0.25), bill, 0) == Yield(0, 0, bill)
     assert yield_of(case(probability=0.25, outcome="no_gain"), bill, 0).weight == 4
-    assert yield_of(None, bill, 0) == Yield(0, 1, 5, 1)
+    assert yield_of(None, bill, 0) == Yield(0, 1, bill)
     other = results("b", 1)
     assert chance_of_a(results("a", 0, weight=0) + other) > 5 * chance_of_a(results("a", 0) + other)
 

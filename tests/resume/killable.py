@@ -1,4 +1,4 @@
-"""Sittings of one run in processes that can be killed, and the checks on what they leave."""
+"""A run that is started and resumed in processes that can be killed, and the checks on what they leave."""
 
 import json
 import multiprocessing
@@ -16,7 +16,7 @@ from unittest import mock
 
 import psutil
 
-from evoalloc_core.evaluation.local import LocalRunner
+from evoalloc_core.evaluation.local import LocalEvaluation, LocalRunner
 from evoalloc_core.evaluation.results import failure, interpret
 from evoalloc_core.models import endpoints
 from evoalloc_core.models.endpoint import Completion, Endpoint
@@ -31,7 +31,7 @@ from tests.support.runs import open_run, play, rows, search_of, write_problem
 
 ROOT = Path(__file__).parents[2]
 MODEL = {"models": [{"name": "openai/scripted"}], "api_base": "http://127.0.0.1:1/v1"}
-"""Nothing is sent there: `sit` answers in the process."""
+"""Nothing is sent there: `_attempt` answers in the process."""
 
 
 @dataclass(frozen=True)
@@ -88,34 +88,34 @@ class KillableRun:
         return search_of(self.store, "r") | found | {"best": best.read_text()}
 
 
-def begin(ordeal, settings, *, quick=False, fatal=False):
+def begin(killable, settings, *, quick=False, fatal=False):
     """A process that starts or resumes the run. It is forked from one that has done the imports."""
-    process = _warm().Process(target=sit, args=(ordeal, settings, quick, fatal))
+    process = _warm().Process(target=_attempt, args=(killable, settings, quick, fatal))
     process.start()
     return process
 
 
-def finish(ordeal, settings, **how):
-    """The exit code of a sitting."""
-    process = begin(ordeal, settings, **how)
+def finish(killable, settings, **how):
+    """The exit code of a process that starts or resumes the run."""
+    process = begin(killable, settings, **how)
     process.join(120)
     if process.exitcode is None:
         process.kill()
-        raise TimeoutError("The sitting hangs.")
+        raise TimeoutError("The run hangs.")
     return process.exitcode
 
 
-def sit(ordeal, settings, quick, fatal):
-    ordeal.watch()
+def _attempt(killable, settings, quick, fatal):
+    killable.watch()
     endpoints.Endpoint = _Scripted
     if quick:
         LocalRunner.describe = lambda _: Contract("instances", (1, 2, 3), (20,))
-        LocalRunner.run = _evaluate_here
+        LocalEvaluation.step = _evaluate_here
     if fatal:
-        _die_at_a_new_boundary(ordeal)
-    store = ordeal.store
+        _die_at_a_new_boundary(killable)
+    store = killable.store
     exists = store.exists("r")
-    with resume(store, "r") if exists else open_run(store, ordeal.problem, **MODEL, **settings) as session:
+    with resume(store, "r") if exists else open_run(store, killable.problem, **MODEL, **settings) as session:
         session.run(play)
 
 
@@ -154,10 +154,10 @@ class _Scripted(Endpoint):
         return Completion("ok", reply(options["schema"], user), 100, 20, None)
 
 
-def _evaluate_here(_runner, code, calls, deliver):
-    """Spares each of hundreds of sittings the start of an evaluator's process."""
+def _evaluate_here(evaluation, calls, deliver):
+    """Spares each of hundreds of attempts the start of an evaluator's process."""
     program = {}
-    exec(code, program)
+    exec(evaluation._code, program)
     for call in calls:
         try:
             score = -abs(program["f"](call.instance) - (3 * call.instance + 7))
@@ -168,21 +168,21 @@ def _evaluate_here(_runner, code, calls, deliver):
 
 
 def _entry(journal_path, key):
-    """What a result is, whichever try or sitting it came from."""
+    """What a result is, whichever try or process it came from."""
     request = re.sub(r"/\d{4}$", "", key)
     return f"{journal_path.stem.partition('-')[2]} {request}"
 
 
-def _die_at_a_new_boundary(ordeal):
-    """SIGKILL halfway through the first write that no sitting has died in, and after each manifest."""
-    passed, turn, doing = {name for _, name in ordeal.noted("died")}, threading.RLock(), ["opening"]
+def _die_at_a_new_boundary(killable):
+    """SIGKILL halfway through the first write that no process has died in, and after each manifest."""
+    passed, turn, doing = {name for _, name in killable.noted("died")}, threading.RLock(), ["opening"]
     append, write_atomic, commit = files.append, files.write_atomic, RunWriter.commit
 
     def boundary(name, tear=lambda: None):
         with turn:
             if name not in passed:
                 tear()
-                ordeal.note("died", name)
+                killable.note("died", name)
                 os.kill(os.getpid(), signal.SIGKILL)
 
     def appending(path, data, *, at):
@@ -191,7 +191,7 @@ def _die_at_a_new_boundary(ordeal):
         append(path, data, at=at)
 
     def writing(path, data, *, scratch=None):
-        name = f"{doing[0]} {path.relative_to(ordeal.store.root)}"
+        name = f"{doing[0]} {path.relative_to(killable.store.root)}"
         boundary(name, lambda: write_atomic((scratch or path.parent) / ".torn.tmp", data[: len(data) // 2]))
         write_atomic(path, data, scratch=scratch)
         if path.name == "manifest.json":

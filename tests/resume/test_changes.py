@@ -1,4 +1,4 @@
-"""What may happen to a run, its problem or its disk between two sittings."""
+"""What may happen to a run, its problem or its disk before it is resumed."""
 
 import errno
 import json

@@ -57,7 +57,7 @@ def test_rpm_spends_one_unit_on_fifteen_proposals_from_one_parent(store, line, s
 
 def test_the_default_limit_allows_rpm_as_many_generations_as_others_have_candidates(store, line, server):
     with open_run(store, line, allocator="rpm", budget=10, **served_by(server)) as session:
-        assert session.search.budget(session.search.latest).candidates == 200 * 15
+        assert session.search.driver.budget(session.search.latest).candidates == 200 * 15
 
 
 def test_hidden_outcomes_join_the_search_and_reach_no_prompt_or_count(store, line):
@@ -127,7 +127,7 @@ def test_beliefs_carry_over_but_words_only_on_the_same_problem(elders, tmp_path)
     assert len(BELIEFS) < len(other) < len(same)
 
 
-def test_a_legacy_survives_a_resume_and_the_deletion_of_its_run(store, line):
+def test_a_warm_start_survives_a_resume_and_the_deletion_of_its_run(store, line):
     run(store, line, "elder", max_candidates=8)
     with open_run(store, line, learn_from="elder", max_candidates=4) as session:
         beliefs = session.search.latest.memory.beliefs

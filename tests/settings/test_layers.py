@@ -1,7 +1,7 @@
 import pytest
 
 from evoalloc_core.base.errors import BadInput
-from evoalloc_core.budget.ledger import Budget, Ledger
+from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.settings.layers import Layer, resolve
 from tasks.run.revision import revise
 
@@ -43,4 +43,4 @@ def test_a_key_given_as_a_setting_is_not_echoed():
 @pytest.mark.parametrize("name", ["seed_from", "learn_from"])
 def test_a_run_that_has_begun_inherits_nothing(name):
     with pytest.raises(BadInput, match=f"`{name}`.*cannot change"):
-        revise(resolve([]), [Layer.from_assignment(f"{name}=elder")], Budget(Ledger()))
+        revise(resolve([]), [Layer.from_assignment(f"{name}=elder")], Ledger())

@@ -48,7 +48,7 @@ def test_unsafe_ids_are_refused(store, run_id):
 @pytest.mark.parametrize(
     ("path", "content", "message"),
     [
-        ("format.json", '{"version": 2}', "Upgrade"),
+        ("format.json", '{"version": 99}', "Upgrade"),
         ("format.json", "[", "damaged"),
         ("runs/theirs/data", "", "not a store"),
         ("", "", "a file is where"),

@@ -5,12 +5,15 @@ from dataclasses import replace
 
 from evoalloc_core.allocation.allocator import Brief, Draft, SelfEvolving, Situation, Verdict
 from evoalloc_core.allocation.cases import History
-from evoalloc_core.allocation.episode import Episode
+from evoalloc_core.allocation.driver import drive
+from evoalloc_core.allocation.episode import start
 from evoalloc_core.allocation.experience import Operation
 from evoalloc_core.allocation.memory import Memory
+from evoalloc_core.allocation.outcome import case_of, rows_of
 from evoalloc_core.allocation.validation import Contest
 from evoalloc_core.base.prompts import Prompts
-from evoalloc_core.budget.ledger import Budget, Ledger
+from evoalloc_core.budget.ledger import Ledger
+from evoalloc_core.budget.limits import Budget
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.evaluation.runner import UnitResult
 from evoalloc_core.models.request import Reply
@@ -118,7 +121,8 @@ def play(allocator, scores=2.0, candidate=None):
             results.append(UnitResult("ok", score))
         return results
 
-    return *Episode(allocator, candidate or brief()).play(measure), ran
+    episode = drive(start(allocator, allocator.situation, candidate or brief()), measure)
+    return case_of(episode), rows_of(episode), ran
 
 
 def only(kind, rows):

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from evoalloc_core.allocation.allocator import Brief, Situation
-from evoalloc_core.allocation.episode import reference_score
+from evoalloc_core.allocation.outcome import reference_score
 from evoalloc_core.base.prompts import clip
-from evoalloc_core.budget.ledger import Budget
+from evoalloc_core.budget.limits import Budget
 from evoalloc_core.evaluation.trial import Evidence
 from evoalloc_core.records.tables import Action, Case, Experience
 
@@ -57,7 +57,7 @@ def experience_card(experience: Experience) -> str:
     )
 
 
-def standing(situation: Situation, recent: Iterable[Case]) -> dict[str, Any]:
+def progress(situation: Situation, recent: Iterable[Case]) -> dict[str, Any]:
     """The values that every one of the agent's prompts may use."""
     return {
         "budget": situation.budget,
@@ -77,7 +77,7 @@ def decision(situation: Situation, brief: Brief, evidence: Evidence, *, scale: f
         "operator": brief.operator,
         "diff": clip(brief.diff, max(400, round(len(brief.diff) * scale))),
     }
-    return standing(situation, history.recent(RECENT_DECISIONS)) | {
+    return progress(situation, history.recent(RECENT_DECISIONS)) | {
         "recent": [card(case) for case in recent],
         "similar": [card(case) for case in similar[: round(SIMILAR_CASES * scale)]],
         "candidate_id": brief.candidate_id,

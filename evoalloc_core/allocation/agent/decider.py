@@ -12,8 +12,8 @@ from evoalloc_core.allocation.racing.assessment import Assessment, Racing
 from evoalloc_core.base.prompts import clip
 from evoalloc_core.budget.meter import LimitReached
 from evoalloc_core.evaluation.trial import Evidence
-from evoalloc_core.models.request import AllocatorRole, Request
-from evoalloc_core.records.tables import Strategy
+from evoalloc_core.models.request import Request
+from evoalloc_core.records.tables import AllocatorRole, Strategy
 
 TEXT_LIMIT = 2000
 LONGEST_RACE = 0.5
@@ -38,14 +38,14 @@ class Decider(Allocator):
             return self._consult(brief, evidence, strategy, None)
         if evidence.failed:
             return replace(self._consult(brief, evidence, strategy, None), chance=0.0)
-        standing = self.racing.standing(brief, evidence)
-        if settings.racing and not evidence.empty and standing.value >= 1:
-            step = self.racing.step(evidence, standing)
+        assessment = self.racing.assess(brief, evidence)
+        if settings.racing and not evidence.empty and assessment.value >= 1:
+            step = self.racing.step(evidence, assessment)
             if situation.plan.work((*evidence.units, *step)) <= LONGEST_RACE:
-                return standing.noted_on(
+                return assessment.noted_on(
                     Verdict("PARTIAL_EVAL", "The race against the best is still open.", step)
                 )
-        return standing.noted_on(self._consult(brief, evidence, strategy, standing))
+        return assessment.noted_on(self._consult(brief, evidence, strategy, assessment))
 
     def exploration_probability(self, verdict: Verdict) -> float:
         rate = super().exploration_probability(verdict)
@@ -54,7 +54,7 @@ class Decider(Allocator):
         return rate
 
     def _consult(
-        self, brief: Brief, evidence: Evidence, strategy: Strategy | None, standing: Assessment | None
+        self, brief: Brief, evidence: Evidence, strategy: Strategy | None, assessment: Assessment | None
     ) -> Verdict:
         situation, plan = self.situation, self.situation.plan
         live = {e.experience_id: e for e in situation.memory.experiences if e.status != "stale"}
@@ -64,15 +64,16 @@ class Decider(Allocator):
         values = {
             "strategy": strategy,
             "experiences": [context.experience_card(experience) for experience in live.values()],
-            "chance": standing.estimate.chance if standing and situation.settings.show_estimate else None,
+            "chance": assessment.estimate.chance if assessment and situation.settings.show_estimate else None,
         }
         request = self._request(
             "allocate",
             "decision" if evidence.empty else "continuation",
             f"{brief.candidate_id}/{strategy.strategy_id if strategy else ''}",
             lambda scale: context.decision(situation, brief, evidence, scale=scale) | values,
-            brief.candidate_id,
         )
+        own = brief.candidate_id
+        request = replace(request, candidate_id=own, about=situation.codes.get(own, ""))
         try:
             choice = replies.consult(situation, request, shape)
         except LimitReached as limit:  # no fault of the model's, so no fallback
@@ -83,22 +84,17 @@ class Decider(Allocator):
         return Verdict(
             choice.action,
             clip(choice.reason, TEXT_LIMIT),
-            units=self._first_look(evidence, standing) if choice.action == "PARTIAL_EVAL" else (),
+            units=self._first_look(evidence, assessment) if choice.action == "PARTIAL_EVAL" else (),
             experience_ids=tuple(key for key in live if key in choice.experience_ids),
         )
 
-    def _first_look(self, evidence: Evidence, standing: Assessment | None) -> tuple[int, ...]:
-        if standing:
-            return self.racing.step(evidence, standing)
+    def _first_look(self, evidence: Evidence, assessment: Assessment | None) -> tuple[int, ...]:
+        if assessment:
+            return self.racing.step(evidence, assessment)
         return self.situation.plan.fixed_look(self.situation.settings.partial_share)
 
     def _request(
-        self,
-        template: str,
-        role: AllocatorRole,
-        key: str,
-        values: Callable[[float], dict[str, Any]],
-        candidate_id: str | None = None,
+        self, template: str, role: AllocatorRole, key: str, values: Callable[[float], dict[str, Any]]
     ) -> Request:
         situation, prompts = self.situation, self.situation.prompts
         system = prompts.render(
@@ -118,5 +114,4 @@ class Decider(Allocator):
             system=system,
             user=user,
             shorter=tuple(shorter),
-            candidate_id=candidate_id,
         )

@@ -10,8 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from evoalloc_core.allocation.allocator import Situation
 from evoalloc_core.allocation.experience import Operation
-from evoalloc_core.models.request import ALLOCATOR_ROLES, Request
-from evoalloc_core.records.tables import Selectivity
+from evoalloc_core.models.request import Request
+from evoalloc_core.records.tables import ALLOCATOR_ROLES, Selectivity
 
 Shape = TypeVar("Shape", bound=BaseModel)
 

@@ -2,7 +2,7 @@
 
 from evoalloc_core.allocation.allocator import Allocator, Brief, Verdict
 from evoalloc_core.allocation.allocators.order import fixed_order
-from evoalloc_core.allocation.episode import reference_score
+from evoalloc_core.allocation.outcome import reference_score
 from evoalloc_core.evaluation.trial import Evidence
 from evoalloc_core.records.tables import Strategy
 

@@ -42,7 +42,7 @@ class EvoAlloc(Decider, SelfEvolving):
         recent = cases.recent(CASES_SHOWN)
         shown = {c.candidate_id: c for c in (*cases.recent(CASES_SHOWN // 2, known=True), *recent)}.values()
         cards = [context.card(case) for case in sorted(shown, key=lambda c: (c.generation, c.slot))]
-        values = context.standing(self.situation, recent) | {
+        values = context.progress(self.situation, recent) | {
             "strategy": memory.strategy,
             "experiences": [context.experience_card(e) for e in memory.experiences if e.status != "stale"],
         }

@@ -37,21 +37,21 @@ class Learned(SelfEvolving):
             return Verdict.grant(evidence, "There is no best to compare it with.")
         if evidence.failed:
             return replace(Verdict.deny(evidence, "It failed."), chance=0.0)
-        standing, bar = self.racing.standing(brief, evidence), _bar(strategy)
-        when = f"After {standing.estimate.share:.0%} of an evaluation" if evidence.units else "Unseen"
+        assessment, bar = self.racing.assess(brief, evidence), _bar(strategy)
+        when = f"After {assessment.estimate.share:.0%} of an evaluation" if evidence.units else "Unseen"
         reason = (
-            f"{when}, its chance to beat the best is {standing.estimate.chance:.1%}: "
-            f"worth {standing.value:.2f} times the price of going on."
+            f"{when}, its chance to beat the best is {assessment.estimate.chance:.1%}: "
+            f"worth {assessment.value:.2f} times the price of going on."
         )
-        if standing.value < bar:
+        if assessment.value < bar:
             verdict = Verdict.deny(evidence, reason)
         elif situation.plan.divisible and (situation.settings.racing or evidence.empty):
-            verdict = Verdict("PARTIAL_EVAL", reason, self.racing.step(evidence, standing))
+            verdict = Verdict("PARTIAL_EVAL", reason, self.racing.step(evidence, assessment))
         else:
             verdict = Verdict.grant(evidence, reason)
-        traits = standing.estimate.note.get("traits", ())
-        live = (e for e in situation.memory.experiences if e.status != "stale" and e.applies_when in traits)
-        return replace(standing.noted_on(verdict), experience_ids=tuple(e.experience_id for e in live))
+        features = assessment.estimate.note.get("traits", ())
+        live = (e for e in situation.memory.experiences if e.status != "stale" and e.applies_when in features)
+        return replace(assessment.noted_on(verdict), experience_ids=tuple(e.experience_id for e in live))
 
     def exploration_probability(self, verdict: Verdict) -> float:
         return self.racing.exploration_probability(verdict, super().exploration_probability(verdict))

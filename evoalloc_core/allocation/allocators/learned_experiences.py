@@ -18,21 +18,23 @@ def operations(
     """What brings the experiences in line with the effects. Room is made before it is needed."""
     showing: dict[str, list[Case]] = {}
     for case in known:
-        for trait in features_of(case):
-            showing.setdefault(trait, []).append(case)
-    odds = {case.candidate_id: sum(effects.get(trait, 0) for trait in features_of(case)) for case in known}
+        for feature in features_of(case):
+            showing.setdefault(feature, []).append(case)
+    odds = {
+        case.candidate_id: sum(effects.get(feature, 0) for feature in features_of(case)) for case in known
+    }
     usual = sum(odds.values()) / max(1, len(odds))
     lifts = {
-        trait: lift
-        for trait, cases in showing.items()
+        feature: lift
+        for feature, cases in showing.items()
         if len(cases) >= MIN_CASES
         and abs(lift := sum(odds[case.candidate_id] for case in cases) / len(cases) - usual) >= NOTICEABLE
     }
-    findings = {(trait, MORE if lift > 0 else LESS): abs(lift) for trait, lift in lifts.items()}
+    strengths = {(feature, MORE if lift > 0 else LESS): abs(lift) for feature, lift in lifts.items()}
     stale = [experience for experience in held if experience.status == "stale"]
     live = 0
     for experience in (e for e in held if e.status != "stale"):
-        if strength := findings.pop((experience.applies_when, experience.tendency), None):
+        if strength := strengths.pop((experience.applies_when, experience.tendency), None):
             live += 1
             evidence = _evidence(showing[experience.applies_when], experience.tendency)
             status = "active" if strength >= STRONG else "tentative"
@@ -44,9 +46,9 @@ def operations(
             yield Operation(operation="DELETE", experience_id=stale.pop(0).experience_id)
         stale.append(experience)
         yield Operation(operation="UPDATE", experience_id=experience.experience_id, status="stale")
-    for trait, tendency in sorted(findings, key=findings.__getitem__, reverse=True)[: MAX_LIVE - live]:
+    for feature, tendency in sorted(strengths, key=strengths.__getitem__, reverse=True)[: MAX_LIVE - live]:
         yield Operation(
-            operation="ADD", applies_when=trait, tendency=tendency, **_evidence(showing[trait], tendency)
+            operation="ADD", applies_when=feature, tendency=tendency, **_evidence(showing[feature], tendency)
         )
 
 

@@ -42,12 +42,12 @@ class Rpm(Allocator):
 
     def facing(self, briefs: Sequence[Brief]) -> "Rpm":
         rng = derive(self.situation.seed, self.situation.generation, 0, "knockout")
-        standing, losers = list(briefs), dict[str, Verdict]()
-        while len(standing) > 1:
-            rng.shuffle(standing)  # which draws the pairs, who is shown first, and who has a bye
-            pairs = list(zip(standing[::2], standing[1::2], strict=False))
+        remaining, losers = list(briefs), dict[str, Verdict]()
+        while len(remaining) > 1:
+            rng.shuffle(remaining)  # which draws the pairs, who is shown first, and who has a bye
+            pairs = list(zip(remaining[::2], remaining[1::2], strict=False))
             losers |= dict(fan_out(self._compare, pairs, Event()))
-            standing = [brief for brief in standing if brief.candidate_id not in losers]
+            remaining = [brief for brief in remaining if brief.candidate_id not in losers]
         return Rpm(self.situation, losers)
 
     def decide(self, brief: Brief, evidence: Evidence, strategy: Strategy | None) -> Verdict:
@@ -77,6 +77,7 @@ class Rpm(Allocator):
         )
         return Request(
             key=f"comparison/{first.candidate_id}/{second.candidate_id}",
+            about="".join(situation.codes.get(brief.candidate_id, "") for brief in (first, second)),
             role="comparison",
             model=situation.model or "",
             system=prompts.render(

@@ -1,26 +1,32 @@
-"""An allocator for someone else's search loop."""
+"""`AskTell`: the caller evaluates, and each candidate that finishes ends a generation."""
 
-import hashlib
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import takewhile
 from typing import Any, Literal, Self
 
 from evoalloc_core.allocation.allocators import allocator_for
-from evoalloc_core.allocation.asktell.saved import Flight, RewindableDesk, Saved
+from evoalloc_core.allocation.asktell.saved import InFlight, Saved
 from evoalloc_core.allocation.brief import brief_of
-from evoalloc_core.allocation.episode import Episode
+from evoalloc_core.allocation.driver import Driver, Knowledge, drive
+from evoalloc_core.allocation.episode import Episode, start_seed
+from evoalloc_core.allocation.outcome import case_of, rows_of
 from evoalloc_core.base.direction import sign_of
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.base.journal import MemoryJournal
-from evoalloc_core.budget.ledger import Budget, Ledger
+from evoalloc_core.base.prompts import Prompts
+from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.budget.meter import Meter
+from evoalloc_core.budget.reservation import Reservation
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.evaluation.results import failure, interpret
 from evoalloc_core.evaluation.runner import UnitResult
+from evoalloc_core.evaluation.trial import Evaluate
 from evoalloc_core.models.gateway import Gateway
-from evoalloc_core.models.request import Ask, Reply, Request
-from evoalloc_core.records.tables import Candidate, Case, Decision, Row
+from evoalloc_core.models.request import Reply, Request
+from evoalloc_core.records.tables import Candidate
 from evoalloc_core.settings.keywords import keyword_layers, plain_data
 from evoalloc_core.settings.layers import combine, resolve
 from evoalloc_core.settings.run import Settings
@@ -52,10 +58,6 @@ class Step:
         return not self.instances
 
 
-class _Wanted(Exception):
-    """Pauses an episode at the units, its arguments, that have no result yet."""
-
-
 class AskTell:
     """Says how much of each candidate to evaluate. Thread-safe; a call that raises can be made again."""
 
@@ -84,21 +86,22 @@ class AskTell:
     def room(self) -> int:
         """How many more candidates may be offered now. Each in flight holds one unit of the budget."""
         with self._lock:
-            return min(self._desk.budget.reserving(len(self._episodes)).left().values())
+            held = sum(flight.known is not None for flight in self._flights.values())
+            return min(self._driver.budget(self._known).reserving(Reservation(held, held)).left().values())
 
     @property
     def work(self) -> float:
         """Spent on finished candidates, in full evaluations."""
-        return self._desk.budget.spent.work
+        return self._known.ledger.work
 
     @property
     def tokens(self) -> int:
-        return self._meter.tokens
+        return self._meter.spent.tokens
 
     @property
     def best(self) -> Step | None:
         with self._lock:
-            if not (case := self._desk.best):
+            if not (case := self._driver.history.get(self._known.best_id)):
                 return None
             code = self._codes[case.candidate_id]
             return Step(id=case.candidate_id, code=code, score=case.score, new_best=True)
@@ -112,16 +115,16 @@ class AskTell:
     def add_seed(self, code: str) -> Step:
         """A starting program. It is evaluated in full, outside the budget."""
         with self._lock:
-            return self._advance(self._flight(code, None, "", seed=True), code, None)
+            return self._begin(code, None, "", seed=True)
 
     def offer(self, code: str, parent: str | None = None, *, description: str = "") -> Step:
         """A candidate, with the id of the one that it was made from. It may be done at once."""
         with self._lock:
             if not self.room:
-                way_out = "Finish those in `pending` first" if self._episodes else "The budget is spent"
+                offered = any(flight.known for flight in self._flights.values())
+                way_out = "Finish those in `pending` first" if offered else "The budget is spent"
                 raise BadInput(f"There is no room for another candidate. {way_out}: check `room`.")
-            flight = self._flight(code, parent, description, seed=False)
-            return self._advance(flight, code, self._desk.open([flight.brief])[0])
+            return self._begin(code, parent, description, seed=False)
 
     def tell(self, step: Step, results: Iterable[object]) -> Step:
         """Report what an evaluator would return for each of `step.instances`, in order, up to a failure."""
@@ -140,8 +143,8 @@ class AskTell:
             return Saved(
                 settings=self._settings,
                 instances=self._instances,
-                standing=self._desk.standing,
-                cases=self._cases,
+                known=self._known,
+                cases=self._driver.history.through(self._known.generation).all(),
                 codes=self._codes,
                 flights=list(self._flights.values()),
                 replies={n: {k: dict(v) for k, v in j.entries().items()} for n, j in self._journals.items()},
@@ -153,15 +156,10 @@ class AskTell:
         """Goes on exactly as the saved object would have."""
         saved, self = Saved.from_json(text), cls.__new__(cls)
         self._set_up(saved.settings, saved.instances)
-        self._cases, self._codes = saved.cases, saved.codes
+        self._known, self._codes, self._meter.spent = saved.known, saved.codes, Ledger(tokens=saved.tokens)
+        self._driver.history.extend(saved.cases)
         self._journals = {number: MemoryJournal(entries) for number, entries in saved.replies.items()}
-        self._meter.add(saved.tokens, None)
-        for flight in saved.flights:
-            self._flights[flight.brief.candidate_id] = flight
-            if flight.opened:
-                self._desk.rewind(flight.opened, saved.cases)
-                (self._episodes[flight.brief.candidate_id],) = self._desk.open([flight.brief])
-        self._desk.rewind(saved.standing, saved.cases)
+        self._flights = {flight.brief.candidate_id: flight for flight in saved.flights}
         return self
 
     def _set_up(self, settings: Settings, instances: int) -> None:
@@ -174,40 +172,37 @@ class AskTell:
         self._gateway = Gateway(settings.models, settings.provider, self._meter, api_base=settings.api_base)
         if kind.needs_model and settings.allocator_model:
             self._gateway.preflight([settings.allocator_model])
-        self._cases, self._codes, self._journals = list[Case](), dict[str, str](), dict[int, MemoryJournal]()
-        self._flights, self._episodes = dict[str, Flight](), dict[str, Episode]()
+        self._codes, self._journals = dict[str, str](), dict[int, MemoryJournal]()
+        self._flights, self._episodes = dict[str, InFlight](), dict[str, Episode]()
         plan = Plan(instances, sign=sign_of(settings.direction), look_size=settings.allocator.partial_size)
-        budget = Budget(Ledger(), settings.budget, settings.full_evals, settings.candidate_limit)
-        self._desk = RewindableDesk(settings, plan, budget, self._asking)
+        self._driver = Driver(settings, plan, kind, Prompts(settings.prompts))
+        self._known, _ = self._driver.consolidate(Knowledge(), [], [], partial(self._ask, 0))
 
-    def _asking(self, number: int) -> Ask:
-        def ask(request: Request) -> Reply:
-            # After a call that raised, the caller may come back with another candidate under the same id.
-            digest = hashlib.sha256(request.user.encode(errors="replace")).hexdigest()[:16]
-            journal = self._journals.setdefault(number, MemoryJournal())
-            return self._gateway.bind(journal, number)(replace(request, key=f"{request.key}/{digest}"))
+    def _ask(self, generation: int, request: Request) -> Reply:
+        # After a call that raised, the caller may come back with another candidate under the same id.
+        journal = self._journals.setdefault(generation, MemoryJournal())
+        return self._gateway.bind(journal, generation)(replace(request, about=request.user))
 
-        return ask
-
-    def _flight(self, code: str, parent: str | None, description: str, *, seed: bool) -> Flight:
+    def _begin(self, code: str, parent: str | None, description: str, *, seed: bool) -> Step:
         if not isinstance(code, str) or not isinstance(description, str):
             raise BadInput("A candidate's code and description are text.")
         if parent is not None and (not isinstance(parent, str) or parent not in self._codes):
             raise BadInput(f"There is no candidate {parent!r:.60}. Give the `id` of an earlier step.")
         candidate = Candidate(
             candidate_id=f"c{len(self._codes)}",
-            generation=self._desk.round,
+            generation=self._known.generation + 1,
             slot=len(self._flights),
             parent_id=parent,
             code=code,
             operator="seed" if seed else "",
             description=description,
         )
-        brief = brief_of(candidate, self._codes.get(parent or ""))
-        opened = None if seed else self._desk.standing
-        return Flight(replace(brief, repeats=code in self._codes.values()), opened)
+        brief = replace(
+            brief_of(candidate, self._codes.get(parent or "")), repeats=code in self._codes.values()
+        )
+        return self._advance(InFlight(brief, None if seed else self._known), code)
 
-    def _waiting(self, step: Step) -> Flight:
+    def _waiting(self, step: Step) -> InFlight:
         if not isinstance(step, Step):
             raise BadInput("Give the Step that add_seed, offer or tell returned.")
         flight = self._flights.get(step.id)
@@ -220,49 +215,46 @@ class AskTell:
             flight, failed = self._waiting(step), any(result.score is None for result in results)
             if len(results) > len(flight.wanted) or (len(results) < len(flight.wanted) and not failed):
                 raise BadInput(f"{step.id} needs {len(flight.wanted)} results, and got {len(results)}.")
-            known = flight.results | dict(zip(flight.wanted, results, strict=False))
-            return self._advance(replace(flight, results=known), step.code, self._episodes.get(step.id))
+            told = flight.results | dict(zip(flight.wanted, results, strict=False))
+            return self._advance(replace(flight, results=told), step.code)
 
-    def _advance(self, flight: Flight, code: str, episode: Episode | None) -> Step:
-        """Play the episode from its start, as far as its results go."""
-        name = flight.brief.candidate_id
+    def _advance(self, flight: InFlight, code: str) -> Step:
+        """Drive an episode as far as its results go. If that raises, nothing has changed."""
+        name, results = flight.brief.candidate_id, flight.results
 
-        def measure(units: Sequence[int]) -> list[UnitResult]:
-            if known := [flight.results[unit] for unit in units if unit in flight.results]:
-                return known
-            raise _Wanted(*map(int, units))
+        def told(units: Sequence[int]) -> list[UnitResult] | None:
+            return [results[unit] for unit in takewhile(results.__contains__, units)] or None
 
-        try:
-            case, rows = episode.play(measure) if episode else self._desk.seed(flight.brief, measure)
-        except _Wanted as wanted:
-            self._codes[name], self._flights[name] = code, replace(flight, wanted=wanted.args)
-            if episode:
-                self._episodes[name] = episode
-            return Step(id=name, code=code, instances=wanted.args)
-        self._close(case, rows)
+        episode = (self._episodes.get(name) if flight.known else None) or self._open(flight)
+        episode = drive(episode, told)
+        if isinstance(episode.request, Evaluate):
+            wanted = tuple(map(int, episode.request.missing))
+            self._codes[name], self._episodes[name] = code, episode
+            self._flights[name] = replace(flight, wanted=wanted)
+            return Step(id=name, code=code, instances=wanted)
+        # Dated by its end, so that it stays hidden from the episodes that are open.
+        case = replace(case_of(episode), generation=self._known.generation + 1)
+        ask = partial(self._ask, case.generation)
+        self._known, _ = self._driver.consolidate(self._known, [case], rows_of(episode), ask)
         self._codes[name] = code
-        reasons = [row.reason for row in rows if isinstance(row, Decision) and not row.shadow]
+        self._flights.pop(name, None)
+        self._episodes.pop(name, None)
+        live = {other.known.generation + 1 for other in self._flights.values() if other.known}
+        self._journals = {number: journal for number, journal in self._journals.items() if number in live}
         return Step(
             id=name,
             code=code,
             score=case.score,
             failed=case.outcome == "invalid",
-            new_best=self._desk.standing.best_id == name,
-            reason=reasons[-1] if reasons else "",
+            new_best=self._known.best_id == name,
+            reason=episode.sides[0].verdicts[-1].reason if episode.sides else "",
         )
 
-    def _close(self, case: Case, rows: list[Row]) -> None:
-        """Each finished candidate ends a round."""
-        before = self._desk.standing
-        # Dated by its end, so that it stays hidden from the episodes that are open.
-        case = replace(case, generation=before.round)
-        try:
-            self._desk.close([case], rows)
-        except BaseException:
-            self._desk.rewind(before, self._cases)
-            raise
-        self._cases.append(case)
-        self._flights.pop(case.candidate_id, None)
-        self._episodes.pop(case.candidate_id, None)
-        live = {flight.opened.round for flight in self._flights.values() if flight.opened}
-        self._journals = {number: journal for number, journal in self._journals.items() if number in live}
+    def _open(self, flight: InFlight) -> Episode:
+        known = flight.known or self._known
+        situation = self._driver.situation(
+            known.generation + 1, known, partial(self._ask, known.generation + 1)
+        )
+        if flight.known is None:
+            return start_seed(situation, flight.brief)
+        return self._driver.open(situation, [flight.brief])[0]

@@ -40,15 +40,15 @@ class Racing:
         self.estimator = Estimator(situation)
         self._price = Price.now(situation, self.estimator)
 
-    def standing(self, brief: Brief, evidence: Evidence) -> Assessment:
+    def assess(self, brief: Brief, evidence: Evidence) -> Assessment:
         estimate = self.estimator.estimate(brief, evidence)
         return Assessment(estimate, self._price.at(estimate), self._price.value(estimate))
 
-    def step(self, evidence: Evidence, standing: Assessment) -> tuple[int, ...]:
+    def step(self, evidence: Evidence, assessment: Assessment) -> tuple[int, ...]:
         """The units to run next. With racing off, one look of the fixed size."""
         situation, race = self._situation, self.estimator.race
         if situation.settings.racing:
-            return race.step(evidence, ahead=standing.estimate.chance > AHEAD)
+            return race.step(evidence, ahead=assessment.estimate.chance > AHEAD)
         return situation.plan.fixed_look(situation.settings.partial_share)
 
     def exploration_probability(self, denial: Verdict, rate: float) -> float:

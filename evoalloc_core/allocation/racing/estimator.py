@@ -48,18 +48,20 @@ class Estimator:
         self.estimated = sorted(
             (c for c in cases if c.chance is not None), key=lambda c: (c.generation, c.slot)
         )
-        self.outlook = Features(situation, self.recent)
+        self._features = Features(situation, self.recent)
 
-    def prior(self, traits: Sequence[str]) -> float:
-        """The log odds that a candidate with these traits, unseen, beats the best."""
-        return self.outlook.odds + sum(self.effects.get(trait, 0) for trait in (EVERY, *traits))
+    def prior(self, features: Sequence[str]) -> float:
+        """The log odds that a candidate with these features, unseen, beats the best."""
+        return self._features.base_odds + sum(self.effects.get(feature, 0) for feature in (EVERY, *features))
 
     def estimate(self, brief: Brief, evidence: Evidence) -> Estimate:
-        situation, traits = self._situation, self.outlook.traits(brief)
-        prior = self.prior(traits)
+        situation, features = self._situation, self._features.of(brief)
+        prior = self.prior(features)
         if evidence.empty or situation.best is None:
             return Estimate(
-                logistic.sigmoid(prior), 0, {"outlook": round(self.outlook.odds, 3), "traits": traits}
+                logistic.sigmoid(prior),
+                0,
+                {"outlook": round(self._features.base_odds, 3), "traits": features},
             )
         parent, share = situation.history.get(brief.parent_id), situation.plan.work(evidence.units)
         lead = self.race.lead(evidence, parent if parent and parent.score is not None else situation.best)
@@ -83,7 +85,7 @@ class Estimator:
 
     @cached_property
     def effects(self) -> dict[str, float]:
-        """What each trait adds to the log odds of a new best."""
+        """What each feature adds to the log odds of a new best."""
         beliefs = BELIEFS | dict(self._situation.memory.beliefs)
         if not self._situation.plan.divisible:
             # New bests are too rare to tell good edits from bad, but gains over the parent are not.
@@ -147,21 +149,22 @@ def label(case: Case) -> float:
 def _fit_features(
     cases: Sequence[Case], labels: Sequence[float], offsets: Sequence[float], beliefs: Mapping[str, float]
 ) -> dict[str, float]:
-    """The beliefs, with those about the commonest traits moved by the cases."""
+    """The beliefs, with those about the commonest features moved by the cases."""
     if not cases:
         return dict(beliefs)
     seen = [(EVERY, *features_of(case)) for case in cases]
     names = [
-        name for name, _ in Counter(trait for traits in seen for trait in traits).most_common(MAX_FEATURES)
+        name
+        for name, _ in Counter(feature for features in seen for feature in features).most_common(MAX_FEATURES)
     ]
     column = {name: number for number, name in enumerate(names)}
-    features = np.zeros((len(cases), len(names)))
-    places = [(row, column[trait]) for row, traits in enumerate(seen) for trait in traits if trait in column]
-    features[tuple(zip(*places, strict=True))] = 1
+    matrix = np.zeros((len(cases), len(names)))
+    places = [(row, column[name]) for row, features in enumerate(seen) for name in features if name in column]
+    matrix[tuple(zip(*places, strict=True))] = 1
     believed = np.array([beliefs.get(name, 0.0) for name in names])
     spreads = np.array([WORD_SPREAD if name.startswith(WORD) else FEATURE_SPREAD for name in names])
     moved = logistic.fit(
-        features, np.array(offsets) + features @ believed, np.array(labels), np.ones(len(cases)), spreads
+        matrix, np.array(offsets) + matrix @ believed, np.array(labels), np.ones(len(cases)), spreads
     )
     return {**beliefs, **dict(zip(names, (believed + moved).tolist(), strict=True))}
 

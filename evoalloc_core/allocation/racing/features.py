@@ -1,10 +1,11 @@
-"""What can be seen of a candidate before any evaluation, in words that a person can read."""
+"""A candidate's features: what is known before any evaluation, in words that a person can read."""
 
 import math
 from collections.abc import Sequence
 from statistics import median
 
 from evoalloc_core.allocation.allocator import Brief, Situation
+from evoalloc_core.base.direction import difference
 from evoalloc_core.records.tables import Case
 
 WORD = "the edit touches "
@@ -15,11 +16,11 @@ FAR_PARENT = "its parent is well behind the best"
 LOST_PARENT = "its parent has no known score"
 REPEAT = "its text repeats an earlier program"
 BELIEFS = {BEST_PARENT: 0.0, NEAR_PARENT: -0.5, FAR_PARENT: -1.3, LOST_PARENT: -0.3, REPEAT: -2.0}
-"""What a trait adds to the log odds of a new best before a run has shown anything."""
+"""What a feature adds to the log odds of a new best before a run has shown anything."""
 
 
 class Features:
-    """What the candidates of a generation have in common: the state of the search."""
+    """Describes a generation's candidates. `base_odds` are the log odds of a new best for any of them."""
 
     def __init__(self, situation: Situation, recent: Sequence[Case]) -> None:
         self._situation = situation
@@ -29,11 +30,11 @@ class Features:
         dry = next((n for n, case in enumerate(reversed(tried)) if case.outcome == "new_best"), len(tried))
         rate = (situation.memory.new_bests + 1) / (seen + 5)
         # New bests come early, in runs that have had many, and soon after the last.
-        self.odds = 0.4 - 0.42 * math.log(seen + 2) + 0.4 * math.log(rate) - 0.23 * math.log(dry + 1)
+        self.base_odds = 0.4 - 0.42 * math.log(seen + 2) + 0.4 * math.log(rate) - 0.23 * math.log(dry + 1)
         gaps = [self._gap(case.parent_score) for case in recent[-50:]] if best else []
         self._usual_gap = median([gap for gap in gaps if gap] or [math.inf])
 
-    def traits(self, brief: Brief) -> tuple[str, ...]:
+    def of(self, brief: Brief) -> tuple[str, ...]:
         history = self._situation.history
         found = [self._lineage(history.get(brief.parent_id))]
         if brief.lines_changed:
@@ -58,6 +59,5 @@ class Features:
 
     def _gap(self, score: float | None) -> float:
         best = self._situation.best
-        return (
-            abs(best.score / 2 - score / 2) if best and best.score is not None and score is not None else 0.0
-        )
+        known = best.score if best else None
+        return 0.0 if known is None or score is None else abs(difference(known, score))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from evoalloc_core.allocation.allocator import Situation
 from evoalloc_core.allocation.racing.estimator import Estimate, Estimator, features_of
 from evoalloc_core.allocation.racing.logistic import sigmoid
-from evoalloc_core.budget.ledger import Budget
+from evoalloc_core.budget.limits import Budget
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.records.tables import Case
 from evoalloc_core.settings.run import CANDIDATES_PER_UNIT

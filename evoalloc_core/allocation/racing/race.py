@@ -11,12 +11,13 @@ from typing import Protocol
 import numpy as np
 
 from evoalloc_core.allocation.racing.ordering import Floats, Ordering, order_instances
+from evoalloc_core.base.direction import difference
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.evaluation.trial import Evidence
 from evoalloc_core.records.tables import Case
 
 POOL = 400
-"""A race runs over at most this many units, drawn at random: its design costs the cube of that."""
+"""A race runs over at most this many units, drawn at random: ordering them costs the cube of that."""
 ORDERS, SNUB = 3, 0.6
 """Generations take turns at favouring other instances: one order would repeat its blind spot for ever."""
 FIRST_SHARE = 0.015
@@ -113,9 +114,10 @@ class StageRace:
 
     def lead(self, evidence: Evidence, parent: Case) -> float:
         stage = len(evidence.units) - 1
-        level = self._best.unit_scores[stage] / 2  # halves cannot overflow
-        gap = self._plan.sign * (evidence.scores[stage] / 2 - level)
-        earlier = (abs(c.unit_scores[stage] / 2 - level) for c in self._cases if len(c.unit_scores) > stage)
+        level = self._best.unit_scores[stage]
+        gap = self._plan.sign * difference(evidence.scores[stage], level)
+        reached = (case.unit_scores[stage] for case in self._cases if len(case.unit_scores) > stage)
+        earlier = (abs(difference(score, level)) for score in reached)
         usual = median([size for size in (*earlier, abs(gap)) if size] or [1])
         return max(-MAX_LEAD, min(MAX_LEAD, 2 * (gap / usual)))
 

@@ -1,22 +1,22 @@
 """Taking a trace through an allocator, which is shown only the results that it pays for."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from evoalloc_core.allocation.allocator import Brief
 from evoalloc_core.allocation.allocators import allocator_for
 from evoalloc_core.allocation.brief import brief_of
-from evoalloc_core.allocation.driver import Desk
+from evoalloc_core.allocation.driver import Driver, Knowledge, drive
+from evoalloc_core.allocation.episode import start_seed
+from evoalloc_core.allocation.outcome import case_of, rows_of
 from evoalloc_core.analysis.replay.figures import Fate, Replayed
 from evoalloc_core.analysis.replay.trace import Entry, Trace
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.base.journal import MemoryJournal
-from evoalloc_core.budget.ledger import Budget, Ledger
+from evoalloc_core.base.prompts import Prompts
 from evoalloc_core.budget.meter import Meter
 from evoalloc_core.evaluation.runner import UnitResult
-from evoalloc_core.evaluation.trial import Cut
 from evoalloc_core.models.gateway import Gateway
-from evoalloc_core.models.request import Ask
 from evoalloc_core.records.tables import Candidate, Case, Row
 from evoalloc_core.settings.layers import Layer, combine, resolve
 from evoalloc_core.settings.run import LIMITS, Settings
@@ -47,39 +47,36 @@ def replay_settings(layers: Sequence[Layer] = ()) -> Settings:
 
 def replay(trace: Trace, settings: Settings) -> Replayed:
     """`settings` are from `replay_settings`."""
-    meter = Meter()
-    settings = settings.model_copy(update={"description": settings.description or trace.description})
-    plan = replace(trace.plan, look_size=settings.allocator.partial_size)
-    desk = Desk(settings, plan, Budget(Ledger(), candidates=len(trace.entries)), _asking(settings, meter))
-    briefing, fates = _Briefing(), list[Fate]()
-    for batch in _rounds(trace.entries, settings.generation_size):
-        briefs = [briefing.brief(entry, slot) for slot, entry in enumerate(batch)]
-        tapes = [_Tape(entry) for entry in batch]
-        if batch[0].parent_id is None:
-            played = [_seed(desk, briefs[0], tapes[0])]
-        else:
-            played = [ep.play(tape.measure) for ep, tape in zip(desk.open(briefs), tapes, strict=True)]
-        desk.close([case for case, _ in played if case], [row for _, rows in played for row in rows])
-        fates += [tape.fate(case) for tape, (case, _) in zip(tapes, played, strict=True)]
-    return Replayed(trace, fates, meter.tokens, desk.budget.spent.fallbacks)
-
-
-def _seed(desk: Desk, brief: Brief, tape: "_Tape") -> tuple[Case | None, list[Row]]:
-    try:
-        return desk.seed(brief, tape.measure)
-    except Cut:
-        return None, []
-
-
-def _asking(settings: Settings, meter: Meter) -> Callable[[int], Ask]:
+    limits = {"budget": None, "full_evals": None, "max_candidates": len(trace.entries)}
+    settings = settings.model_copy(
+        update={"description": settings.description or trace.description, **limits}
+    )
+    meter, allocator = Meter(), allocator_for(settings)
     gateway = Gateway(settings.models, settings.provider, meter, api_base=settings.api_base)
-    if allocator_for(settings).needs_model and settings.allocator_model:
+    if allocator.needs_model and settings.allocator_model:
         gateway.preflight([settings.allocator_model])
-    return lambda number: gateway.bind(MemoryJournal(), number)
+    plan = replace(trace.plan, look_size=settings.allocator.partial_size)
+    driver = Driver(settings, plan, allocator, Prompts(settings.prompts))
+    known, _ = driver.consolidate(Knowledge(), [], [], gateway.bind(MemoryJournal(), 0))
+    briefing, fates = _Briefing(), list[Fate]()
+    for number, batch in enumerate(_generations(trace.entries, settings.generation_size), start=1):
+        briefs = [briefing.brief(entry, slot) for slot, entry in enumerate(batch)]
+        situation = driver.situation(number, known, gateway.bind(MemoryJournal(), number))
+        seed = batch[0].parent_id is None
+        episodes = [start_seed(situation, briefs[0])] if seed else driver.open(situation, briefs)
+        cases, rows = list[Case](), list[Row]()
+        for episode, recording in zip(episodes, map(_Recording, batch), strict=True):
+            episode = drive(episode, recording.measure)
+            if case := None if seed and recording.cut else case_of(episode):
+                cases.append(case)
+                rows += rows_of(episode)
+            fates.append(Fate(recording.entry, tuple(recording.paid), recording.cut, case))
+        known, _ = driver.consolidate(known, cases, rows, situation.ask)
+    return Replayed(trace, fates, meter.spent.tokens, known.ledger.fallbacks)
 
 
-def _rounds(entries: Sequence[Entry], size: int) -> Iterator[list[Entry]]:
-    """Batches in order. A seed is a round of its own."""
+def _generations(entries: Sequence[Entry], size: int) -> Iterator[list[Entry]]:
+    """Batches in order. A seed is a generation of its own."""
     batch: list[Entry] = []
     for entry in entries:
         if batch and (len(batch) == size or None in (entry.parent_id, batch[0].parent_id)):
@@ -91,8 +88,8 @@ def _rounds(entries: Sequence[Entry], size: int) -> Iterator[list[Entry]]:
 
 
 @dataclass
-class _Tape:
-    """Stands in for the evaluator. At a unit that was never run, the episode ends with no outcome."""
+class _Recording:
+    """Replaces the evaluator. At a unit that was never run, the episode ends with no outcome."""
 
     entry: Entry
     paid: list[int] = field(default_factory=list)
@@ -106,9 +103,6 @@ class _Tape:
         known = self.entry.unit_scores
         self.cut = any(unit not in known for unit in units)
         return [] if self.cut else [UnitResult("ok", known[unit]) for unit in units]
-
-    def fate(self, case: Case | None) -> Fate:
-        return Fate(self.entry, tuple(self.paid), self.cut, case)
 
 
 @dataclass

@@ -4,15 +4,15 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any
 
 from distributed import Future
 
 from evoalloc_core.base.errors import EvoAllocError, Interrupted
-from evoalloc_core.evaluation.dask import worker
 from evoalloc_core.evaluation.dask.scheduler import WAY_OUT, SchedulerClient, patience, unanswered
+from evoalloc_core.evaluation.dask.worker import RunSetup, enter, pack
 from evoalloc_core.settings.dask import DaskSettings
 
 POLL_SECONDS = 0.5
@@ -35,66 +35,74 @@ class DaskWorker:
     """Why it cannot be used."""
     busy: int = 0
     reserved: bool = False
+    evaluations: set[object] = field(default_factory=set)
+    """Those that are open on it."""
 
 
 class DaskPool:
     """Connects in the background, so that trouble is met by an evaluation, in a run that can be resumed."""
 
-    def __init__(self, settings: DaskSettings, terms: worker.RunSetup, warn: Callable[[str], None]) -> None:
-        self._settings, self._terms = settings, terms
+    def __init__(self, settings: DaskSettings, setup: RunSetup, warn: Callable[[str], None]) -> None:
+        self._settings, self._setup = settings, setup
         self._warn = cache(warn)  # each thing is said once
-        self._archive = worker.pack(terms.problem.folder)
+        self._archive = pack(setup.problem.folder)
         self._admissions = threading.Semaphore(ADMISSIONS)
         self._changed = threading.Condition()
-        self._members: dict[str, DaskWorker] = {}
-        self._link: SchedulerClient | None = None
-        self._link_due = time.monotonic() + patience(settings) + GREETING_SECONDS
+        self._workers: dict[str, DaskWorker] = {}
+        self._scheduler: SchedulerClient | None = None
+        self._connect_by = time.monotonic() + patience(settings) + GREETING_SECONDS
         self._failure: EvoAllocError | None = None
         self._closed = threading.Event()
         threading.Thread(target=self._watch, daemon=True).start()
 
     @property
     def slots(self) -> int:
-        return sum(member.slots for member in self._usable())
+        return sum(worker.slots for worker in self._usable())
 
     @contextmanager
-    def seat(self, *, alone: bool = False) -> Iterator[tuple[SchedulerClient, DaskWorker]]:
-        """Room for one evaluation, on the least busy worker. If `alone`, nothing else of ours runs there."""
+    def thread_for(
+        self, evaluation: object, *, alone: bool = False
+    ) -> Iterator[tuple[SchedulerClient, DaskWorker]]:
+        """A thread where the evaluation is open, or else on the worker with the fewest open ones.
+
+        If `alone`, nothing else of ours runs there meanwhile.
+        """
         with self._changed:
-            member = self._find(alone)
-            member.busy += 1
-            member.reserved = alone
+            worker = self._find(evaluation, alone)
+            worker.evaluations.add(evaluation)
+            worker.busy += 1
+            worker.reserved = alone
         try:
             with self._changed:
-                while alone and member.busy > 1:
+                while alone and worker.busy > 1:
                     self._changed.wait()
-            assert self._link
-            yield self._link, member
+            assert self._scheduler
+            yield self._scheduler, worker
         finally:
             with self._changed:
-                member.busy -= 1
-                member.reserved &= not alone
+                worker.busy -= 1
+                worker.reserved &= not alone
                 self._changed.notify_all()
 
-    def has(self, member: DaskWorker) -> bool:
+    def has(self, worker: DaskWorker) -> bool:
         """Whether the worker is still there. Dask tells of a lost lease at once, before our next poll."""
-        return self._members.get(member.address) is member and not (member.ready and _lapsed(member))
+        return self._workers.get(worker.address) is worker and not (worker.ready and _lapsed(worker))
 
-    def drop(self, member: DaskWorker) -> None:
+    def drop(self, worker: DaskWorker) -> None:
         """Forget a worker. If it is still in the cluster, it is admitted anew."""
         with self._changed:
-            if self._members.get(member.address) is member:
-                del self._members[member.address]
-                if member.lease is not None:
-                    member.lease.release()
+            if self._workers.get(worker.address) is worker:
+                del self._workers[worker.address]
+                if worker.lease is not None:
+                    worker.lease.release()
 
     def check(self) -> None:
         """Raise whatever has ended all evaluation."""
         if self._closed.is_set():
             raise Interrupted
-        if self._link and not self._link.is_up:
-            self._failure = self._link.lost()
-        elif not (self._link or self._failure) and time.monotonic() > self._link_due:
+        if self._scheduler and not self._scheduler.is_up:
+            self._failure = self._scheduler.lost()
+        elif not (self._scheduler or self._failure) and time.monotonic() > self._connect_by:
             self._failure = unanswered(self._settings)
         if self._failure:
             raise self._failure
@@ -105,31 +113,32 @@ class DaskPool:
                 return
             self._closed.set()
             self._changed.notify_all()
-        if link := self._link:
+        if scheduler := self._scheduler:
             # Only for a while: a worker that does not hear us still cleans up when its lease goes.
-            leases = {member.address: member.lease for member in self._usable() if member.lease is not None}
-            farewell = threading.Thread(target=self._dismiss, args=(link, leases), daemon=True)
+            leases = {worker.address: worker.lease for worker in self._usable() if worker.lease is not None}
+            farewell = threading.Thread(target=self._dismiss, args=(scheduler, leases), daemon=True)
             farewell.start()
             farewell.join(CLOSE_SECONDS)
             with suppress(OSError):
-                link.close()
+                scheduler.close()
 
-    def _dismiss(self, link: SchedulerClient, leases: dict[str, Future[Any]]) -> None:
+    def _dismiss(self, scheduler: SchedulerClient, leases: dict[str, Future[Any]]) -> None:
         with suppress(Exception):  # a connection that is closed under a call fails in many ways
-            link.dismiss(leases)
+            scheduler.dismiss(leases)
 
     def _usable(self) -> list[DaskWorker]:
         with self._changed:
-            return [member for member in self._members.values() if member.ready and self.has(member)]
+            return [worker for worker in self._workers.values() if worker.ready and self.has(worker)]
 
-    def _find(self, alone: bool) -> DaskWorker:
+    def _find(self, evaluation: object, alone: bool) -> DaskWorker:
         since, wait = time.monotonic(), self._settings.wait
         while True:
             self.check()
             usable = self._usable()
-            if free := [m for m in usable if not m.reserved and (alone or m.busy < m.slots)]:
-                return min(free, key=lambda member: member.busy / member.slots)
-            if usable or not self._link:
+            own = [worker for worker in usable if evaluation in worker.evaluations]
+            if free := [w for w in own or usable if not w.reserved and (alone or w.busy < w.slots)]:
+                return min(free, key=lambda worker: len(worker.evaluations) / worker.slots)
+            if usable or not self._scheduler:
                 since = time.monotonic()
             elif time.monotonic() - since > wait:
                 self._failure = EvoAllocError(
@@ -142,71 +151,73 @@ class DaskPool:
             self._changed.wait(POLL_SECONDS)
 
     def _why_none(self) -> str:
-        if not self._members:
+        if not self._workers:
             return "It has no workers. Start some."
-        if not (able := [member for member in self._members.values() if member.slots]):
+        if not (able := [worker for worker in self._workers.values() if worker.slots]):
             asked = " ".join(f"{name}={amount:g}" for name, amount in self._settings.resources.items())
             return f"No worker has {asked}. Start some with --resources '{asked}', or change dask.resources."
-        if barred := next((member for member in able if member.obstacle), None):
+        if barred := next((worker for worker in able if worker.obstacle), None):
             return f"Worker {barred.address}: {barred.obstacle}"
         return "Its workers are busy with other tasks, or are still receiving the problem. Raise dask.wait."
 
     def _watch(self) -> None:
         try:
-            self._link = link = SchedulerClient(self._settings)
+            self._scheduler = scheduler = SchedulerClient(self._settings)
         except EvoAllocError as error:
             self._failure = error
             return
         try:
             while not self._closed.is_set():
-                self._muster(link)
+                self._refresh(scheduler)
                 self._closed.wait(POLL_SECONDS)
         except Exception:  # noqa: BLE001 - a broken connection fails in many ways
-            self._failure = link.lost()
-        if not self._members:  # `close` may have come before there was a link
-            link.close()
+            self._failure = scheduler.lost()
+        if not self._workers:  # `close` may have come before there was a scheduler
+            scheduler.close()
 
-    def _muster(self, link: SchedulerClient) -> None:
-        present = link.addresses()
-        for member in list(self._members.values()):
-            if member.address not in present or not self.has(member):
-                self.drop(member)
-        if present - self._members.keys():
-            for address, slots in link.slots().items():
+    def _refresh(self, scheduler: SchedulerClient) -> None:
+        present = scheduler.addresses()
+        for worker in list(self._workers.values()):
+            if worker.address not in present or not self.has(worker):
+                self.drop(worker)
+        if present - self._workers.keys():
+            for address, slots in scheduler.slots().items():
                 with self._changed:
-                    if address not in self._members:
-                        self._members[address] = member = DaskWorker(address, slots)
+                    if address not in self._workers:
+                        self._workers[address] = worker = DaskWorker(address, slots)
                         if slots:
-                            threading.Thread(target=partial(self._admit, link, member), daemon=True).start()
+                            threading.Thread(
+                                target=partial(self._admit, scheduler, worker), daemon=True
+                            ).start()
 
-    def _admit(self, link: SchedulerClient, member: DaskWorker) -> None:
+    def _admit(self, scheduler: SchedulerClient, worker: DaskWorker) -> None:
         try:
-            member.lease = lease = link.lease(member.address)
+            worker.lease = lease = scheduler.lease(worker.address)
             while not lease.done():
-                if self._closed.wait(0.02) or not self.has(member):
+                if self._closed.wait(0.02) or not self.has(worker):
                     return
             if error := lease.exception():
                 raise error
             with self._admissions:
-                arguments = (lease.key, self._terms, self._archive, member.slots)
-                missing = link.call(member.address, worker.enter, *arguments)
+                arguments = (lease.key, self._setup, self._archive, worker.slots)
+                missing = scheduler.call(worker.address, enter, *arguments)
         except Exception as error:  # noqa: BLE001 - whatever a worker raises bars only that worker
-            self._bar(link, member, error)
+            self._bar(scheduler, worker, error)
             return
         if missing:
             self._warn(f"Containment is incomplete on Dask workers. {' '.join(missing)}")
         with self._changed:
-            member.ready = True
+            worker.ready = True
             self._changed.notify_all()
 
-    def _bar(self, link: SchedulerClient, member: DaskWorker, error: Exception) -> None:
+    def _bar(self, scheduler: SchedulerClient, worker: DaskWorker, error: Exception) -> None:
         if isinstance(error, ImportError):
-            member.obstacle = f"It cannot import EvoAlloc ({error}). Install it there, with Dask."
+            worker.obstacle = f"It cannot import EvoAlloc ({error}). Install it there, with Dask."
         else:
-            member.obstacle = str(error) if isinstance(error, EvoAllocError) else f"It failed with {error!r}."
-        if link.is_up and self.has(member) and not self._closed.is_set():
-            self._warn(f"A Dask worker is left out. {member.obstacle}")
+            worker.obstacle = str(error) if isinstance(error, EvoAllocError) else f"It failed with {error!r}."
+        if scheduler.is_up and self.has(worker) and not self._closed.is_set():
+            self._warn(f"A Dask worker is left out. {worker.obstacle}")
 
 
-def _lapsed(member: DaskWorker) -> bool:
-    return member.lease is None or member.lease.status != "finished"
+def _lapsed(worker: DaskWorker) -> bool:
+    return worker.lease is None or worker.lease.status != "finished"

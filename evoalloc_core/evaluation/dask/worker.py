@@ -7,6 +7,7 @@ import pickle
 import tarfile
 import tempfile
 import threading
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,8 +18,8 @@ from distributed.utils import sync
 from evoalloc_core.base.errors import Interrupted
 from evoalloc_core.evaluation.containment import Containment, gaps
 from evoalloc_core.evaluation.interpreter import find_interpreter
-from evoalloc_core.evaluation.local import LocalRunner
-from evoalloc_core.evaluation.runner import Call, UnitResult
+from evoalloc_core.evaluation.local import LocalEvaluation, LocalRunner
+from evoalloc_core.evaluation.runner import Call, Deliver, UnitResult
 from evoalloc_core.evaluation.sandbox.workspace import remove
 from evoalloc_core.problems.problem import Contract, Problem
 from evoalloc_core.settings.evaluation import EvaluationSettings
@@ -40,28 +41,43 @@ class RunSetup:
 class _HostedRun:
     """Lasts while the worker holds its lease: a Dask key, which the scheduler drops if the run dies."""
 
-    def __init__(self, worker: Worker, lease: str, terms: RunSetup, archive: bytes, slots: int) -> None:
+    def __init__(self, worker: Worker, lease: str, setup: RunSetup, archive: bytes, slots: int) -> None:
         self._worker, self._lease = worker, lease
         self.leaving, self.left = threading.Event(), threading.Event()
+        self._open: dict[str, tuple[threading.Lock, LocalEvaluation]] = {}
+        """By the Dask key of its first step. It stays open while the run holds that key."""
         with ExitStack() as undo:
             # If the worker is killed, the next one to start sweeps its directory away.
             folder = Path(tempfile.mkdtemp(prefix="evoalloc-", dir=worker.local_directory))
             undo.callback(remove, folder)
             with tarfile.open(fileobj=io.BytesIO(archive)) as files:
                 files.extractall(folder, filter="tar")
-            problem = replace(terms.problem, folder=folder)
+            problem = replace(setup.problem, folder=folder)
             # A path that this machine lacks must bar the worker now, and not end the run later.
-            find_interpreter(terms.evaluation.python, folder)
-            terms.containment.policy(problem, terms.evaluation.memory_mb)
-            self.runner = LocalRunner(problem, terms.evaluation, slots, terms.containment)
+            find_interpreter(setup.evaluation.python, folder)
+            setup.containment.policy(problem, setup.evaluation.memory_mb)
+            self.runner = LocalRunner(problem, setup.evaluation, slots, setup.containment)
             undo.callback(self.runner.close)
-            self._belongings = undo.pop_all()
+            self._resources = undo.pop_all()
+
+    def step(self, first_key: str, code: str, calls: Sequence[Call], deliver: Deliver) -> None:
+        self._close_released()
+        busy, evaluation = self._open.setdefault(first_key, (threading.Lock(), self.runner.open(code)))
+        with busy:
+            evaluation.step(calls, deliver)
+
+    def _close_released(self) -> None:
+        for key, (busy, evaluation) in self._open.copy().items():
+            if not _wanted(self._worker, key) and busy.acquire(blocking=False):
+                self._open.pop(key, None)
+                evaluation.close()
+                busy.release()
 
     def watch(self) -> None:
         try:
-            with self._belongings:
+            with self._resources:
                 while _wanted(self._worker, self._lease) and not self.leaving.wait(_WATCH_SECONDS):
-                    pass
+                    self._close_released()
         finally:
             del _hosted[self._lease]
             self.left.set()
@@ -78,10 +94,10 @@ def pack(folder: Path) -> bytes:
     return archive.getvalue()
 
 
-async def enter(lease: str, terms: RunSetup, archive: bytes, slots: int, dask_worker: Worker) -> list[str]:
-    """Take a run in, and say what this machine cannot enforce."""
-    missing = gaps(terms.containment.settings)
-    _hosted[lease] = hosted = await asyncio.to_thread(_HostedRun, dask_worker, lease, terms, archive, slots)
+async def enter(lease: str, setup: RunSetup, archive: bytes, slots: int, dask_worker: Worker) -> list[str]:
+    """Unpack a run's problem, and say what this machine cannot enforce."""
+    missing = gaps(setup.containment.settings)
+    _hosted[lease] = hosted = await asyncio.to_thread(_HostedRun, dask_worker, lease, setup, archive, slots)
     threading.Thread(target=hosted.watch, daemon=True).start()
     return missing
 
@@ -101,8 +117,8 @@ def describe(lease: str) -> Contract | None:
     return None
 
 
-def evaluate(lease: str, topic: str, key: str, work: bytes) -> None:
-    """Run the task `key`, and publish each result. It ends early if it, or the lease, is given up."""
+def step(lease: str, topic: str, key: str, first_key: str, work: bytes) -> None:
+    """Take a step of an evaluation, and publish each result. It ends early if its `key` is released."""
     worker = get_worker()
 
     def report(text: str) -> None:
@@ -118,7 +134,7 @@ def evaluate(lease: str, topic: str, key: str, work: bytes) -> None:
         if hosted := _hosted.get(lease):
             code, calls = pickle.loads(work)
             report(STARTED)
-            hosted.runner.run(code, calls, deliver)
+            hosted.step(first_key, code, calls, deliver)
 
 
 def _wanted(worker: Worker, key: str) -> bool:

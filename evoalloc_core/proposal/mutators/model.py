@@ -81,6 +81,7 @@ class ModelMutator:
             )
             request = Request(
                 key=f"propose/{assignment.candidate_id}/{attempt}",
+                about=assignment.parent.code,
                 role="propose",
                 model=model,
                 system=self._system,

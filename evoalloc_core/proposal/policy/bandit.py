@@ -14,7 +14,7 @@ MODEL_OWN_HALF_LIFE = 48
 MODELS = Prior(hope=1.0, greed=4, floor=0.001)
 """Hopeful, so the dear model gets its turn as soon as the cheap one falters, with no costly trials before."""
 OPERATOR_HALF_LIFE = 100
-OPERATORS = Prior(prior=3)
+OPERATORS = Prior(strength=3)
 """Operators differ less than models, so it takes more to tell them apart."""
 
 
@@ -31,7 +31,7 @@ class Bandit:
             return Odds(weights)
         cost_weight = settings.spending.cost_weight
         if self.models.tallies or None in prices.values() or not any(prices.values()):
-            return self.models.odds(weights, rng, cost_weight=cost_weight, outlook=MODELS)
+            return self.models.odds(weights, rng, cost_weight=cost_weight, prior=MODELS)
         dearest = max(price or 0.0 for price in prices.values())
         costs = {name: max(LEAST_COST, (price or 0.0) / dearest) for name, price in prices.items()}
         return Odds(
@@ -44,7 +44,7 @@ class Bandit:
         if model is None or model not in self.operators or not settings.spending.choose_operator:
             return Odds(weights)
         cost_weight = settings.spending.cost_weight
-        return self.operators[model].odds(weights, rng, cost_weight=cost_weight, outlook=OPERATORS)
+        return self.operators[model].odds(weights, rng, cost_weight=cost_weight, prior=OPERATORS)
 
     def after(self, results: Sequence[tuple[Candidate, Yield]]) -> "Bandit":
         by_model = [(candidate.model, result) for candidate, result in results if candidate.model]

@@ -1,9 +1,9 @@
 """What a generation's proposals gained and cost, on a scale that suits any problem."""
 
 import math
-import sys
 from collections.abc import Sequence
 
+from evoalloc_core.base.direction import difference
 from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.proposal.policy.returns import Yield
 from evoalloc_core.records.tables import Case
@@ -33,7 +33,7 @@ def yield_of(case: Case | None, bill: Ledger, scale: float | None) -> Yield:
         weight = 1 / max(case.probability, 1 / LARGEST_WEIGHT)
         if (size := _log_gain(case)) is not None and scale is not None:
             gain = math.exp(min(size - scale, math.log(LARGEST_GAIN))) * _closeness(case, scale)
-    return Yield(gain, weight, bill.tokens, None if bill.unpriced else bill.cost)
+    return Yield(gain, weight, bill)
 
 
 def _log_gain(case: Case) -> float | None:
@@ -53,4 +53,4 @@ def _closeness(case: Case, scale: float) -> float:
 
 
 def _log_distance(one: float, other: float) -> float:
-    return math.log(min(max(abs(one - other), math.ulp(0)), sys.float_info.max))
+    return math.log(max(abs(difference(one, other)), math.ulp(0)))

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from evoalloc_core.budget.ledger import Ledger
+
 DRAWS = 50
 LEAST_COST = 0.02
 """As a share of the dearest option's. A free model still uses up evaluations and time."""
@@ -16,7 +18,7 @@ COST_MEMORY = 20
 class Prior:
     """What is believed of options before they are tried, and how boldly the evidence is followed."""
 
-    prior: float = 1.0
+    strength: float = 1.0
     """The belief weighs as much as this many typical gains."""
     hope: float | None = None
     """The gain expected of one proposal of the dearest option. None expects what all have averaged."""
@@ -36,8 +38,7 @@ class Yield:
     gain: float
     weight: float
     """How many proposals its outcome stands for: 0 if it is unknown, over 1 if it was explored."""
-    tokens: float
-    dollars: float | None
+    bill: Ledger
 
 
 @dataclass(frozen=True)
@@ -52,14 +53,14 @@ class Tally:
 
     def plus(self, result: Yield) -> "Tally":
         step = 1 / min(self.tries + 1, COST_MEMORY)
-        dollars = result.dollars
+        dollars = result.bill.known_cost
         if dollars is not None and self.dollars is not None:
             dollars = self.dollars + step * (dollars - self.dollars)
         return Tally(
             tries=self.tries + 1,
             known=self.known + result.weight,
             gain=self.gain + result.weight * result.gain,
-            tokens=self.tokens + step * (result.tokens - self.tokens),
+            tokens=self.tokens + step * (result.bill.tokens - self.tokens),
             dollars=dollars,
         )
 
@@ -114,7 +115,7 @@ class Returns:
         rng: random.Random,
         *,
         cost_weight: float,
-        outlook: Prior = USUAL,
+        prior: Prior = USUAL,
     ) -> Odds:
         """Spending in proportion to each option's weight and its chance of gaining most for its cost.
 
@@ -129,17 +130,14 @@ class Returns:
 
         def rate(option: str) -> float:
             # A hope rests on as many proposals for each option, so a cheap one soon loses it by failing.
-            prior = outlook.prior * (costs[option] if outlook.hope else 1)
-            exposure = prior / (outlook.hope or pooled) + spent[option]
-            return rng.gammavariate(prior + self[option].gain, 1 / exposure)
+            strength = prior.strength * (costs[option] if prior.hope else 1)
+            exposure = strength / (prior.hope or pooled) + spent[option]
+            return rng.gammavariate(strength + self[option].gain, 1 / exposure)
 
         wins = Counter(max(options, key=rate) for _ in range(DRAWS))
         return Odds(
             # Dividing by cost shares out money. Sharing out slots would give most of it to the dearest.
-            {
-                o: weights[o] * ((wins[o] / DRAWS) ** outlook.greed + outlook.floor) / costs[o]
-                for o in options
-            },
+            {o: weights[o] * ((wins[o] / DRAWS) ** prior.greed + prior.floor) / costs[o] for o in options},
             {o: f"{self._record(o, options)}; {wins[o] / DRAWS:.0%} likely to pay best" for o in options},
         )
 

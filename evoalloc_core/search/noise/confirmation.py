@@ -1,13 +1,12 @@
 """A would-be best is evaluated afresh, and the fresh score replaces the one that drew attention to it."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from statistics import mean
 
-from evoalloc_core.allocation.episode import outcome_of
+from evoalloc_core.allocation.outcome import outcome_of
 from evoalloc_core.evaluation.plan import Plan
-from evoalloc_core.evaluation.trial import Cut, Measure, Trial
+from evoalloc_core.evaluation.trial import Opener, Trial
 from evoalloc_core.records.tables import Case, Cause, Counterfactual, Row
 
 CONFIRMATIONS = 2
@@ -16,7 +15,7 @@ FIRST_RERUN = 2
 
 
 def confirm_bests(
-    plan: Plan, cases: Sequence[Case], rows: Sequence[Row], room: int, measuring: Callable[[str], Measure]
+    plan: Plan, cases: Sequence[Case], rows: Sequence[Row], room: int, opener_of: Callable[[str], Opener]
 ) -> tuple[list[Case], list[Row]]:
     """A generation's cases and rows after at most `room` full evaluations, the most promising first."""
     claims = [case for case in cases if case.outcome == "new_best"]
@@ -24,7 +23,7 @@ def confirm_bests(
     for claim in sorted(claims, key=lambda case: -plan.sign * (case.score or 0)):
         if room <= 0 or not plan.beats(claim.score, bar):
             break
-        case, paid = confirm(plan, claim, bar, min(room, CONFIRMATIONS), measuring(claim.candidate_id))
+        case, paid = confirm(plan, claim, bar, min(room, CONFIRMATIONS), opener_of(claim.candidate_id))
         revised[case.candidate_id], room = case, room - max(1, case.confirmations)
         more += paid
         if case.confirmations and plan.beats(case.score, bar):
@@ -40,26 +39,26 @@ def confirm_bests(
 
 
 def confirm(
-    plan: Plan, case: Case, bar: float | None, most: int, measure: Measure, cause: Cause = "confirm"
+    plan: Plan, case: Case, bar: float | None, most: int, opener: Opener, cause: Cause = "confirm"
 ) -> tuple[Case, list[Row]]:
     """Repeat while the fresh scores beat `bar`. A failure on a repeat makes the candidate invalid."""
-    trials = [
-        Trial(case.candidate_id, case.generation, plan, measure, rerun=FIRST_RERUN + n) for n in range(most)
-    ]
-    fresh: list[tuple[float, ...]] = []
-    with suppress(Cut):
-        for number, trial in enumerate(trials, start=1):
-            evidence = trial.full(cause)
-            case = replace(case, confirmations=number, metrics=evidence.metrics, feedback=evidence.feedback)
-            if evidence.failed:
-                case = replace(case, score=None, outcome="invalid")
-                break
-            fresh.append(evidence.scores)
-            scores = tuple(float(mean(each)) for each in zip(*fresh, strict=True))
-            score = plan.score(scores)
-            outcome = case.outcome and outcome_of(plan, score, case.parent_score, case.best_score)
-            case = replace(case, score=score, unit_scores=scores, outcome=outcome)
-            if not plan.beats(score, bar):
-                break
+    trials, fresh = list[Trial](), list[tuple[float, ...]]()
+    for number in range(most):
+        trial = Trial(case.candidate_id, case.generation, plan, rerun=FIRST_RERUN + number).run(opener, cause)
+        trials.append(trial)
+        if trial.cut:
+            break
+        evidence = trial.evidence()
+        case = replace(case, confirmations=number + 1, metrics=evidence.metrics, feedback=evidence.feedback)
+        if evidence.failed:
+            case = replace(case, score=None, outcome="invalid")
+            break
+        fresh.append(evidence.scores)
+        scores = tuple(float(mean(each)) for each in zip(*fresh, strict=True))
+        score = plan.score(scores)
+        outcome = case.outcome and outcome_of(plan, score, case.parent_score, case.best_score)
+        case = replace(case, score=score, unit_scores=scores, outcome=outcome)
+        if not plan.beats(score, bar):
+            break
     work = case.work + sum(trial.work for trial in trials)
     return replace(case, work=work), [row for trial in trials for row in trial.rows()]

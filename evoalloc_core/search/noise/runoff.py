@@ -2,29 +2,27 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from statistics import mean
 
 from evoalloc_core.base.journal import Journal
 from evoalloc_core.base.threads import fan_out
-from evoalloc_core.evaluation.trial import Cut, Trial
+from evoalloc_core.evaluation.trial import Trial
 from evoalloc_core.records.tables import Case, Notice, Row
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.final import RunOffResult
 from evoalloc_core.search.noise.confirmation import CONFIRMATIONS, FIRST_RERUN
-from evoalloc_core.search.noise.detection import evaluation_limit, kept_for_final
+from evoalloc_core.search.noise.detection import evaluation_limit, run_off_size
 from evoalloc_core.search.search import Search
 
 PLAN = "run-off"
-"""The journal key under which a run-off's size is fixed, so that it stands when limits are raised."""
+"""The journal key under which a run-off's size is fixed, so that it holds when limits are raised."""
 
 
 def is_due(search: Search) -> bool:
-    latest, verdict = search.latest, search.latest.verdict
+    latest, done = search.latest, search.latest.current_run_off
     limit = search.meter.reached(spends_tokens=search.settings.solver.enabled)
-    return latest.noisy and bool(latest.best_id) and (not verdict or (verdict.cut and not limit))
+    return latest.noisy and bool(latest.best_id) and (not done or (done.cut and not limit))
 
 
 def planned(journal: Journal) -> int:
@@ -37,14 +35,13 @@ class RunOff:
 
     def __init__(self, search: Search, journal: Journal) -> None:
         self._search, self._journal, self._latest = search, journal, search.latest
-        self._ask = search.gateway.bind(journal, self._latest.generation)
-        earlier = self._latest.final
+        earlier = self._latest.run_off
         self._rerun = earlier.next_rerun if earlier else FIRST_RERUN + CONFIRMATIONS
         self._failed = list(earlier.failed) if earlier else []
         self._trials: list[Trial] = []
         self._cut = False
         if journal.get(PLAN) is None:
-            room = search.budget(self._latest).evaluations_left(kept_for_final(search, self._latest))
+            room = search.driver.budget(self._latest).evaluations_left(run_off_size(search, self._latest))
             journal.put(PLAN, {"room": room, "limit": evaluation_limit(search)})
         self._room, self._limit = planned(journal), (journal.get(PLAN) or {})["limit"]
 
@@ -66,7 +63,7 @@ class RunOff:
                 if contender not in self._failed:
                     winner_id, (own, seeds) = contender, scored
                     break
-        final = RunOffResult(
+        result = RunOffResult(
             latest.generation,
             winner_id,
             tuple(own),
@@ -77,35 +74,35 @@ class RunOff:
             self._cut,
         )
         rows: list[Row] = [row for trial in self._trials for row in trial.rows()]
-        rows += [Notice(generation=latest.generation, kind="warning", text=t) for t in self._warnings(final)]
+        rows += [Notice(generation=latest.generation, kind="warning", text=t) for t in self._warnings(result)]
         best_id = winner_id if latest.best_id in self._failed else latest.best_id
-        return replace(latest, final=final, best_id=best_id, ledger=latest.ledger.after(rows)), rows
+        return replace(latest, run_off=result, best_id=best_id, ledger=latest.ledger.after(rows)), rows
 
     def _contenders(self) -> list[str]:
         """The best, an earlier winner, then every program by its score."""
         search, latest = self._search, self._latest
         cases = [search.history.get(latest.seed_id), *search.history.recent(sys.maxsize, known=True)]
         merits = {c.candidate_id: search.plan.sign * c.score for c in cases if c and c.score is not None}
-        earlier = latest.final.winner_id if latest.final else None
+        earlier = latest.run_off.winner_id if latest.run_off else None
         ids = dict.fromkeys([latest.best_id, earlier, *sorted(merits, key=lambda each: -merits[each])])
         return [each for each in ids if each and each not in self._failed]
 
     def _rank(self, leaders: Sequence[str]) -> list[str]:
         """Best first."""
-        search, standing, dropped = self._search, list(leaders), list[str]()
+        search, remaining, dropped = self._search, list(leaders), list[str]()
         cases = filter(None, map(search.history.get, leaders))
         scores = {case.candidate_id: self._head_start(case) for case in cases}
-        while len(standing) > 1:
-            fresh = self._round(standing)
+        while len(remaining) > 1:
+            fresh = self._round(remaining)
             if self._cut:
                 break
             for leader, score in fresh.items():
                 scores[leader].append(score)
             ranked = sorted(fresh, key=lambda leader: -search.plan.sign * mean(scores[leader]))
-            if len(ranked) == len(standing):
+            if len(ranked) == len(remaining):
                 dropped.insert(0, ranked.pop())
-            standing = ranked
-        return [*standing, *dropped]
+            remaining = ranked
+        return [*remaining, *dropped]
 
     def _head_start(self, case: Case) -> list[float]:
         """Its score in the search, once for each evaluation behind it. An unconfirmed lead does not count."""
@@ -129,13 +126,8 @@ class RunOff:
         search = self._search
 
         def evaluate(each: str) -> Trial:
-            measure = partial(
-                search.evaluations.measure, self._journal, each, search.codes[each], ask=self._ask
-            )
-            trial = Trial(each, self._latest.generation, search.plan, measure, rerun=self._rerun)
-            with suppress(Cut):
-                trial.full("confirm")
-            return trial
+            opener = search.opener(self._journal, self._latest.generation, each, search.codes[each])
+            return Trial(each, self._latest.generation, search.plan, rerun=self._rerun).run(opener, "confirm")
 
         trials = fan_out(evaluate, ids, search.meter.halted)
         self._trials += trials
@@ -151,16 +143,16 @@ class RunOff:
                 self._cut = True
         return scores
 
-    def _warnings(self, final: RunOffResult) -> Iterator[str]:
+    def _warnings(self, result: RunOffResult) -> Iterator[str]:
         for trial in self._trials:
             if (evidence := trial.evidence()).failed:
                 yield f"{trial.candidate_id} failed on a repeat in the run-off: {evidence.feedback[-300:]}"
-        if final.winner_id in final.failed:
+        if result.winner_id in result.failed:
             yield "Every program has failed on a repeat, so there is no winner to trust."
-        elif not final.winner_scores:
+        elif not result.winner_scores:
             yield (
                 "Scores are noisy, and the limits left no room for an honest estimate: the best score is the "
                 "one that chose it, so it may be luck. Resume with a higher limit."
             )
-        elif len(final.winner_scores) == 1:
+        elif len(result.winner_scores) == 1:
             yield "Scores are noisy, and the limits left room for one fresh repeat, too few for an interval."

@@ -1,0 +1,35 @@
+"""Reading the state of a run that an earlier store format wrote. Its next commit writes the current one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+
+def upgrade_checkpoints(checkpoints: Sequence[Any]) -> list[Any]:
+    return [
+        _from_format_1(each, checkpoints[max(0, n - 1)])
+        if isinstance(each, dict) and "size" in each
+        else each
+        for n, each in enumerate(checkpoints)
+    ]
+
+
+def _from_format_1(old: dict[str, Any], previous: dict[str, Any]) -> dict[str, Any]:
+    ledger, overhead = old["ledger"], old["overhead"]
+    allocating, evaluating = overhead["allocating"], overhead["evaluating"]
+    proposals = max(old["size"], ledger["candidates"] - previous["ledger"]["candidates"])
+    return old | {
+        "reservation": {"proposals": proposals, "episodes": old["size"], "repeats": old["spare"]},
+        "memory": old["memory"] | {"warm_start": old["memory"]["legacy"]},
+        "run_off": old["final"],
+        "policies": old["spending"],
+        "ledger": ledger
+        | {f"allocator_{name}": total for name, total in allocating.items()}
+        | {
+            "partial_evals": overhead["looks"],
+            "confirmation_work": max(0, ledger["work"] - overhead["episode_work"]),
+            "seed_work": max(0, overhead["work"] - ledger["work"]),
+            "evaluation_seconds": evaluating["seconds"],
+            "solver_tokens": evaluating["tokens"],
+            "solver_cost": evaluating["cost"],
+        },
+    }
