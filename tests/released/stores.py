@@ -11,7 +11,7 @@ from pathlib import Path
 
 import evoalloc
 from evoalloc_core.settings.layers import Layer
-from tasks.resuming import resume
+from tasks.run.resuming import resume
 from tests.support.runs import play
 
 STORED = Path(__file__).with_name("stored")
