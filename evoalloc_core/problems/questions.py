@@ -12,6 +12,7 @@ from typing import TypedDict
 
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.problems.problem import Contract
+from evoalloc_core.settings.files import decode
 from evoalloc_core.settings.solver import QuestionSettings
 
 MAX_MB = 32
@@ -87,18 +88,8 @@ def _plain(column: str) -> str:
     return re.sub(r"[\s-]+", "_", column.strip().lower())
 
 
-def _text(path: Path) -> str:
-    data = path.read_bytes()
-    try:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise BadInput(f"{path}, line {line}: this is not UTF-8. Save the file as UTF-8.") from None
-    return re.sub(r"\r\n?", "\n", text)
-
-
 def _lines(path: Path) -> _Rows:
-    for number, line in enumerate(_text(path).split("\n"), 1):
+    for number, line in enumerate(decode(path.read_bytes(), path).split("\n"), 1):
         if not line.strip():
             continue
         try:
@@ -111,7 +102,7 @@ def _lines(path: Path) -> _Rows:
 
 
 def _table(path: Path) -> _Rows:
-    text = _text(path)
+    text = decode(path.read_bytes(), path)
     first = re.sub(r'"[^"]*"', "", text.lstrip().partition("\n")[0])
     delimiter = max(",;\t|", key=first.count)
     records = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)

@@ -1,6 +1,6 @@
 """Reading the text files that users type, however their editor saved them."""
 
-import codecs
+import json
 import re
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ _FALSE_SPACE = re.compile(r"^(\xa0|[\w.]+:\xa0)", re.MULTILINE)
 
 
 def read_text(path: Path) -> str:
-    """A file's text, without a byte order mark and with plain line ends."""
+    """The text of a file of up to 2 MB."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -23,15 +23,23 @@ def read_text(path: Path) -> str:
         raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     if len(data) > MAX_BYTES:
         raise BadInput(f"{path} is over the limit of 2 MB. Move its data to a file of its own.")
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    if "\0" in (text := decode(data, path)):
+        raise BadInput(f"{path} holds NUL bytes, so it is not text. Save the file as UTF-8.")
+    return text
+
+
+def decode(data: bytes, path: Path) -> str:
+    """The bytes of the file at `path` as text, without a byte order mark and with plain line ends."""
     try:
-        text = data.decode(encoding)
+        return re.sub(r"\r\n?", "\n", data.decode(encoding_of(data)))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise BadInput(f"{path}, line {line}: this is not UTF-8. Save the file as UTF-8.") from None
-    if "\0" in text:
-        raise BadInput(f"{path} holds NUL bytes, so it is not text. Save the file as UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def encoding_of(start: bytes) -> str:
+    """UTF-8, unless the file starts with the byte order mark of UTF-16."""
+    return json.detect_encoding(start[:3])  # given a fourth byte, it would also guess from NUL bytes
 
 
 class _YamlLoader(yaml.SafeLoader):

@@ -41,6 +41,8 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, saved):
         (CLEAN.replace("30", "yes"), "`evaluation.timeout`: expected a number"),
         (CLEAN.replace("1000000", "1,000"), "`max_tokens`"),
         (CLEAN.replace("→", "").encode("latin-1"), "line 1: this is not UTF-8"),
+        (CLEAN.replace("→", "").encode("utf-16-le"), "Save the file as UTF-8"),
+        (CLEAN.encode("utf-32"), "Save the file as UTF-8"),
         (CLEAN.replace("  timeout", "\ttimeout"), "line 5"),
         (CLEAN.replace("  timeout", "\xa0\xa0timeout"), "line 5: YAML takes a no-break space"),
         (CLEAN.replace("seed: ", "seed:\xa0"), "line 2: YAML takes a no-break space"),

@@ -1,6 +1,5 @@
 """Trace files: JSON Lines, plain or gzipped, with one candidate a line."""
 
-import codecs
 import gzip
 import io
 import json
@@ -17,6 +16,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from evoalloc_core.analysis.replay.trace import Entry, Trace
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.evaluation.plan import Plan
+from evoalloc_core.settings.files import encoding_of
 
 MAX_LINE = 16_000_000
 MAX_CHARACTERS = 256_000_000
@@ -150,6 +150,5 @@ def _opened(path: Path, stack: ExitStack) -> io.TextIOWrapper:
     raw: io.BufferedReader | gzip.GzipFile = stack.enter_context(path.open("rb"))
     if raw.peek(2).startswith(b"\x1f\x8b"):
         raw = gzip.GzipFile(fileobj=raw)
-    wide = raw.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = io.TextIOWrapper(cast(IO[bytes], raw), "utf-16" if wide else "utf-8", "surrogateescape")
+    text = io.TextIOWrapper(cast(IO[bytes], raw), encoding_of(raw.peek(3)), "surrogateescape")
     return stack.enter_context(text)
