@@ -5,9 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import mean
 
-STUDENT = (6.314, 2.920, 2.353, 2.132, 2.015, 1.943, 1.895, 1.860, 1.833)
-"""The 95th percentile of Student's t, from one degree of freedom up."""
-
 
 @dataclass(frozen=True)
 class RunOffResult:
@@ -32,7 +29,9 @@ def interval(values: Sequence[float]) -> tuple[float, float] | tuple[None, None]
     """A 90% interval for the mean. One value gives none, nor do values too large to subtract."""
     if len(values) < 2 or not all(map(math.isfinite, values)):
         return None, None
+    from scipy.special import stdtrit  # slow to import, and only noisy runs need it
+
     count, middle = len(values), mean(values)
     error = math.hypot(*(value - middle for value in values)) / math.sqrt(count * (count - 1))
-    margin = STUDENT[min(count - 2, len(STUDENT) - 1)] * error
+    margin = float(stdtrit(count - 1, 0.95)) * error
     return (middle - margin, middle + margin) if math.isfinite(abs(middle) + margin) else (None, None)

@@ -44,6 +44,14 @@ def test_the_import_is_lazy_and_ask_tell_needs_no_infrastructure(python):
     """)
 
 
+def test_scipy_is_imported_only_for_an_interval(python):
+    python("""
+        import sys, evoalloc.cli, evoalloc.report.page, tasks.run.comparing
+        from evoalloc_core.search.final import interval
+        assert interval([]) == (None, None) and "scipy" not in sys.modules
+    """)
+
+
 @pytest.mark.parametrize("first", ["pass", "import tasks"])
 def test_a_shadowing_module_is_named(python, tmp_path, first):
     (tmp_path / "tasks.py").write_text("")

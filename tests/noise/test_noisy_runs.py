@@ -154,5 +154,5 @@ def test_luck_neither_makes_a_best_nor_reaches_the_target(go, store):
 
 
 def test_the_interval_is_students():
-    assert interval([1, 2, 3]) == pytest.approx((2 - 2.92 / 3**0.5, 2 + 2.92 / 3**0.5))
+    assert interval([1, 2, 3]) == pytest.approx((2 - 2.9199856 / 3**0.5, 2 + 2.9199856 / 3**0.5))
     assert interval([1]) == interval([1.7e308, -1.7e308]) == (None, None)

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
@@ -50,7 +49,6 @@ class Bootstrap:
 
 def _tail(n: int) -> float:
     """Plain percentiles are too narrow for few seeds. These are widened to match Student's t."""
-    normal, freedom = NormalDist(), n - 1
-    z = normal.inv_cdf((1 + LEVEL) / 2)
-    t = z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
-    return normal.cdf(-t * math.sqrt(n / freedom))
+    from scipy.special import ndtr, stdtrit  # slow to import, and only comparisons need it
+
+    return float(ndtr(-stdtrit(n - 1, (1 + LEVEL) / 2) * math.sqrt(n / (n - 1))))
