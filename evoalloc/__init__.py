@@ -3,41 +3,27 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from evoalloc.api.result import Result
-    from evoalloc.api.runs import connect, evolve, resume
-    from evoalloc_core.allocation.allocator import Allocator, Brief, Verdict
-    from evoalloc_core.allocation.allocators import register_allocator
-    from evoalloc_core.allocation.asktell.interface import AskTell, Step
-    from evoalloc_core.base.errors import BadInput, EvoAllocError
-    from evoalloc_core.evaluation.trial import Evidence
-    from evoalloc_core.models.request import Ask, Request
-    from evoalloc_core.proposal.mutator import Assignment, Proposal
-    from evoalloc_core.proposal.mutators.plugins import register_mutator
-    from evoalloc_core.records.tables import Strategy
+    from evoalloc.api.result import Result as Result
+    from evoalloc.api.runs import connect as connect
+    from evoalloc.api.runs import evolve as evolve
+    from evoalloc.api.runs import resume as resume
+    from evoalloc_core.allocation.allocator import Allocator as Allocator
+    from evoalloc_core.allocation.allocator import Brief as Brief
+    from evoalloc_core.allocation.allocator import Verdict as Verdict
+    from evoalloc_core.allocation.allocators import register_allocator as register_allocator
+    from evoalloc_core.allocation.asktell.interface import AskTell as AskTell
+    from evoalloc_core.allocation.asktell.interface import Step as Step
+    from evoalloc_core.base.errors import BadInput as BadInput
+    from evoalloc_core.base.errors import EvoAllocError as EvoAllocError
+    from evoalloc_core.evaluation.trial import Evidence as Evidence
+    from evoalloc_core.models.request import Ask as Ask
+    from evoalloc_core.models.request import Request as Request
+    from evoalloc_core.proposal.mutator import Assignment as Assignment
+    from evoalloc_core.proposal.mutator import Proposal as Proposal
+    from evoalloc_core.proposal.mutators.plugins import register_mutator as register_mutator
+    from evoalloc_core.records.tables import Strategy as Strategy
 
-__all__ = [
-    "Allocator",
-    "Ask",
-    "AskTell",
-    "Assignment",
-    "BadInput",
-    "Brief",
-    "Evidence",
-    "EvoAllocError",
-    "Proposal",
-    "Request",
-    "Result",
-    "Step",
-    "Strategy",
-    "Verdict",
-    "connect",
-    "evolve",
-    "register_allocator",
-    "register_mutator",
-    "resume",
-]
-
-_HOMES = {
+_MODULES = {
     "evoalloc.api.result": ("Result",),
     "evoalloc.api.runs": ("connect", "evolve", "resume"),
     "evoalloc_core.allocation.allocator": ("Allocator", "Brief", "Verdict"),
@@ -52,14 +38,15 @@ _HOMES = {
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any name
+    __all__ = sorted(name for names in _MODULES.values() for name in names)
 
     def __getattr__(name: str) -> object:
         """Import on first use, so that the command line starts quickly."""
         from importlib import import_module
 
-        for home, names in _HOMES.items():
+        for module, names in _MODULES.items():
             if name in names:
-                return getattr(import_module(home), name)
+                return getattr(import_module(module), name)
         raise AttributeError(f"module 'evoalloc' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

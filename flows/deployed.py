@@ -11,11 +11,11 @@ from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 
 from evoalloc_core.base.errors import BadInput, EvoAllocError
+from evoalloc_core.base.text import plain
 from evoalloc_core.problems.prepare import prepare
 from flows import form
 from flows.evolve import conduct
 from flows.form import Form
-from flows.text import visible
 from storage.store import RunBusy
 from tasks.run import opening, resuming
 from tasks.run.session import Session
@@ -74,12 +74,12 @@ def _sit(opener: Callable[[Form], Session], filled: Form) -> State[Any]:
     try:
         with opener(filled) as session:
             for notice in session.opening_notices:
-                get_run_logger().warning("%s", visible(notice.text))
+                get_run_logger().warning("%s", plain(notice.text))
             conduct(session)
     except RunBusy as busy:
         return Completed(name="Skipped", message=str(busy))
     except EvoAllocError as error:
-        return Failed(message=visible(str(error)), data=error)
+        return Failed(message=plain(str(error)), data=error)
     run = session.standing()
     return Completed(message=f"Best score {run.best_score:.6g}, after {run.work:.1f} units of work.")
 
@@ -89,7 +89,7 @@ def _start_or_extend(filled: Form) -> Session:
     prepared = prepare(filled.text("problem"), config=filled.config(), flags=layers)
     problem, settings = prepared.problem, prepared.settings
     for note in prepared.notes:
-        get_run_logger().info("%s", visible(note))
+        get_run_logger().info("%s", plain(note))
     # Retry keeps the flow run's id and time, so it finds the same run and is granted nothing twice.
     giver, when = str(flow_run.id), flow_run.scheduled_start_time.astimezone(UTC)
     run_id = filled.text("run_id") or opening.fresh_run_id(problem.name, when=when, tag=giver[-6:])

@@ -5,7 +5,7 @@ import sys
 from types import TracebackType
 
 from evoalloc_core.base.errors import EvoAllocError
-from flows.text import visible
+from evoalloc_core.base.text import plain
 
 
 def drop_our_tracebacks() -> None:
@@ -22,6 +22,6 @@ def _is_news(record: logging.LogRecord) -> bool:
 
 def _last_words(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
     if isinstance(error, EvoAllocError):
-        print(f"Error: {visible(str(error))}", file=sys.stderr)
+        print(f"Error: {plain(str(error))}", file=sys.stderr)
     elif not isinstance(error, KeyboardInterrupt):
         sys.__excepthook__(kind, error, traceback)

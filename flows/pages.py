@@ -1,14 +1,16 @@
 """What a run's artifacts say."""
 
+import re
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from evoalloc_core.base.text import number, plain
 from evoalloc_core.records.tables import Decision, GenerationSummary, Notice, Row
-from flows.text import fenced
 from tasks.run.session import Session
 
 ROWS_SHOWN = 40
+_LONGEST = 50_000
 
 
 @dataclass(frozen=True)
@@ -55,15 +57,15 @@ class Pages:
         ledger = latest.ledger
         facts = {
             "Generation": max(0, latest.generation),
-            "Seed score": _score(run.seed_score),
-            "Best score": _score(run.best_score),
+            "Seed score": number(run.seed_score),
+            "Best score": number(run.best_score),
             "Work": f"{ledger.work:,.1f}" + (f" of {budget:,g}" if budget else ""),
             "Candidates": f"{ledger.candidates:,}",
             "Full evaluations": f"{ledger.full_evals:,}",
             "Tokens": f"{ledger.tokens:,}",
             "Cost": "unknown" if ledger.unpriced else f"${ledger.cost:,.2f}",
         }
-        gains = [(gain.generation, _score(gain.best_score)) for gain in reversed(self._gains)]
+        gains = [(gain.generation, number(gain.best_score)) for gain in reversed(self._gains)]
         parts = [_table(list(facts), [list(facts.values())]), _table(("Generation", "New best"), gains)]
         if self._warnings:
             parts += ["### Warnings", fenced("\n\n".join(self._warnings))]
@@ -73,7 +75,7 @@ class Pages:
         run, codes = self._session.standing(), self._session.search.codes
         if not run.best_id:
             return "No program has a score yet."
-        return f"`{run.best_id}` scores {_score(run.best_score)}.\n\n{fenced(codes[run.best_id])}"
+        return f"`{run.best_id}` scores {number(run.best_score)}.\n\n{fenced(codes[run.best_id])}"
 
     def _latest_decisions(self) -> str:
         """Not a table, whose cells Prefect reads as Markdown."""
@@ -92,8 +94,12 @@ class Pages:
         return f"### {strategy.strategy_id}\n\n{about}\n\n{fenced(strategy.text)}"
 
 
-def _score(value: float | None) -> str:
-    return "–" if value is None else f"{value:,.6g}"
+def fenced(text: str) -> str:
+    """A Markdown code block that nothing in the text can close."""
+    shown = plain(text[:_LONGEST]).rstrip("\n")
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", shown))])
+    rest = f"\n\n{len(text) - _LONGEST:,} more characters are in the store." if len(text) > _LONGEST else ""
+    return f"{fence}text\n{shown}\n{fence}{rest}"
 
 
 def _table(heads: Sequence[str], rows: Sequence[Sequence[object]]) -> str:

@@ -15,7 +15,9 @@ from storage.chunks import chunk_path
 from storage.codec import decode, encodable, encode
 from storage.duck import open_database, read_parquet
 from storage.manifest import Extent
+from storage.schema import table_columns
 
+_COLUMNS = table_columns(Case)
 _NEWEST = "generation DESC, slot DESC"
 
 
@@ -62,12 +64,12 @@ class StoredCases:
         )
 
     def _query(self, select: str, **parameters: object) -> list[Case]:
-        paths = [chunk_path(self.folder, n) for n in range(self.extent.chunk + 1)]
+        *closed, last = [chunk_path(self.folder, n) for n in range(self.extent.chunk + 1)]
         parts = ["FROM pending"]
-        if closed := paths[:-1]:
-            parts.append(f"FROM {read_parquet(closed)}")
+        if closed:
+            parts.append(f"FROM {read_parquet(closed, _COLUMNS)}")
         if self.extent.rows:
-            parts.append(f"FROM {read_parquet(paths[-1:])} WHERE file_row_number < {self.extent.rows}")
+            parts.append(f"FROM {read_parquet([last], _COLUMNS)} WHERE file_row_number < {self.extent.rows}")
         cases = f"FROM ({' UNION ALL BY NAME '.join(parts)}) WHERE cause IS DISTINCT FROM 'seed'"
         with self.engine.cursor() as cursor:
             cursor.register("pending", encode(Case, self.pending, self.folder.name))

@@ -30,15 +30,14 @@ def literals(texts: Iterable[str]) -> str:
     return f"[{', '.join(map(literal, texts))}]"
 
 
-def read_parquet(paths: Iterable[Path | str], columns: Iterable[Column] = ()) -> str:
+def read_parquet(paths: Iterable[Path | str], columns: Iterable[Column]) -> str:
     """SQL that reads the files. A folder named `a=b` on the way to them is no column.
 
-    A column that a file lacks is null. Unless `columns` are given, planning opens every file to find them.
+    A column that a file lacks is null. Naming the columns saves DuckDB from opening every file to plan.
     """
     patterns = literals(glob.escape(str(path)) for path in paths)
     fields = ", ".join(
         f"'{column.name}': {{name: '{column.name}', type: '{column.sql_type}', default_value: NULL}}"
         for column in columns
     )
-    schema = f"schema = MAP {{{fields}}}" if fields else "union_by_name = true"
-    return f"read_parquet({patterns}, {schema}, hive_partitioning = false)"
+    return f"read_parquet({patterns}, schema = MAP {{{fields}}}, hive_partitioning = false)"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from evoalloc.terminal.summary import Summary
+from evoalloc.terminal.summary import Summary, change
 from evoalloc.terminal.text import amount, count, duration, money, number
 from evoalloc_core.records.tables import Run
 
@@ -30,8 +30,8 @@ def headline(run: Run) -> str:
     if _gain(run, run.seed_score, run.best_score) <= 0:
         return f"Nothing has beaten the seed{so_far}."
     doubt = _doubt(run)
-    change = _change(run, run.seed_score, run.best_score)
-    return f"The best program{so_far} scores {change} than the seed{f', but {doubt}' if doubt else ''}."
+    better = change(run, run.seed_score, run.best_score)
+    return f"The best program{so_far} scores {better} than the seed{f', but {doubt}' if doubt else ''}."
 
 
 def cards(summary: Summary) -> Iterator[Card]:
@@ -46,13 +46,6 @@ def cards(summary: Summary) -> Iterator[Card]:
 
 def _gain(run: Run, seed: float, best: float) -> float:
     return best - seed if run.direction == "maximize" else seed - best
-
-
-def _change(run: Run, seed: float, best: float) -> str:
-    if not (gain := _gain(run, seed, best)):
-        return "No change"
-    size = f"{abs(gain / seed):,.1%}" if seed and abs(gain / seed) >= 0.001 else number(abs(gain))
-    return f"{size} {'better' if gain > 0 else 'worse'}"
 
 
 def _noise(run: Run) -> str | None:
@@ -80,7 +73,7 @@ def _score(run: Run, best: float) -> Card:
     elif run.noisy:
         note += " Scores are noisy, with too few fresh evaluations for an interval."
     tone: Tone = "good" if _gain(run, run.seed_score, best) > 0 and not _noise(run) else "doubtful"
-    return Card("Score", _change(run, run.seed_score, best), note, tone)
+    return Card("Score", change(run, run.seed_score, best), note, tone)
 
 
 def _holdout(run: Run) -> Card:
@@ -95,7 +88,7 @@ def _holdout(run: Run) -> Card:
         return Card("Holdout", number(best), f"Scored {unseen}. The seed has no score there.")
     gain = _gain(run, seed, best)
     tone: Tone = "good" if gain > 0 else "bad" if gain < 0 else "doubtful"
-    return Card("Holdout", _change(run, seed, best), f"From {number(seed)} to {number(best)} {unseen}.", tone)
+    return Card("Holdout", change(run, seed, best), f"From {number(seed)} to {number(best)} {unseen}.", tone)
 
 
 def _cost(summary: Summary) -> Card:

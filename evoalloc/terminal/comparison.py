@@ -11,7 +11,7 @@ from rich.text import Text
 from evoalloc.terminal.comparison_results import print_standings
 from evoalloc.terminal.json_output import print_json
 from evoalloc.terminal.run import proposers, take_terminal
-from evoalloc.terminal.summary import store_flag
+from evoalloc.terminal.summary import print_next, say
 from evoalloc.terminal.text import count, duration, number, plain
 from evoalloc_core.base.errors import EvoAllocError
 from evoalloc_core.records.tables import Notice, Row
@@ -23,14 +23,14 @@ def conduct(roster: ComparisonPlan, as_json: bool) -> None:
     console, pending, total = Console(stderr=as_json, highlight=False), roster.pending(), len(roster.members)
     opening = f"Comparison {roster.name}: {count(total, 'run')}, {len(pending):,} to do."
     for line in (f"{proposers(roster.first.settings)}.", *roster.notes, opening):
-        _say(console, line)
+        say(console, line)
     try:
         if pending:
             _run(roster, pending, console)
     except (KeyboardInterrupt, EvoAllocError) as error:
         interrupted = isinstance(error, KeyboardInterrupt)
         done = total - len(roster.pending())
-        _say(console, f"Stopped after {done:,} of {count(total, 'run')}. The same command continues it.")
+        say(console, f"Stopped after {done:,} of {count(total, 'run')}. The same command continues it.")
         if as_json:
             print_json(_heading(roster, "interrupted" if interrupted else "failed"))
         if interrupted:
@@ -42,12 +42,9 @@ def conduct(roster: ComparisonPlan, as_json: bool) -> None:
         return
     print_standings(results, console)
     if lost := total // len(results.arms) - len(results.seeds):
-        _say(console, f"Left out: {count(lost, 'seed')} on which a run found no valid program.", "yellow")
-    store = store_flag(roster.store)
+        say(console, f"Left out: {count(lost, 'seed')} on which a run found no valid program.", "yellow")
     query = f"select run_id, best_score from runs where comparison = '{roster.name}'"
-    _say(console, "\nNext", "bold")
-    _say(console, f"  evoalloc report {roster.name}{store}", "cyan")
-    _say(console, f'  evoalloc sql "{query}"{store}', "cyan")
+    print_next([f"report {roster.name}", f'sql "{query}"'], roster.store, console)
 
 
 def _run(roster: ComparisonPlan, pending: list[str], console: Console) -> None:
@@ -60,7 +57,7 @@ def _run(roster: ComparisonPlan, pending: list[str], console: Console) -> None:
     @contextmanager
     def opening(run_id: str) -> Iterator[None]:
         member, place = roster.members[run_id], total - len(pending) + pending.index(run_id) + 1
-        title = f"{place:>{len(str(total))}}/{total} {member.arm}, seed {member.settings.seed}"
+        title = f"{place:>{len(str(total))}}/{total} {member.settings.arm}, seed {member.settings.seed}"
         with roster.open(run_id) as session:
 
             def standing() -> str:
@@ -72,19 +69,21 @@ def _run(roster: ComparisonPlan, pending: list[str], console: Console) -> None:
                 for row in rows:
                     if isinstance(row, Notice) and row.kind == "warning" and row.text not in warned:
                         warned.add(row.text)
-                        _say(console, f"Warning: {row.text}", "yellow")
+                        say(console, f"Warning: {row.text}", "yellow")
 
             note(session.opening_notices)
             session.listeners.append(note)
             yield
-        _say(console, f"{standing()}, {duration(session.state.seconds)}", "dim")
+        say(console, f"{standing()}, {duration(session.state.seconds)}", "dim")
 
     with console.status("Starting Prefect") as status, connected():
         compare(roster.name, pending, opening)
 
 
 def _heading(roster: ComparisonPlan, status: str) -> dict[str, object]:
-    runs = [{"run_id": key, "arm": m.arm, "seed": m.settings.seed} for key, m in roster.members.items()]
+    runs = [
+        {"run_id": key, "arm": m.settings.arm, "seed": m.settings.seed} for key, m in roster.members.items()
+    ]
     return {
         "comparison": roster.name,
         "status": status,
@@ -92,7 +91,3 @@ def _heading(roster: ComparisonPlan, status: str) -> dict[str, object]:
         "direction": roster.first.settings.direction,
         "runs": runs,
     }
-
-
-def _say(console: Console, line: str, style: str = "") -> None:
-    console.print(Text(plain(line), style), soft_wrap=True)

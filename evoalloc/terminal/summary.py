@@ -1,7 +1,8 @@
 """One run summed up: what `show` prints, and `run` at its end."""
 
 import shlex
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from rich.text import Text
 
 from evoalloc.terminal.decisions import path_name, tally
 from evoalloc.terminal.text import count, duration, money, number, one_line, plain
+from evoalloc_core.base.direction import sign_of
 from evoalloc_core.base.errors import SEED_FAILED
 from evoalloc_core.records.tables import Run
 from storage.query import select
@@ -119,15 +121,20 @@ def print_summary(summary: Summary, console: Console) -> None:
         grid.add_row(label, Text(plain(text), {"Error": "red", "Warning": "yellow"}.get(label, "")))
     console.print(grid)
 
-    console.print(Text("\nNext", "bold"))
-    store = store_flag(summary.store)
-    for command in _next_commands(summary):  # never wrapped, so that it can be copied
-        console.print(Text(plain(f"  evoalloc {command}{store}"), "cyan"), soft_wrap=True)
+    print_next(_next_commands(summary), summary.store, console)
 
 
-def store_flag(store: Store) -> str:
-    """What a suggested command must end with to find this store."""
-    return "" if store.is_default else f" --store {shlex.quote(str(store.root))}"
+def print_next(commands: Iterable[str], store: Store, console: Console) -> None:
+    """Suggest `evoalloc` commands, each with the flag that it needs to find this store."""
+    flag = "" if store.is_default else f" --store {shlex.quote(str(store.root))}"
+    say(console, "\nNext", "bold")
+    for command in commands:
+        say(console, f"  evoalloc {command}{flag}", "cyan")
+
+
+def say(console: Console, line: str, style: str = "") -> None:
+    """Print a line that is never wrapped, so that it can be copied."""
+    console.print(Text(plain(line), style), soft_wrap=True)
 
 
 def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
@@ -186,10 +193,15 @@ def _gain(run: Run, seed: float | None, best: float | None) -> str:
         return f"{number(best)}; the seed has no score"
     if best == seed:
         return f"{number(best)}, the same as the seed"
-    verdict = "better" if (best > seed) == (run.direction == "maximize") else "worse"
-    gap = abs(best - seed)
-    size = f"{gap / abs(seed):,.1%}" if seed and gap >= abs(seed) / 1000 else number(gap)
-    return f"{number(best)}, {size} {verdict} than the seed's {number(seed)}"
+    return f"{number(best)}, {change(run, seed, best)} than the seed's {number(seed)}"
+
+
+def change(run: Run, seed: float, best: float) -> str:
+    """How the best score differs from the seed's, as in `2.5% better`."""
+    if not (gain := sign_of(run.direction) * (best - seed)):
+        return "No change"
+    size = f"{abs(gain / seed):,.1%}" if seed and abs(gain / seed) >= 0.001 else number(abs(gain))
+    return f"{size} {'better' if gain > 0 else 'worse'}"
 
 
 def _next_commands(summary: Summary) -> Iterator[str]:
@@ -207,10 +219,9 @@ def _next_commands(summary: Summary) -> Iterator[str]:
 
 
 def _named_paths(counted: list[tuple[list[str], int]]) -> dict[str, int]:
-    totals: dict[str, int] = {}
+    totals = Counter[str]()
     for path, n in counted:
-        name = path_name(path)
-        totals[name] = totals.get(name, 0) + n
+        totals[path_name(path)] += n
     return dict(sorted(totals.items(), key=lambda item: (-item[1], item[0])))
 
 

@@ -1,29 +1,15 @@
 """Stored text and numbers, made fit for a terminal."""
 
 import math
-import re
 
-# Control characters but tab and newline, marks that reorder or break a line, and lone surrogates.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def plain(text: str) -> str:
-    """Text that cannot steer a terminal: control characters are spelled out, as in `\\x1b`.
-
-    Give the result to rich as a `Text`, so that brackets are not read as markup.
-    """
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+from evoalloc_core.base.text import number as number
+from evoalloc_core.base.text import plain as plain
 
 
 def one_line(text: str, width: int) -> str:
     """`plain` text on one line of at most `width` characters."""
     line = plain(" ".join(text.split()))
     return line if len(line) <= width else line[: width - 1] + "…"
-
-
-def number(value: float | None) -> str:
-    """A score to six significant digits, or a dash."""
-    return "–" if value is None else f"{value:,.0f}" if 1e5 <= abs(value) < 1e12 else f"{value:,.6g}"
 
 
 def count(n: int, noun: str) -> str:

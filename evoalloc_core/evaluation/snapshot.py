@@ -3,11 +3,11 @@
 import filecmp
 import os
 import shutil
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from evoalloc_core.base.errors import BadInput
-from evoalloc_core.evaluation.sandbox.workspace import is_left_out
+from evoalloc_core.evaluation.sandbox.workspace import walk
 
 MAX_FILES = 50_000
 MAX_BYTES = 2 * 1024**3
@@ -48,7 +48,7 @@ def changed_since(copy: Path, folder: Path, *, ignoring: Collection[str] = ()) -
 
 def _within_limits(folder: Path, without: set[Path]) -> list[Path]:
     paths, size = [], 0
-    for path in _walk(folder, without | {folder.resolve()}):
+    for path in walk(folder, without):
         paths.append(path)
         size += path.stat().st_size
         if len(paths) > MAX_FILES or size > MAX_BYTES:
@@ -57,17 +57,3 @@ def _within_limits(folder: Path, without: set[Path]) -> list[Path]:
                 "Give the problem a folder of its own, and keep large data outside it."
             )
     return paths
-
-
-def _walk(folder: Path, without: set[Path]) -> Iterator[Path]:
-    for path in sorted(folder.iterdir()):
-        if not path.exists():  # a broken link
-            continue
-        real = path.resolve()
-        if real in without or is_left_out(path):
-            continue
-        if path.is_file():
-            yield path
-        elif path.is_dir():
-            yield path
-            yield from _walk(path, without | {real})

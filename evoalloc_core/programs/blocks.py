@@ -48,6 +48,14 @@ def frozen(code: str) -> list[str]:
     return ["".join(lines[start:stop]) for start, stop in zip(edges[::2], edges[1::2], strict=True)]
 
 
+def same_frozen(before: str, after: str) -> bool:
+    """Whether an edit left the markers, and all text outside the blocks, as they were."""
+    try:
+        return frozen(before) == frozen(after)
+    except UnbalancedMarkers:
+        return False
+
+
 def splice(code: str, new_bodies: list[str]) -> str:
     """`code` with the text inside its blocks replaced."""
     ended = [body if not body or body.endswith("\n") else body + "\n" for body in new_bodies]

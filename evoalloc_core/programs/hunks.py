@@ -49,11 +49,7 @@ def _apply(code: str, hunks: Sequence[tuple[int, Hunk]]) -> str:
     for change in reversed(changes):
         lines[change.start : change.stop] = change.lines
     edited = text_of(lines)
-    try:
-        intact = blocks.frozen(edited) == blocks.frozen(code)
-    except blocks.UnbalancedMarkers:
-        intact = False
-    if not intact:
+    if not blocks.same_frozen(code, edited):
         raise UnusableReply(
             f"hunk {hunks[0][0]} changes frozen code: a marker, or lines outside the evolve blocks"
         )

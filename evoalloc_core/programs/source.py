@@ -31,6 +31,14 @@ def parse(code: str) -> ast.Module | None:
             return None
 
 
+def callee(node: ast.AST) -> str:
+    """`sqrt` for both `sqrt(x)` and `math.sqrt(x)`; empty for what is not such a call."""
+    match node:
+        case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):
+            return name
+    return ""
+
+
 class Source:
     """Finds nodes and evolve blocks in the text, and replaces one span of it."""
 

@@ -60,7 +60,7 @@ class Screen:
         if found := _UNSTORABLE.search(code):
             detail = f"it holds U+{ord(found[0]):04X}, which is not text"
             return replace(candidate, code=None, screen="not_text", screen_detail=detail)
-        if not _same_frozen_text(parent_code, code):
+        if not blocks.same_frozen(parent_code, code):
             return replace(candidate, screen="frozen", screen_detail="it changes text outside the blocks")
         return None
 
@@ -70,10 +70,3 @@ class Screen:
         if candidate.parent_id is None:
             self._longest = max(self._longest, 2 * len(candidate.code or ""))
         return candidate
-
-
-def _same_frozen_text(before: str, after: str) -> bool:
-    try:
-        return blocks.frozen(before) == blocks.frozen(after)
-    except blocks.UnbalancedMarkers:
-        return False

@@ -30,7 +30,6 @@ def listed(value: object) -> object:
     return () if value is None else (value,) if isinstance(value, str) else value
 
 
-Integer = Annotated[int, BeforeValidator(_number)]
 Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_number)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_number)]
 Natural = Annotated[int, Field(ge=0), BeforeValidator(_number)]

@@ -33,10 +33,9 @@ PAPER = {
         "contest_limit": None,
     },
 }
-_PATHS = ("evaluation.python",)
-"""Settings that may be a path, which is relative to the file that gives it."""
 _FILES = ("questions.file", "questions.holdout")
 _PATH_LISTS = ("sandbox.read", "sandbox.write")
+"""These, and `evaluation.python`, hold paths that are relative to the file that gives them."""
 
 
 @dataclass(frozen=True)
@@ -147,7 +146,7 @@ def _spelled_out(key: str, value: object, folder: Path) -> tuple[str, object]:
         return key, [_anchored(item, folder) for item in items]
     if key in _FILES:
         return key, _anchored(value, folder)
-    if key in _PATHS and isinstance(value, str):
+    if key == "evaluation.python" and isinstance(value, str):
         path = folder / Path(value).expanduser()
         # Not resolved: a virtual environment's interpreter is a link, and works only under its own name.
         return key, str(path.absolute()) if "/" in value or path.exists() else value

@@ -10,12 +10,12 @@ from typing import Any
 
 from evoalloc_core.allocation.allocators import allocator_for
 from evoalloc_core.analysis.compare.arms import Arm
+from evoalloc_core.analysis.compare.curves import Curve
 from evoalloc_core.analysis.compare.metrics import Comparison, compare
 from evoalloc_core.base.direction import sign_of
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.evaluation import snapshot
 from evoalloc_core.problems.prepare import Prepared, prepare
-from evoalloc_core.problems.problem import Problem
 from evoalloc_core.settings.layers import Layer, combine
 from evoalloc_core.settings.run import Settings
 from storage.curves import completed, read_curves
@@ -34,24 +34,15 @@ _WAY_OUT = "Restore that, or start another comparison with --run-id NAME."
 
 
 @dataclass(frozen=True)
-class ComparisonRun:
-    """One arm on one seed."""
-
-    arm: str
-    problem: Problem
-    settings: Settings
-
-
-@dataclass(frozen=True)
 class ComparisonPlan:
     store: Store
     name: str
-    members: Mapping[str, ComparisonRun]
+    members: Mapping[str, Prepared]
     """By run id, seed after seed, so that a comparison that is cut short has whole pairs."""
     notes: Sequence[str]
 
     @property
-    def first(self) -> ComparisonRun:
+    def first(self) -> Prepared:
         return next(iter(self.members.values()))
 
     def pending(self) -> list[str]:
@@ -67,10 +58,9 @@ class ComparisonPlan:
 
     def results(self) -> Comparison:
         curves = read_curves(self.store, list(self.members))
-        arms = {
-            arm: [curves[run_id] for run_id, member in self.members.items() if member.arm == arm]
-            for arm in dict.fromkeys(member.arm for member in self.members.values())
-        }
+        arms: dict[str, list[Curve]] = {}
+        for run_id, member in self.members.items():
+            arms.setdefault(member.settings.arm or "", []).append(curves[run_id])
         return compare(arms, sign_of(self.first.settings.direction))
 
 
@@ -101,7 +91,7 @@ def plan_comparison(
             own = prepared(arm)
             allocator_for(own.settings)
             settings = own.settings.model_copy(update={"seed": seed, "comparison": name, "arm": arm.label})
-            members[_run_id(name, arm, seed)] = ComparisonRun(arm.label, own.problem, settings)
+            members[_run_id(name, arm, seed)] = Prepared(own.problem, settings)
     for run_id in store.run_ids():
         if run_id.startswith(f"{name}."):
             stored = stored_state(store, run_id).settings

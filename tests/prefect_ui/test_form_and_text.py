@@ -4,7 +4,7 @@ from markdown_it import MarkdownIt
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.settings.layers import combine
 from flows.form import Form
-from flows.text import fenced
+from flows.pages import fenced
 
 
 def test_blank_fields_are_unset_and_zero_is_not():

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from evoalloc_core.programs import blocks
-from evoalloc_core.proposal.mutators.syntax import mutate
+from evoalloc_core.proposal.mutators.syntax.mutation import mutate
 from evoalloc_core.proposal.mutators.syntax.operators import MAX_FORMULA
 
 FORMULA = "def f(a, b):\n    return max(a, 0.5) * (b + 2.0)\n"
@@ -210,7 +210,7 @@ def test_threads_agree():
 def test_processes_agree(hash_seed):
     script = f"""
 import random
-from evoalloc_core.proposal.mutators.syntax import mutate
+from evoalloc_core.proposal.mutators.syntax.mutation import mutate
 rng, family = random.Random(0), [{NESTED!a}]
 for _ in range(40):
     family.append(mutate(family[-1], rng, partner=rng.choice(family)).code)

@@ -100,8 +100,7 @@ class Forked:
 
     def status(self) -> int:
         if self._status is None:
-            processes.kill(self._pid)
-            self._status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+            self._status = processes.end(self._pid)
         return self._status
 
     def close(self) -> None:

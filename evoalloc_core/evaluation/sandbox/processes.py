@@ -49,8 +49,7 @@ class Family:
         """Kill and reap until nobody is left. Whoever slips through leaves a dead parent to be found."""
         while members := self.members():
             for process in members:
-                kill(-process.pid)
-                kill(process.pid)
+                kill(-process.pid, process.pid)
             time.sleep(0.001)
             for process in members:
                 with contextlib.suppress(ChildProcessError):
@@ -61,10 +60,17 @@ def die_with_parent() -> None:
     kernel.set_option(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-def kill(pid: int) -> None:
-    """Kill a process or, given its negative, a process group."""
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.kill(pid, signal.SIGKILL)
+def kill(*pids: int) -> None:
+    """Kill processes. A negative id is a process group."""
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, signal.SIGKILL)
+
+
+def end(pid: int) -> int:
+    """Kill a child process and any group that it leads. Returns its exit code, or minus a signal."""
+    kill(-pid, pid)
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
 def keep_only(output: int, *kept: int) -> None:
@@ -74,9 +80,9 @@ def keep_only(output: int, *kept: int) -> None:
     # The parent's socket objects live on in frames that never return, so none closes a number again.
     highest = max(map(int, os.listdir("/dev/fd")))  # noqa: PTH208 - these are numbers, not paths
     start = 3
-    for end in [*sorted(kept), highest + 1]:
-        os.closerange(start, end)
-        start = end + 1
+    for stop in [*sorted(kept), highest + 1]:
+        os.closerange(start, stop)
+        start = stop + 1
 
 
 def cause_of_death(status: int) -> str:

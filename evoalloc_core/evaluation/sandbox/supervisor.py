@@ -75,9 +75,7 @@ class Child:
 
     def _kill(self) -> None:
         if self._status is None:
-            processes.kill(-self.pid)
-            processes.kill(self.pid)
-            self._status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+            self._status = processes.end(self.pid)
         elif not kernel.LINUX:  # where the family cannot be followed
             processes.kill(-self.pid)
         self._zygote.end()

@@ -31,7 +31,8 @@ class Workspace:
         self.program = root / program
         self.evaluator = root / evaluator
         self._wanted: dict[Path, Path | None] = {scratch / "home": None, scratch / "tmp": None, root: None}
-        self._wanted.update(_contents(source, root, (scratch, source.resolve())))
+        for path in walk(source, {scratch}):
+            self._wanted[root / path.relative_to(source)] = path if path.is_file() else None
         self._executable: set[Path] = set()
         self._intact: dict[Path, tuple[int, ...]] = {}
         # Made relative to the working directory, a path is the same on every run, and still leads somewhere.
@@ -94,7 +95,17 @@ class Workspace:
             time.sleep(0.001)
 
 
-def is_left_out(path: Path) -> bool:
+def walk(folder: Path, without: set[Path]) -> Iterator[Path]:
+    """The files and folders to copy, less those that resolve to one of `without`. Links are followed."""
+    without = without | {folder.resolve()}  # or a link to a folder above would be followed without end
+    for path in sorted(folder.iterdir()):
+        if (path.is_file() or path.is_dir()) and path.resolve() not in without and not _is_left_out(path):
+            yield path
+            if path.is_dir():
+                yield from walk(path, without)
+
+
+def _is_left_out(path: Path) -> bool:
     """Secrets, caches, virtual environments and the output of runs, ours or a peer's, enter no copy."""
     if any(
         fnmatch(name, pattern)
@@ -131,15 +142,3 @@ def _fingerprint(path: Path) -> tuple[int, ...]:
     if stat.S_ISDIR(info.st_mode):
         return (info.st_mode,)
     return (info.st_mode, info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns)
-
-
-def _contents(source: Path, copy: Path, above: tuple[Path, ...]) -> Iterator[tuple[Path, Path | None]]:
-    """Each path of the copy with its source, or None for a folder. Links are followed, so none leads out."""
-    for path in sorted(source.iterdir()):
-        if is_left_out(path):
-            continue
-        if path.is_file():
-            yield copy / path.name, path
-        elif path.is_dir() and path.resolve() not in above:
-            yield copy / path.name, None
-            yield from _contents(path, copy / path.name, (*above, path.resolve()))

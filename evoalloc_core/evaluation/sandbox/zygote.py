@@ -108,11 +108,8 @@ class _Forker:
             os.close(descriptor)
 
     def _release(self, leash: socket.socket) -> None:
-        pid = self._leashes.pop(leash)
         self._selector.unregister(leash)
-        processes.kill(-pid)
-        processes.kill(pid)
-        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        status = processes.end(self._leashes.pop(leash))
         with leash, contextlib.suppress(OSError, ValueError, TypeError, RecursionError):
             if names := leash.recv(_NAMES_BYTES, socket.MSG_DONTWAIT):
                 imports.preload(map(str, json.loads(names)))

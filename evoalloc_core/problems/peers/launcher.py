@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from evoalloc_core.base.errors import BadInput
+from evoalloc_core.programs.source import callee
 from evoalloc_core.settings.files import MAX_BYTES, read_text
 
 _SECTIONS = {"EvolutionConfig": "evo_config", "DatabaseConfig": "db_config", "JobConfig": "job_config"}
@@ -54,7 +55,7 @@ def _bind(name: str, expression: ast.expr | None, names: dict[str, Any]) -> None
 
 def _settings_in(node: ast.Assign | ast.AnnAssign | ast.Call) -> list[tuple[str, ast.expr | None]]:
     if isinstance(node, ast.Call):
-        called = _called(node)
+        called = callee(node)
         section = next((section for kind, section in _SECTIONS.items() if called.endswith(kind)), None)
         return [(f"{section}.{word.arg}", word.value) for word in node.keywords if section and word.arg]
     # A script that loads its YAML often adds the description: config["evo_config"]["task_sys_msg"] = ...
@@ -62,10 +63,6 @@ def _settings_in(node: ast.Assign | ast.AnnAssign | ast.Call) -> list[tuple[str,
         ast.unparse(target).endswith(("['task_sys_msg']", ".task_sys_msg")) for target in _targets(node)
     )
     return [(_DESCRIPTION, node.value)] if described else []
-
-
-def _called(call: ast.Call) -> str:
-    return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
 
 
 def _value(node: ast.expr | None, names: dict[str, Any]) -> Any:
@@ -95,7 +92,7 @@ def _text(node: ast.expr, names: dict[str, Any]) -> str:
             pieces = [_value(left, names), _value(right, names)]
         case ast.Call(func=ast.Attribute(value=inner, attr="strip"), args=[]):
             pieces = [str(_value(inner, names)).strip()]
-        case ast.Call(args=[inner]) if _called(node) == "dedent":
+        case ast.Call(args=[inner]) if callee(node) == "dedent":
             pieces = [textwrap.dedent(str(_value(inner, names)))]
         case _:
             raise _Computed

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from evoalloc_core.models.request import Ask
 from evoalloc_core.programs import blocks, bundle
 from evoalloc_core.proposal.mutator import Assignment, Proposal
-from evoalloc_core.proposal.mutators.syntax import mutate
+from evoalloc_core.proposal.mutators.syntax.mutation import mutate
 
 
 @dataclass(frozen=True)

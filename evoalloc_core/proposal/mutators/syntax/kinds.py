@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 
+from evoalloc_core.programs.source import callee
+
 
 class Kind(IntEnum):
     """Ordered so that an expression is of the greatest kind among its operands."""
@@ -47,14 +49,6 @@ TO_REAL = frozenset(
 )
 _OF_COLLECTIONS = frozenset({"enumerate", "len", "list", "reversed", "set", "sorted", "sum", "tuple", "zip"})
 _TYPES = {"int": Kind.INTEGER, "float": Kind.REAL}
-
-
-def callee(node: ast.AST) -> str:
-    """`sqrt` for both `sqrt(x)` and `math.sqrt(x)`; empty for what is not such a call."""
-    match node:
-        case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):
-            return name
-    return ""
 
 
 def kind_of(node: ast.expr, names: Mapping[str, Kind]) -> Kind:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from evoalloc_core.programs.source import Source, Span
+from evoalloc_core.programs.source import Source, Span, callee
 from evoalloc_core.proposal.mutators.syntax import kinds, numbers
 from evoalloc_core.proposal.mutators.syntax.kinds import Kind
 from evoalloc_core.proposal.mutators.syntax.sites import Site
@@ -109,7 +109,7 @@ def grow(site: Site, context: Context) -> Replacement | None:
         forms = [x * k, rng.choice((x + c, x - c))]
         if _literal(site.node) is None:  # on a literal, these are only a longer way to tune it
             # A fractional power of a negative number is complex.
-            size = x if kinds.callee(site.node) == "abs" else Term.call("abs", x)
+            size = x if callee(site.node) == "abs" else Term.call("abs", x)
             forms += [size**k, rng.choice((-x, size, x ** Term("2"))), _clamp(x, Term("0.0"), rng)]
     if names := _numbers_in_scope(site):
         y, z = Term(rng.choice(names)), Term(rng.choice(names))
@@ -130,7 +130,7 @@ def prune(site: Site, context: Context) -> Replacement | None:
             parts = node.values
         case ast.IfExp():
             parts = [node.body, node.orelse]
-        case ast.Call() if site.kind.numeric and kinds.callee(node) in kinds.SELECTORS | kinds.TO_REAL:
+        case ast.Call() if site.kind.numeric and callee(node) in kinds.SELECTORS | kinds.TO_REAL:
             parts = [part for part in node.args if kinds.kind_of(part, site.names) is not Kind.OTHER]
         case _:
             return None

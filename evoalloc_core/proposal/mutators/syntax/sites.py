@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from evoalloc_core.programs.source import Source
+from evoalloc_core.programs.source import Source, callee
 from evoalloc_core.proposal.mutators.syntax import kinds
 from evoalloc_core.proposal.mutators.syntax.kinds import Kind, Usage
 
@@ -48,7 +48,7 @@ class _Scope:
                 self.names[name] = kind
 
     def bind_items(self, target: ast.expr, iterable: ast.expr) -> None:
-        self.bind(kinds.stored(target), Kind.INTEGER if kinds.callee(iterable) == "range" else Kind.UNKNOWN)
+        self.bind(kinds.stored(target), Kind.INTEGER if callee(iterable) == "range" else Kind.UNKNOWN)
 
     def enter(self, node: ast.AST) -> "_Scope":
         usage = Usage.of(node)
@@ -192,7 +192,7 @@ def _kind_in_place(node: ast.expr, parent: ast.AST, names: Mapping[str, Kind]) -
 def _stays_whole(child: ast.expr, node: ast.expr, whole: bool, names: Mapping[str, Kind]) -> bool:
     if child in kinds.counts(node):
         return True
-    name = kinds.callee(node)
+    name = callee(node)
     if name in kinds.TO_INTEGER or name in kinds.TO_REAL or isinstance(getattr(node, "op", None), ast.Div):
         return False
     if name in kinds.SELECTORS or isinstance(node, ast.BinOp | ast.UnaryOp | ast.IfExp):
