@@ -8,8 +8,8 @@ from evoalloc import own_modules
 own_modules.prefer()
 
 from flows.deployed import evolve, resume  # noqa: E402
-from flows.logs import drop_our_tracebacks  # noqa: E402
-from flows.serving import end_with_server  # noqa: E402
+from flows.server.logs import drop_our_tracebacks  # noqa: E402
+from flows.server.serving import end_with_server  # noqa: E402
 
 __all__ = ["evolve", "resume"]
 

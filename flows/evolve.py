@@ -3,8 +3,8 @@
 from prefect import flow
 
 from flows.artifacts import publishing
-from flows.clients import for_subflows
 from flows.generation import generation
+from flows.server.internals import shared_clients
 from tasks.run.session import Session, session_of
 
 
@@ -16,5 +16,5 @@ def evolve(run_id: str) -> None:
 
 def conduct(session: Session) -> None:
     """Inside a flow: take an open run to its end."""
-    with publishing(session), for_subflows():
+    with publishing(session), shared_clients():
         session.run(generation)

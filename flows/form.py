@@ -102,7 +102,7 @@ def _assignment(line: str) -> Layer:
 def _keys_in(block: str) -> dict[str, str]:
     """Environment variables, from a block that holds one key or a JSON object of them."""
     try:
-        value = Secret.load(block, _sync=True).get()  # type: ignore[call-arg, union-attr]
+        value = Secret.load(block).get()  # type: ignore[union-attr]
     except ValueError:
         # The name is not repeated: it may be a key, typed by mistake.
         raise BadInput(

@@ -1,12 +1,11 @@
 """Using Prefect inside a process that is someone else's."""
 
 import asyncio
+import functools
 import logging
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 
 _lock = threading.Lock()
 
@@ -51,15 +50,14 @@ def as_guest() -> Iterator[None]:
         asyncio._set_running_loop(loop)
 
 
+@functools.cache
 def _import_prefect() -> None:
     """Prefect's `dictConfig` would close every handler in the process, and take over the root logger."""
-    if "prefect.main" in sys.modules:
-        return
     root, closable = logging.getLogger(), vars(logging)["_handlerList"]
     handlers, level, theirs = root.handlers[:], root.level, closable[:]
     closable.clear()
     try:
-        import_module("prefect.main")
+        from prefect import flow  # noqa: F401 - the first use of this name sets up its logging
     finally:
         closable[:0] = theirs
         # Its console now serves Prefect alone, for any flows of the caller's own.

@@ -35,8 +35,7 @@ def ui(port: PortOption = None, store: StoreOption = None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        from flows import serving
-        from flows.server import connection, launcher
+        from flows.server import connection, launcher, serving
 
         configured = connection.configured_url()
         if configured and port is None and configured != launcher.loopback_url(DEFAULT_PORT):

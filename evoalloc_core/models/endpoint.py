@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.models import vectors
 from evoalloc_core.models.failures import Failure, diagnose
-from evoalloc_core.models.library import litellm
+from evoalloc_core.models.library import litellm, response_cost
 from evoalloc_core.models.schemas import response_format
 from evoalloc_core.settings.models import ModelSettings
 
@@ -163,8 +163,7 @@ class Endpoint:
         )
         cost = self.cost(*tokens)
         if self.settings.input_price is None and tokens == reported:
-            # LiteLLM's own sum knows about cached tokens and tiers.
-            cost = response._hidden_params.get("response_cost") or cost
+            cost = response_cost(response) or cost
         status = {"length": "truncated", "content_filter": "refused"}.get(
             getattr(choice, "finish_reason", "")
         )

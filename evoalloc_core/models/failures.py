@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
-from evoalloc_core.models.library import litellm
+from evoalloc_core.models.library import litellm, response_header
 
 TRANSIENT = frozenset({"rate_limit", "timeout", "unreachable", "server_error"})
 """The statuses that may pass if we wait."""
@@ -85,7 +85,7 @@ def _whole_story(error: BaseException | None) -> str:
 
 
 def _retry_after(error: Exception, said: str) -> float | None:
-    header = (getattr(error, "litellm_response_headers", None) or {}).get("retry-after", "").strip()
+    header = response_header(error, "retry-after")
     if re.fullmatch(r"\d+(\.\d+)?", header):
         return float(header)
     try:

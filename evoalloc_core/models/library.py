@@ -1,10 +1,15 @@
-"""LiteLLM, loaded on first use: the import takes seconds, and a run with no model never needs it."""
+"""LiteLLM, loaded on first use: the import takes seconds, and a run with no model never needs it.
+
+Every use of a private or undocumented name of it is here, and tests/models/test_library.py checks each.
+"""
 
 import functools
 import logging
 import os
 import warnings
 from typing import Any
+
+from pydantic import BaseModel
 
 _OFFLINE = {
     "DO_NOT_TRACK": "1",
@@ -28,3 +33,19 @@ def litellm() -> Any:
     # Its types set these off, and no user can act on them.
     warnings.filterwarnings("ignore", "Pydantic serializer warnings|.* the `ReadOnly` qualifier")
     return library
+
+
+def response_cost(response: Any) -> float | None:
+    """LiteLLM's own sum in US dollars, which knows about cached tokens and tiers."""
+    cost: float | None = response._hidden_params.get("response_cost")
+    return cost
+
+
+def response_header(error: Exception, name: str) -> str:
+    """A header of the response that caused one of LiteLLM's errors, or nothing."""
+    return str((getattr(error, "litellm_response_headers", None) or {}).get(name, "")).strip()
+
+
+def strict_schema(shape: type[BaseModel]) -> Any:
+    """The `json_schema` of a response format, with every field required and every object closed."""
+    return litellm().utils.type_to_response_format_param(shape)["json_schema"]

@@ -5,15 +5,14 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from evoalloc_core.models.library import litellm
+from evoalloc_core.models.library import strict_schema
 
 _REFUSED = frozenset({"default", "minLength", "maxLength"})
 """Keywords that some strict servers reject. The caller validates the reply, so nothing is lost."""
 
 
 def response_format(shape: type[BaseModel]) -> dict[str, Any]:
-    """LiteLLM makes every field required and closes every object."""
-    strict = litellm().utils.type_to_response_format_param(shape)["json_schema"]
+    strict = strict_schema(shape)
     name = re.sub(r"[^\w-]", "_", strict["schema"]["title"], flags=re.ASCII)
     return {"type": "json_schema", "json_schema": strict | {"name": name, "schema": _plain(strict["schema"])}}
 

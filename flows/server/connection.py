@@ -8,6 +8,7 @@ from functools import partial
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
 from evoalloc_core.base.errors import EvoAllocError
+from flows.server.internals import flush
 from flows.server.launcher import Starter, is_up, own_server
 from flows.server.lease import leased
 
@@ -74,7 +75,7 @@ def using(url: str) -> Iterator[None]:
         try:
             yield
         finally:
-            _flush()
+            flush()
 
 
 def _required(url: str) -> str:
@@ -86,12 +87,3 @@ def _required(url: str) -> str:
                 f"The Prefect server at {url} does not answer ({error}). Start it, or unset PREFECT_API_URL."
             )
     return url
-
-
-def _flush() -> None:
-    """Send the events and logs that still wait, while there is a server to take them."""
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
-
-    EventsWorker.drain_all(timeout=10)
-    APILogWorker.drain_all(timeout=10)

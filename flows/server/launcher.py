@@ -15,7 +15,6 @@ from pathlib import Path
 
 import httpx
 from filelock import FileLock
-from prefect.settings import get_current_settings
 
 from evoalloc_core.base.errors import BadInput, EvoAllocError
 from flows.server.lease import lease_file
@@ -32,7 +31,6 @@ _TUNING = {
     "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "1",
 }
 _TEMPORARY = {
-    "PREFECT__SERVER_EPHEMERAL": "1",
     "PREFECT_UI_ENABLED": "0",
     # Nobody can watch it. Flow runs and task runs are still recorded, for the UI to show later.
     "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_ENABLED": "0",
@@ -54,8 +52,7 @@ def own_server(*, temporary: bool, port: int = 0) -> Iterator[Starter]:
 
     A temporary one has no UI and no scheduler.
     """
-    home = get_current_settings().home
-    home.mkdir(parents=True, exist_ok=True)
+    home = lease_file().parent
     with _listening(port) as listener, tempfile.TemporaryFile() as log:
         url = loopback_url(listener.getsockname()[1])
         origin, lease = url.removesuffix("/api"), [] if temporary else [lease_file()]

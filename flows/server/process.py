@@ -1,7 +1,7 @@
 """Prefect's server as a child process that ends when its parent does, however that ends.
 
-Run as a script, with the descriptor of a listening socket as its argument. A second argument names a lease
-file, and the server then also waits for those who hold a lease. It serves once a byte comes on its input.
+Run as a script, with the descriptor of a listening socket as its argument. It serves once a byte comes on
+its input. With a lease file as a second argument, it also has a UI, and waits for those who hold a lease.
 """
 
 import fcntl
@@ -10,16 +10,11 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Awaitable, Callable
-from contextvars import ContextVar
-from typing import Any
+from pathlib import Path
 
 LINGER = 1.5
-"""Seconds to go on after the parent lets go: the server writes its records in batches, once a second."""
+"""Seconds to go on after the parent has gone: the server writes its records in batches, once a second."""
 GRACE = 5
-CREATIONS = ("/api/flows/", "/api/flow_runs/", "/api/task_runs/")
-
-App = Callable[..., Awaitable[None]]
 
 
 def serve(descriptor: int, lease: str | None = None) -> None:
@@ -45,9 +40,12 @@ def serve(descriptor: int, lease: str | None = None) -> None:
     import socket
 
     import uvicorn
-    from prefect.server.api.server import create_app
 
-    app = _queueing_creations(create_app(final=True))
+    sys.path.insert(0, str(Path(__file__).parents[2]))  # our `flows`, whatever else has that name
+    from flows.server.internals import server_app
+
+    del sys.path[0]
+    app = server_app(temporary=lease is None)
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="on"))
 
     gc.freeze()
@@ -62,26 +60,6 @@ def serve(descriptor: int, lease: str | None = None) -> None:
     wanted.wait()
     server.run([socket.socket(fileno=descriptor)])
     os._exit(0)  # tearing down thousands of modules would only keep the parent waiting
-
-
-def _queueing_creations(app: App) -> App:
-    """On SQLite, a transaction that reads and then writes fails if another one writes. These wait instead."""
-    from sqlalchemy import Engine, event
-
-    creating = ContextVar("creating", default=False)
-
-    @event.listens_for(Engine, "before_cursor_execute", retval=True, named=True)
-    def lock_at_once(statement: str, parameters: object, **_: object) -> tuple[str, object]:
-        return (
-            "BEGIN IMMEDIATE" if statement == "BEGIN DEFERRED" and creating.get() else statement,
-            parameters,
-        )
-
-    async def marking(scope: dict[str, Any], receive: object, send: object) -> None:
-        creating.set(scope.get("path") in CREATIONS)
-        await app(scope, receive, send)
-
-    return marking
 
 
 if __name__ == "__main__":

@@ -6,9 +6,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
 
-from prefect import Flow
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import FlowFilter, FlowRunFilter
 from prefect.client.schemas.responses import DeploymentResponse
@@ -17,10 +15,11 @@ from prefect.exceptions import ObjectNotFound
 from prefect.runner import Runner
 from prefect.states import Crashed
 
-from flows.deployed import evolve, resume
+from flows.server.internals import update_only
 from flows.server.lease import leased
 from storage.store import Store
 
+FLOWS = ("evolve", "resume")
 POLL_SECONDS = 2
 GRACE = 10
 _SERVED_BY = "EVOALLOC_SERVED_BY"
@@ -33,7 +32,7 @@ def serve(module: str, on_ready: Callable[[list[str]], None]) -> None:
 
     async def work() -> None:
         served = []
-        for flow in (evolve, resume):
+        for flow in FLOWS:
             known = await _known(flow)
             if not (known and known.work_pool_name):  # else its workers run it
                 deployment = _deployment(flow, module, known)
@@ -65,7 +64,7 @@ def end_with_server() -> None:
 
 def mark_dead_runs(store: Store) -> None:
     """A killed process cannot report its end, and Prefect offers Retry only for a flow run that has ended."""
-    ours = FlowFilter.model_validate({"name": {"any_": ["evolve", "resume", "generation"]}})
+    ours = FlowFilter.model_validate({"name": {"any_": [*FLOWS, "generation"]}})
     going = FlowRunFilter.model_validate({"state": {"type": {"any_": ["RUNNING", "CANCELLING"]}}})
     with get_client(sync_client=True) as client:
         flow_runs = client.read_flow_runs(flow_filter=ours, flow_run_filter=going)
@@ -75,21 +74,18 @@ def mark_dead_runs(store: Store) -> None:
                 client.set_flow_run_state(flow_run.id, Crashed(message="Its process is gone."), force=True)
 
 
-async def _known(flow: Flow[..., Any]) -> DeploymentResponse | None:
+async def _known(flow: str) -> DeploymentResponse | None:
     async with get_client() as client:
         try:
-            return await client.read_deployment_by_name(f"{flow.name}/{flow.name}")
+            return await client.read_deployment_by_name(f"{flow}/{flow}")
         except ObjectNotFound:
             return None
 
 
-def _deployment(flow: Flow[..., Any], module: str, known: DeploymentResponse | None) -> RunnerDeployment:
+def _deployment(flow: str, module: str, known: DeploymentResponse | None) -> RunnerDeployment:
     deployment = RunnerDeployment.from_entrypoint(
-        f"{module}.{flow.name}",
-        flow.name,
-        paused=bool(known and known.paused),
-        enforce_parameter_schema=False,
+        f"{module}.{flow}", flow, paused=bool(known and known.paused), enforce_parameter_schema=False
     )
-    # An update sends what counts as set. Schedules, default values, tags and limits are the user's.
-    deployment.model_fields_set.intersection_update({"entrypoint", "paused", "enforce_parameter_schema"})
+    # Schedules, default values, tags and limits are the user's.
+    update_only(deployment, {"entrypoint", "paused", "enforce_parameter_schema"})
     return deployment

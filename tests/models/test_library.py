@@ -1,0 +1,46 @@
+"""The private and undocumented names of LiteLLM that we use."""
+
+import inspect
+
+import pytest
+from pydantic import BaseModel
+
+from evoalloc_core.models.library import litellm, response_cost, response_header, strict_schema
+from tests.support.model_server import ModelServer, Raw
+
+CHANGED = "LiteLLM has changed `{}`. Adapt evoalloc_core/models/library.py."
+
+
+def ask(answer):
+    with ModelServer(lambda _: answer) as server:
+        messages = [{"role": "user", "content": "Hello"}]
+        return litellm().completion(
+            "openai/gpt-4o", messages, api_base=server.url, api_key="-", max_retries=0
+        )
+
+
+def test_a_response_has_its_cost():
+    response = ask("Hello")
+    assert hasattr(response, "_hidden_params"), CHANGED.format("_hidden_params")
+    assert response_cost(response), CHANGED.format("response_cost")
+
+
+def test_an_error_has_the_headers_of_its_response():
+    with pytest.raises(litellm().RateLimitError) as caught:
+        ask(Raw(429, {"error": {"message": "Slow down."}}, {"retry-after": "7"}))
+    assert response_header(caught.value, "retry-after") == "7", CHANGED.format("litellm_response_headers")
+
+
+def test_a_schema_is_made_strict():
+    class Shape(BaseModel):
+        size: int = 0
+
+    changed = CHANGED.format("utils.type_to_response_format_param")
+    assert hasattr(litellm().utils, "type_to_response_format_param"), changed
+    schema = strict_schema(Shape)["schema"]
+    assert (schema["required"], schema["additionalProperties"]) == (["size"], False), changed
+
+
+@pytest.mark.parametrize("name", ["disable_hf_tokenizer_download", "suppress_debug_info"])
+def test_a_switch_that_we_set_exists(name):
+    assert f"\n{name}" in inspect.getsource(litellm()), CHANGED.format(name)
