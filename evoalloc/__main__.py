@@ -19,13 +19,13 @@ def main() -> None:
             print(end="", flush=True)
     except KeyboardInterrupt:
         sys.exit(130)
-    except BrokenPipeError:  # the reader has had enough, and Python would flush once more as it exits
+    except BrokenPipeError:  # the reader closed the pipe, and Python would flush once more as it exits
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
 
 
 def _allow_any_text() -> None:
-    """An ASCII locale cannot hold an accented path, and Python settles that only as it starts."""
+    """An ASCII locale cannot hold an accented path, and Python chooses its encoding only as it starts."""
     if sys.getfilesystemencoding() == "ascii":
         arguments = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
         os.execve(sys.executable, arguments, {**os.environ, "PYTHONUTF8": "1"})

@@ -1,4 +1,4 @@
-"""`storage`, `tasks` and `flows` are common names. These keep a user's modules from standing in for ours."""
+"""`storage`, `tasks` and `flows` are common names. This keeps a user's modules from shadowing ours."""
 
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
@@ -24,7 +24,7 @@ def prefer() -> None:
 
 
 def require() -> None:
-    """For a process that is the caller's, where we may not take a name from them."""
+    """Raise `BadInput` if a Python caller's module shadows ours. We must not replace theirs."""
     theirs = [
         f"`{name}` ({origin})"
         for name in NAMES

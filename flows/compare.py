@@ -11,6 +11,6 @@ from flows.evolve import evolve
 @flow(flow_run_name="{name}", persist_result=False, validate_parameters=False)
 def compare(name: str, run_ids: list[str], opening: Callable[[str], AbstractContextManager[object]]) -> None:
     """Compare allocators over seeds. Giving the same `evoalloc compare` command again continues it."""
-    for run_id in run_ids:  # one at a time, so that no run's clock or time limits feel another
+    for run_id in run_ids:  # one at a time, so that no run slows another and distorts its times
         with opening(run_id):
             evolve(run_id)

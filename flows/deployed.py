@@ -14,7 +14,7 @@ from evoalloc_core.base.errors import BadInput, EvoAllocError
 from evoalloc_core.base.text import plain
 from evoalloc_core.problems.prepare import prepare
 from flows import form
-from flows.evolve import conduct
+from flows.evolve import run_to_end
 from flows.form import Form
 from storage.store import RunBusy
 from tasks.run import opening, resuming
@@ -45,7 +45,7 @@ def evolve(
     store: form.StorePath = "",
 ) -> State[Any]:
     """Evolve a program, or give a named run a further budget. Retry resumes the run."""
-    return _sit(_start_or_extend, Form(locals()))
+    return _run(_start_or_extend, Form(locals()))
 
 
 @flow(persist_result=False, validate_parameters=False)
@@ -67,15 +67,15 @@ def resume(
     store: form.StorePath = "",
 ) -> State[Any]:
     """Continue a stopped or failed run. Limits are totals: raise one to extend a finished run."""
-    return _sit(_continue, Form(locals()))
+    return _run(_continue, Form(locals()))
 
 
-def _sit(opener: Callable[[Form], Session], filled: Form) -> State[Any]:
+def _run(opener: Callable[[Form], Session], filled: Form) -> State[Any]:
     try:
         with opener(filled) as session:
             for notice in session.opening_notices:
                 get_run_logger().warning("%s", plain(notice.text))
-            conduct(session)
+            run_to_end(session)
     except RunBusy as busy:
         return Completed(name="Skipped", message=str(busy))
     except EvoAllocError as error:
@@ -91,18 +91,20 @@ def _start_or_extend(filled: Form) -> Session:
     for note in prepared.notes:
         get_run_logger().info("%s", plain(note))
     # Retry keeps the flow run's id and time, so it finds the same run and is granted nothing twice.
-    giver, when = str(flow_run.id), flow_run.scheduled_start_time.astimezone(UTC)
-    run_id = filled.text("run_id") or opening.fresh_run_id(problem.name, when=when, tag=giver[-6:])
+    flow_run_id, when = str(flow_run.id), flow_run.scheduled_start_time.astimezone(UTC)
+    run_id = filled.text("run_id") or opening.fresh_run_id(problem.name, when=when, tag=flow_run_id[-6:])
     exists = store.exists(run_id)
     _name_flow_run(run_id)
     if not exists:
-        return opening.start(store, run_id, problem, settings, grant=giver)
+        return opening.start(store, run_id, problem, settings, grant=flow_run_id)
     if (theirs := Definition.load(store.run_folder(run_id)).problem.name) != problem.name:
         raise BadInput(f"Run {run_id} evolves {theirs}, not {problem.name}. Give another run_id.")
     further = settings.full_evals if settings.preset else settings.budget
     granted = {"budget", "full_evals"} if settings.preset else {"budget"}
     changes = [layer for layer in layers if granted.isdisjoint(layer.values)]
-    return resuming.resume(store, run_id, changes, grant=resuming.Grant(giver, further) if further else None)
+    return resuming.resume(
+        store, run_id, changes, grant=resuming.Grant(flow_run_id, further) if further else None
+    )
 
 
 def _continue(filled: Form) -> Session:

@@ -11,10 +11,10 @@ from tasks.run.session import Session, session_of
 @flow(flow_run_name="{run_id}", persist_result=False)
 def evolve(run_id: str) -> None:
     """Evolve a program. This run was started outside Prefect; `evoalloc resume` continues it."""
-    conduct(session_of(run_id))
+    run_to_end(session_of(run_id))
 
 
-def conduct(session: Session) -> None:
+def run_to_end(session: Session) -> None:
     """Inside a flow: take an open run to its end."""
     with publishing(session), shared_clients():
         session.run(generation)

@@ -1,4 +1,4 @@
-"""The fields of the deployments' forms, and the settings that they stand for."""
+"""The fields of the deployments' forms, and the settings that they give."""
 
 import os
 from collections.abc import Mapping

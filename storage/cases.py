@@ -46,7 +46,7 @@ class Engine:
 
 @dataclass(frozen=True)
 class StoredCases:
-    """The cases within an extent, and some that wait for their commit. Later commits do not change it."""
+    """The cases committed up to `extent`, and some that are not yet committed. It never changes."""
 
     engine: Engine
     folder: Path

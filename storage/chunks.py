@@ -35,7 +35,7 @@ def write_header(folder: Path, scratch: Path, schema: pa.Schema) -> None:
 
 
 class Log:
-    """Rows in order of arrival. Those past the committed extent last until the next `write`."""
+    """A table's rows, in order of arrival. Rows that were never committed last until the next `write`."""
 
     def __init__(self, folder: Path, scratch: Path, schema: pa.Schema, extent: Extent) -> None:
         self.extent = extent

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from evoalloc_core.analysis.compare.curves import Curve, Point, count_paths
+from evoalloc_core.analysis.compare.curves import Curve, Point, count_endings
 from storage.duck import literals
 from storage.query import select
 from storage.store import Store
@@ -30,6 +30,6 @@ def read_curves(store: Store, run_ids: Sequence[str]) -> dict[str, Curve]:
         """,
     )
     return {
-        run_id: Curve(seed, [Point(*point) for point in points], holdout, count_paths(endings or ()), best)
+        run_id: Curve(seed, [Point(*point) for point in points], holdout, count_endings(endings or ()), best)
         for run_id, seed, points, holdout, endings, best in answer.rows
     }

@@ -43,19 +43,19 @@ class FileJournal:
             return dict(self._entries)
 
     def close(self) -> None:
-        """Turn late results away: the file is settled, or no longer ours to write."""
+        """Refuse further entries: the results are committed, or the run is closed."""
         with self._lock:
             self._closed = True
 
     def _remember(self, line: bytes) -> None:
-        entry = json.loads(line)  # so that a run sees what its resumption would
+        entry = json.loads(line)  # so that a run reads the same values as a resumed one would
         self._entries[entry["key"]] = entry["value"]
 
 
 class Journals:
     """A run's journals by name.
 
-    A file is named for the commit that it follows too, so a name can be used again once it is settled.
+    A file is named for the commit that it follows too, so a name can be used again once it is dropped.
     """
 
     def __init__(self, folder: Path) -> None:

@@ -1,6 +1,6 @@
 """One writer for each run, by locks that the OS drops when their process dies.
 
-Writers compete for one file and readers probe another, so a probe never looks like a rival.
+Writers compete for one file and readers probe another, so a probe never looks like a second writer.
 """
 
 import fcntl
@@ -75,10 +75,10 @@ def _open(path: Path) -> FileIO:
     return file
 
 
-def _disown() -> None:
+def _close_inherited() -> None:
     """A forked child shares its parent's locks, and would keep a dead run looking alive."""
     for file in list(_open_locks):
         file.close()
 
 
-os.register_at_fork(after_in_child=_disown)
+os.register_at_fork(after_in_child=_close_inherited)

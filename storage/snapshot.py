@@ -1,4 +1,4 @@
-"""The files that a query reads, held still.
+"""The files that a query reads, kept from changing while it runs.
 
 DuckDB opens a file once to plan and again to scan, and fails if it was replaced in between. So the chunks
 that a live writer may yet replace are read from copies.

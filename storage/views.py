@@ -63,12 +63,12 @@ VIEWS = {
         "`leads_to_best` marks the best program and its ancestors.",
         ("runs", "candidates", "episodes"),
         f"""
-        WITH RECURSIVE family AS MATERIALIZED (
+        WITH RECURSIVE parents AS MATERIALIZED (
             SELECT run_id, candidate_id, parent_id FROM episodes
         ), best_line(run_id, candidate_id) AS (
             SELECT run_id, best_id FROM runs
             UNION
-            SELECT run_id, parent_id FROM best_line JOIN family USING (run_id, candidate_id)
+            SELECT run_id, parent_id FROM best_line JOIN parents USING (run_id, candidate_id)
         )
         SELECT run_id, candidate_id, c.generation, c.parent_id, c.operator, c.description, c.screen,
             e.outcome, e.score, e.parent_score, {_SIGN} * e.score - {_SIGN} * e.parent_score AS gain,

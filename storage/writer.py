@@ -68,7 +68,7 @@ class RunWriter:
             return self._journals.get(name, self._committed().manifest.commits)
 
     def journal_names(self) -> list[str]:
-        """The journals that hold results and are not settled."""
+        """The journals that hold results which no commit has dropped yet."""
         with self._mutex:
             self._committed()
             return self._journals.names()
@@ -77,7 +77,7 @@ class RunWriter:
         """Add the rows, replace the run's row and state, and drop the journals: all of it, or none."""
         rows = list(rows)
         with self._mutex:
-            last = self._show(rows, run)
+            last = self._write(rows, run)
             extents = {TABLE_OF[record]: log.extent for record, log in last.logs.items()}
             manifest = Manifest(last.manifest.commits + 1, state, extents, self._journals.files_of(settles))
             manifest.save(self.folder, self._scratch)
@@ -85,10 +85,10 @@ class RunWriter:
             self._cache = _Committed(manifest, last.logs)
 
     def leave(self, rows: Iterable[Row], run: Run) -> None:
-        """Show an unfinished generation's rows and the run's status, until the next commit replaces them."""
+        """Write an unfinished generation's rows and the run's status, until the next commit replaces them."""
         rows = list(rows)
         with self._mutex:
-            self._show(rows, run)
+            self._write(rows, run)
 
     def read(self, record: type[R]) -> list[R]:
         """The committed rows of a table, in order."""
@@ -102,7 +102,7 @@ class RunWriter:
             extent = self._committed().logs[Case].extent
         return StoredCases(self._engine, self._table_folder(Case), extent, tuple(pending))
 
-    def _show(self, rows: Sequence[Row], run: Run) -> _Committed:
+    def _write(self, rows: Sequence[Row], run: Run) -> _Committed:
         last = self._committed()
         grouped: dict[type, list[Row]] = defaultdict(list)
         for row in rows:

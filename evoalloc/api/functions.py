@@ -81,7 +81,7 @@ def _as_function(name: str, value: Any) -> object:
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def persistent_id(self, value: object) -> str | None:
-        """In a run, the kit is the sandbox's own, and only that one keeps candidates from the evaluator."""
+        """Pickle `evoalloc.kit` by name: a run must use the sandbox's, which isolates candidates."""
         return _KIT.get(id(value))
 
     def reducer_override(self, value: Any) -> object:
@@ -113,7 +113,7 @@ def _uninstalled_modules() -> list[ModuleType]:
         name: file
         for name, module in sys.modules.copy().items()
         if issubclass(type(module), ModuleType)  # some only claim to be one
-        and (file := object.__getattribute__(module, "__dict__").get("__file__"))  # wakes no lazy module
+        and (file := object.__getattribute__(module, "__dict__").get("__file__"))  # loads no lazy module
         and str(file).endswith(".py")
         and not str(file).startswith(installed)
         and module.__name__ == name != "__main__"

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from evoalloc import own_modules
 from evoalloc.api.functions import Instances, write_problem
-from evoalloc.api.guest import as_guest
+from evoalloc.api.quiet import quiet_prefect
 from evoalloc.api.result import Result
 from evoalloc_core.base.errors import BadInput, EvoAllocError
 from evoalloc_core.problems.prepare import changes_in, prepare
@@ -94,7 +94,7 @@ def evolve(
         name = problem if isinstance(problem, str) else str(Path(problem).expanduser().absolute())
         found = prepare(name, config=Path(config) if config else None, flags=layers)
         run_id = run_id or fresh_run_id(found.problem.name)
-        return _conduct(located, start(located, run_id, found.problem, found.settings), verbose, found.notes)
+        return _run(located, start(located, run_id, found.problem, found.settings), verbose, found.notes)
 
 
 def resume(
@@ -113,7 +113,7 @@ def resume(
 
     from tasks.run import resuming
 
-    return _conduct(located, resuming.resume(located, run_id, changes), verbose)
+    return _run(located, resuming.resume(located, run_id, changes), verbose)
 
 
 def connect(store: Location | None = None) -> "DuckDBPyConnection":
@@ -132,9 +132,9 @@ def _locate(store: Location | None) -> "Store":
     return Store.locate(Path(store) if store else None)
 
 
-def _conduct(store: "Store", session: "Session", verbose: bool, notes: Sequence[str] = ()) -> Result:
+def _run(store: "Store", session: "Session", verbose: bool, notes: Sequence[str] = ()) -> Result:
     try:
-        with session, as_guest(), ExitStack() as display:
+        with session, quiet_prefect(), ExitStack() as display:
             from flows.evolve import evolve as flow
             from flows.server.connection import connected
 

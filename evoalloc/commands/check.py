@@ -34,18 +34,18 @@ def check(
     memory_from(Store.locate(store), prepared.problem, settings)
     # The scratch store has no earlier runs.
     allocator = settings.allocator.model_copy(update={"draft_first_strategy": False})
-    alone = {"seed_from": None, "learn_from": None, "allocator": allocator}
-    impatient = settings.provider.model_copy(update={"retries": min(1, settings.provider.retries)})
-    settings = settings.model_copy(update={**alone, "provider": impatient})
+    changes = {"seed_from": None, "learn_from": None, "allocator": allocator}
+    provider = settings.provider.model_copy(update={"retries": min(1, settings.provider.retries)})
+    settings = settings.model_copy(update={**changes, "provider": provider})
     with (
         tempfile.TemporaryDirectory(prefix="evoalloc-check-") as scratch,
         start(Store(Path(scratch)), run_id or "check", prepared.problem, settings) as session,
     ):
         notes = [*prepared.notes, *(notice.text for notice in session.opening_notices)]
-        findings = CheckReport(session.search, check_problem(session.search), notes)
+        report = CheckReport(session.search, check_problem(session.search), notes)
     if as_json:
-        print_json(findings.to_json())
+        print_json(report.to_json())
     else:
-        findings.show()
-    if any(findings.checkup.models.values()):
+        report.show()
+    if any(report.result.models.values()):
         raise typer.Exit(1)

@@ -36,13 +36,13 @@ def compare(
     as_json: JsonOption = False,
 ) -> None:
     """Compare allocators over seeds. The same command again continues or extends the comparison."""
-    from evoalloc.terminal.comparison import conduct
+    from evoalloc.terminal.comparison import run_comparison
     from evoalloc_core.analysis.compare.arms import parse_arms
     from storage.store import Store
     from tasks.run.comparing import plan_comparison
 
     arms, layers = parse_arms(allocators), flags.layers()
-    roster = plan_comparison(
+    plan = plan_comparison(
         Store.locate(store), problem, arms, seeds, name=name, config=flags.config, flags=layers
     )
-    conduct(roster, as_json)
+    run_comparison(plan, as_json)

@@ -1,4 +1,4 @@
-"""The flags that stand for settings, declared once for every command that takes them."""
+"""The flags that change settings, declared once for every command that takes them."""
 
 import functools
 import inspect
@@ -64,7 +64,7 @@ class Flags:
 
 
 def with_flags(*, without: tuple[str, ...] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Replace a command's `flags` parameter by the options that it stands for."""
+    """Replace a command's `flags` parameter by an option for each of `FLAGS`."""
     names = [name for name in FLAGS if name not in without]
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:

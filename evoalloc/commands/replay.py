@@ -22,13 +22,13 @@ TracesArgument = Annotated[
         help="A trace file or a folder of them, a stored run's id, or OpenEvolve's or ShinkaEvolve's output.",
     ),
 ]
-_OF_A_SEARCH = (
+_SEARCH_ONLY = (
     *("seed_from", "learn_from", "workers", "dask", "lag", "budget", "full_evals", "max_candidates"),
     *("max_tokens", "max_cost", "max_time", "target", "patience"),
 )
 
 
-@with_flags(without=_OF_A_SEARCH)
+@with_flags(without=_SEARCH_ONLY)
 def replay(
     sources: TracesArgument, flags: Flags, store: StoreOption = None, as_json: JsonOption = False
 ) -> None:

@@ -27,14 +27,18 @@ def run(
     from storage.store import Store
 
     prepared = prepare(problem, config=flags.config, flags=flags.layers())
-    sitting, loaded, settings = TerminalRun(Store.locate(store), as_json), prepared.problem, prepared.settings
-    sitting.announce(settings)
+    terminal, loaded, settings = (
+        TerminalRun(Store.locate(store), as_json),
+        prepared.problem,
+        prepared.settings,
+    )
+    terminal.announce(settings)
     for note in prepared.notes:
-        sitting.console.print(note, markup=False)
+        terminal.console.print(note, markup=False)
 
     from tasks.run.opening import fresh_run_id, start
 
-    sitting.conduct(lambda: start(sitting.store, run_id or fresh_run_id(loaded.name), loaded, settings))
+    terminal.execute(lambda: start(terminal.store, run_id or fresh_run_id(loaded.name), loaded, settings))
 
 
 @with_flags(without=("allocator", "preset", "seed", "seed_from", "learn_from"))
@@ -43,10 +47,10 @@ def resume(run_id: RunArgument, flags: Flags, store: StoreOption = None, as_json
     from evoalloc.terminal.run import TerminalRun
     from storage.store import Store
 
-    sitting, changes = TerminalRun(Store.locate(store), as_json), [*flags.files(), *flags.layers()]
-    sitting.store.require(run_id)
-    sitting.console.print(f"Resuming {run_id}.")
+    terminal, changes = TerminalRun(Store.locate(store), as_json), [*flags.files(), *flags.layers()]
+    terminal.store.require(run_id)
+    terminal.console.print(f"Resuming {run_id}.")
 
     from tasks.run import resuming
 
-    sitting.conduct(lambda: resuming.resume(sitting.store, run_id, changes))
+    terminal.execute(lambda: resuming.resume(terminal.store, run_id, changes))

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from evoalloc.report.overview import Card, Tone
 from evoalloc.report.packing import pack
-from evoalloc.report.words import Card, Tone
 from evoalloc.terminal.text import amount, count, number
 from evoalloc_core.analysis.compare.bootstrap import ENOUGH_SEEDS, Bootstrap
 from evoalloc_core.analysis.compare.curves import Axis, Curve
@@ -23,7 +23,7 @@ _POINTS = 200
 _TONES: dict[str | None, Tone] = {"better": "good", "worse": "bad"}
 
 
-def members_of(store: Store, name: str) -> list[dict[str, Any]]:
+def runs_of(store: Store, name: str) -> list[dict[str, Any]]:
     """The runs of a comparison in the order in which they began, so the reference is first."""
     sql = f"SELECT * EXCLUDE (config) FROM runs WHERE comparison = {literal(name)} ORDER BY started_at"
     return select(store, sql).records()
@@ -55,8 +55,8 @@ def comparison_page(store: Store, members: Sequence[Mapping[str, Any]]) -> dict[
 def _headline(results: Comparison) -> str:
     if results.target == results.start:
         return f"“{results.reference}” never improved on the seed, so there is no score to reach."
-    rivals = [(arm.to_match["work"], arm.arm) for arm in results.arms[1:]]
-    savers = [(reach.saving.value, name, reach.verdict) for reach, name in rivals if reach.saving]
+    others = [(arm.to_match["work"], arm.arm) for arm in results.arms[1:]]
+    savers = [(reach.saving.value, name, reach.verdict) for reach, name in others if reach.saving]
     if not savers:
         return f"“{results.reference}” reached a mean score of {number(results.target)}."
     saved, name, verdict = max(savers)

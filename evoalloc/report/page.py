@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from evoalloc.report.comparison import comparison_page, members_of
+from evoalloc.report.comparison import comparison_page, runs_of
 from evoalloc.report.run import run_page
 from evoalloc.terminal.text import amount, count, duration, money, number, plain
 from evoalloc_core.base.errors import EvoAllocError
@@ -16,7 +16,7 @@ from storage.store import Store
 
 def render(store: Store, name: str) -> str:
     """The page of the run with this id, or else of the comparison with this name."""
-    if not store.exists(name) and (members := members_of(store, name)):
+    if not store.exists(name) and (members := runs_of(store, name)):
         template, context = "comparison", comparison_page(store, members)
     else:
         template, context = "run", run_page(store, name)

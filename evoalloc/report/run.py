@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from evoalloc.report import words
+from evoalloc.report import overview
 from evoalloc.report.packing import pack
 from evoalloc.report.tree import CANDIDATES, pack_tree
 from evoalloc.terminal.summary import summarise
@@ -73,8 +73,8 @@ def run_page(store: Store, run_id: str) -> dict[str, Any]:
         "summary": summary,
         "run": summary.run,
         "problem": summary.run.problem,
-        "headline": words.headline(summary.run),
-        "cards": list(words.cards(summary)),
+        "headline": overview.headline(summary.run),
+        "cards": list(overview.cards(summary)),
         "tree": tree,
         "charts": pack(charts),
     }

@@ -1,4 +1,4 @@
-"""The search tree with all that a click shows, made to fit the file."""
+"""The report's search tree and each candidate's details, shortened to fit the file."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -85,13 +85,13 @@ def _details(row: Record, edits: list[LineChange], limit: int, *, whole: bool) -
         if text is None or len(text) <= limit:
             return plain(text or "")
         cut = True
-        # Both ends, since a traceback has its point last.
+        # Both ends, since a traceback ends with the error.
         return plain(f"{text[: limit // 2]} […] {text[len(text) - limit // 2 :]}")
 
     return {
         "has_code": has_code,
-        "lines": _spelled(_lines(row["code"])) if whole and has_code else None,
-        "edits": None if cut or not has_code else [(*span, _spelled(lines)) for *span, lines in edits],
+        "lines": _escaped(_lines(row["code"])) if whole and has_code else None,
+        "edits": None if cut or not has_code else [(*span, _escaped(lines)) for *span, lines in edits],
         **{key: shown(row[key]) for key in _TEXTS},
         "steps": [(action, strategy, shown(reason)) for action, strategy, reason in row["steps"] or ()],
         "cut": cut,
@@ -102,7 +102,7 @@ def _lines(code: str | None) -> list[str]:
     return code.replace("\r\n", "\n").removesuffix("\n").split("\n") if code else []
 
 
-def _spelled(lines: list[str]) -> list[str]:
+def _escaped(lines: list[str]) -> list[str]:
     return [plain(line) for line in lines]
 
 

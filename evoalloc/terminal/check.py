@@ -13,17 +13,17 @@ from evoalloc.terminal.text import count, duration, number, plain
 from evoalloc_core.analysis.check import CheckResult
 from evoalloc_core.search.search import Search
 
-GUESSED_STRETCH = 3
+GUESSED_PER_UNIT = 3
 """A rough guess at how many candidates partial evaluation gets out of a unit of work."""
-LEARNED_STRETCH = 8
-"""For `learned`: measured at about 10 on scheduling, and 7 on circle-packing, which has no partial looks."""
+LEARNED_PER_UNIT = 8
+"""For `learned`: measured at about 10 on scheduling, and 7 on circle-packing, which has only one score."""
 SMALL_BUDGET = 20
 
 
 @dataclass(frozen=True)
 class CheckReport:
     search: Search
-    checkup: CheckResult
+    result: CheckResult
     notes: Sequence[str]
 
     def to_json(self) -> dict[str, Any]:
@@ -34,14 +34,14 @@ class CheckReport:
             "contract": contract.kind,
             "instances": len(contract.instances),
             "holdout": len(contract.holdout),
-            **asdict(self.checkup),
+            **asdict(self.result),
             "budget": self._budget(),
             "notes": self.notes,
             "warnings": list(self._warnings()),
         }
 
     def show(self) -> None:
-        checkup, settings = self.checkup, self.search.settings
+        result, settings = self.result, self.search.settings
         grid = Table.grid(padding=(0, 2))
         grid.add_column(style="bold", no_wrap=True)
         grid.add_column(overflow="fold")
@@ -51,14 +51,14 @@ class CheckReport:
 
         row("Problem", f"{self.search.problem.name} ({self.search.problem.style} style)")
         row("Contract", self._contract())
-        row("Seed", f"scores {number(checkup.seed_score)}, to {settings.direction}")
-        row("Time", f"{checkup.seconds:.3g} s for a full evaluation")
+        row("Seed", f"scores {number(result.seed_score)}, to {settings.direction}")
+        row("Time", f"{result.seconds:.3g} s for a full evaluation")
         row("Noise", self._noise())
         row(
             "Broken",
-            "a broken program " + ("scores the same" if checkup.ignores_program else "is told apart"),
+            "a broken program " + ("scores the same" if result.ignores_program else "is told apart"),
         )
-        for name, trouble in checkup.models.items():
+        for name, trouble in result.models.items():
             row("Model", trouble or f"{name} answers", "red" if trouble else "")
         if not settings.models:
             row("Model", f"none: proposals come from the {settings.mutator or 'built-in'} mutator")
@@ -83,12 +83,12 @@ class CheckReport:
         )
 
     def _noise(self) -> str:
-        settings, noisy = self.search.settings, self.checkup.noisy
+        settings, noisy = self.search.settings, self.result.noisy
         seen = "a repeat gave another score" if noisy else "a repeat gave the same score"
         if settings.evaluation.noisy or (noisy and settings.evaluation.noisy is None and not settings.preset):
             return f"{seen}; a run confirms each new best on fresh evaluations, and ends in a run-off"
-        way_out = ". Set evaluation.noisy to true, or the best may be luck" if noisy else ""
-        return f"{seen}; a run takes each score as it comes{way_out}"
+        advice = ". Set evaluation.noisy to true, or the best may be luck" if noisy else ""
+        return f"{seen}; a run takes each score as it comes{advice}"
 
     def _candidate_limit(self) -> int:
         return self.search.budget(self.search.latest).candidates or 0
@@ -100,42 +100,40 @@ class CheckReport:
         )
         return min(limit for limit in (limits.budget, limits.full_evals, broods) if limit)
 
-    def _stretch(self) -> int:
+    def _candidates_per_unit(self) -> int:
         name = self.search.settings.allocator_name
         if name == "learned":
-            return LEARNED_STRETCH
-        return GUESSED_STRETCH if self.search.plan.divisible and name != "full" else 1
+            return LEARNED_PER_UNIT
+        return GUESSED_PER_UNIT if self.search.plan.divisible and name != "full" else 1
 
     def _budget(self) -> str:
-        checkup, units = self.checkup, self._units()
-        per_unit = max(self.search.allocator.brood, self._stretch())
+        result, units = self.result, self._units()
+        per_unit = max(self.search.allocator.brood, self._candidates_per_unit())
         candidates = min(self._candidate_limit(), round(units * per_unit))
         text = (
             f"{units:g} full evaluations' worth buys roughly {count(candidates, 'candidate')}, in "
-            f"{duration(max(1, units * checkup.seconds))} of evaluator time to share among the workers"
+            f"{duration(max(1, units * result.seconds))} of evaluator time to share among the workers"
         )
-        if checkup.proposal_tokens:
+        if result.proposal_tokens:
             price = (
                 "an unknown price"
-                if checkup.proposal_cost is None
-                else f"${candidates * checkup.proposal_cost:,.2f}"
+                if result.proposal_cost is None
+                else f"${candidates * result.proposal_cost:,.2f}"
             )
-            text += (
-                f". Proposing them takes about {candidates * checkup.proposal_tokens:,} tokens, at {price}"
-            )
+            text += f". Proposing them takes about {candidates * result.proposal_tokens:,} tokens, at {price}"
             text += ", and allocating at least as many again" if self.search.allocator.needs_model else ""
         return text
 
     def _warnings(self) -> Iterator[str]:
-        checkup, settings = self.checkup, self.search.settings
-        if checkup.ignores_program:
+        result, settings = self.result, self.search.settings
+        if result.ignores_program:
             yield "The evaluator ignores the program: it must run the file at the path that it is given."
-        elif not checkup.isolated:
+        elif not result.isolated:
             yield (
                 "The evaluator does not use evoalloc.kit.call, so a candidate is not isolated from it, "
                 "and could read the answers or forge its score. See docs/containment.md."
             )
-        if checkup.seconds / self.search.plan.size > settings.evaluation.timeout / 2:
+        if result.seconds / self.search.plan.size > settings.evaluation.timeout / 2:
             yield "The seed takes over half of evaluation.timeout. Raise it, or slower candidates will fail."
         if self._units() < SMALL_BUDGET:
             yield f"A budget under {SMALL_BUDGET} is spent before the allocator has learned much."

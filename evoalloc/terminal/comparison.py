@@ -1,4 +1,4 @@
-"""A comparison as the terminal sees it: a line for each run, then the standings."""
+"""What `evoalloc compare` prints: a line for each run, then the results."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,9 +8,9 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
-from evoalloc.terminal.comparison_results import print_standings
+from evoalloc.terminal.comparison_results import print_results
 from evoalloc.terminal.json_output import print_json
-from evoalloc.terminal.run import proposers, take_terminal
+from evoalloc.terminal.run import proposers, set_up_process
 from evoalloc.terminal.summary import print_next, say
 from evoalloc.terminal.text import count, duration, number, plain
 from evoalloc_core.base.errors import EvoAllocError
@@ -18,54 +18,54 @@ from evoalloc_core.records.tables import Notice, Row
 from tasks.run.comparing import ComparisonPlan
 
 
-def conduct(roster: ComparisonPlan, as_json: bool) -> None:
+def run_comparison(plan: ComparisonPlan, as_json: bool) -> None:
     """Make the runs that are missing, and sum them all up."""
-    console, pending, total = Console(stderr=as_json, highlight=False), roster.pending(), len(roster.members)
-    opening = f"Comparison {roster.name}: {count(total, 'run')}, {len(pending):,} to do."
-    for line in (f"{proposers(roster.first.settings)}.", *roster.notes, opening):
+    console, pending, total = Console(stderr=as_json, highlight=False), plan.pending(), len(plan.members)
+    opening = f"Comparison {plan.name}: {count(total, 'run')}, {len(pending):,} to do."
+    for line in (f"{proposers(plan.first.settings)}.", *plan.notes, opening):
         say(console, line)
     try:
         if pending:
-            _run(roster, pending, console)
+            _run(plan, pending, console)
     except (KeyboardInterrupt, EvoAllocError) as error:
         interrupted = isinstance(error, KeyboardInterrupt)
-        done = total - len(roster.pending())
+        done = total - len(plan.pending())
         say(console, f"Stopped after {done:,} of {count(total, 'run')}. The same command continues it.")
         if as_json:
-            print_json(_heading(roster, "interrupted" if interrupted else "failed"))
+            print_json(_heading(plan, "interrupted" if interrupted else "failed"))
         if interrupted:
             raise typer.Exit(130) from None
         raise
-    results = roster.results()
+    results = plan.results()
     if as_json:
-        print_json(_heading(roster, "completed") | asdict(results))
+        print_json(_heading(plan, "completed") | asdict(results))
         return
-    print_standings(results, console)
+    print_results(results, console)
     if lost := total // len(results.arms) - len(results.seeds):
         say(console, f"Left out: {count(lost, 'seed')} on which a run found no valid program.", "yellow")
-    query = f"select run_id, best_score from runs where comparison = '{roster.name}'"
-    print_next([f"report {roster.name}", f'sql "{query}"'], roster.store, console)
+    query = f"select run_id, best_score from runs where comparison = '{plan.name}'"
+    print_next([f"report {plan.name}", f'sql "{query}"'], plan.store, console)
 
 
-def _run(roster: ComparisonPlan, pending: list[str], console: Console) -> None:
-    take_terminal()
+def _run(plan: ComparisonPlan, pending: list[str], console: Console) -> None:
+    set_up_process()
     from flows.compare import compare
     from flows.server.connection import connected
 
-    total, warned = len(roster.members), set[str]()
+    total, warned = len(plan.members), set[str]()
 
     @contextmanager
     def opening(run_id: str) -> Iterator[None]:
-        member, place = roster.members[run_id], total - len(pending) + pending.index(run_id) + 1
+        member, place = plan.members[run_id], total - len(pending) + pending.index(run_id) + 1
         title = f"{place:>{len(str(total))}}/{total} {member.settings.arm}, seed {member.settings.seed}"
-        with roster.open(run_id) as session:
+        with plan.open(run_id) as session:
 
-            def standing() -> str:
+            def progress() -> str:
                 run = session.standing()
                 return f"{title}: best {number(run.best_score)}, work {run.work:.1f}"
 
             def note(rows: Sequence[Row]) -> None:
-                status.update(Text(plain(standing())))
+                status.update(Text(plain(progress())))
                 for row in rows:
                     if isinstance(row, Notice) and row.kind == "warning" and row.text not in warned:
                         warned.add(row.text)
@@ -74,20 +74,20 @@ def _run(roster: ComparisonPlan, pending: list[str], console: Console) -> None:
             note(session.opening_notices)
             session.listeners.append(note)
             yield
-        say(console, f"{standing()}, {duration(session.state.seconds)}", "dim")
+        say(console, f"{progress()}, {duration(session.state.seconds)}", "dim")
 
     with console.status("Starting Prefect") as status, connected():
-        compare(roster.name, pending, opening)
+        compare(plan.name, pending, opening)
 
 
-def _heading(roster: ComparisonPlan, status: str) -> dict[str, object]:
+def _heading(plan: ComparisonPlan, status: str) -> dict[str, object]:
     runs = [
-        {"run_id": key, "arm": m.settings.arm, "seed": m.settings.seed} for key, m in roster.members.items()
+        {"run_id": key, "arm": m.settings.arm, "seed": m.settings.seed} for key, m in plan.members.items()
     ]
     return {
-        "comparison": roster.name,
+        "comparison": plan.name,
         "status": status,
-        "problem": roster.first.problem.name,
-        "direction": roster.first.settings.direction,
+        "problem": plan.first.problem.name,
+        "direction": plan.first.settings.direction,
         "runs": runs,
     }

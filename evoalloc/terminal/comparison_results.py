@@ -10,14 +10,14 @@ from rich.text import Text
 from evoalloc.terminal.tables import figures_table
 from evoalloc.terminal.text import amount, count, duration, number, plain
 from evoalloc_core.analysis.compare.bootstrap import ENOUGH_SEEDS, Conclusion, Interval
-from evoalloc_core.analysis.compare.curves import PATHS, Axis
+from evoalloc_core.analysis.compare.curves import ENDINGS, Axis
 from evoalloc_core.analysis.compare.metrics import ArmResult, Comparison, Reach
 
 _COSTS: dict[Axis, str] = {"work": "work", "full_evals": "evals", "tokens": "tokens"}
 _STYLES = {"better": "green", "worse": "red"}
 
 
-def print_standings(results: Comparison, console: Console) -> None:
+def print_results(results: Comparison, console: Console) -> None:
     names = {
         arm.arm.partition(":")[0] + (f"#{n}" if ":" in arm.arm else ""): arm
         for n, arm in enumerate(results.arms, 1)
@@ -66,7 +66,7 @@ def _costs(names: Mapping[str, Mapping[Axis, Reach]]) -> Table:
 
 
 def _totals(names: Mapping[str, ArmResult]) -> Table:
-    table = figures_table("allocator", "work", "proposals", "time", *PATHS.values())
+    table = figures_table("allocator", "work", "proposals", "time", *ENDINGS.values())
     for name, arm in names.items():
         spent = (
             _abbreviated(arm.spent["work"]),

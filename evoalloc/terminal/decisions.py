@@ -12,10 +12,10 @@ _STEPS = {
 
 
 def path_name(path: Sequence[str]) -> str:
-    """A race of many partial steps reads the same as one of a single step."""
+    """A candidate's decisions in words, such as `partial then full`. Repeated ones are named once."""
     return " then ".join(dict.fromkeys(_STEPS.get(action, action) for action in path)) or "undecided"
 
 
-def tally(paths: Mapping[str, int]) -> str:
-    ranked = sorted(paths.items(), key=lambda item: (-item[1], item[0]))
+def tally(counts: Mapping[str, int]) -> str:
+    ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
     return ", ".join(f"{n:,} {path}" for path, n in ranked)

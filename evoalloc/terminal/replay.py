@@ -25,7 +25,7 @@ def replays_json(replays: Sequence[Replayed], settings: Settings) -> dict[str, o
         "seed": settings.seed,
         "generation_size": settings.generation_size,
         **_figures_json(overall(replays)),
-        "notes": list(_doubts(overall(replays))),
+        "notes": list(_caveats(overall(replays))),
         "traces": [
             {
                 "name": replayed.trace.name,
@@ -66,7 +66,7 @@ def print_replays(replays: Sequence[Replayed], settings: Settings, console: Cons
     for replayed in replays:
         for note in _notes(replayed):
             whose[note].append(replayed.trace.name)
-    for line in [*(f"{', '.join(names)}: {note}" for note, names in whose.items()), *_doubts(total)]:
+    for line in [*(f"{', '.join(names)}: {note}" for note, names in whose.items()), *_caveats(total)]:
         console.print(Text(f"\n{plain(line)}", "yellow"))
 
 
@@ -100,7 +100,7 @@ def _notes(replayed: Replayed) -> Iterator[str]:
         yield f"Decisions that fell back to a full evaluation for want of an answer: {replayed.fallbacks:,}."
 
 
-def _doubts(total: Figures) -> Iterator[str]:
+def _caveats(total: Figures) -> Iterator[str]:
     if total.unknown:
         yield (
             f"The record has no outcome for {count(total.unknown, 'candidate')}. They count as neither "

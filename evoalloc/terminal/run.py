@@ -1,4 +1,4 @@
-"""A run as the terminal sees it: first line, progress, summary and exit code."""
+"""What `evoalloc run` and `resume` give: first line, progress, summary and exit code."""
 
 import gc
 import os
@@ -27,8 +27,8 @@ def proposers(settings: Settings) -> str:
     return f"Proposals come from {names}" if names else "No model: proposals come from the built-in mutator"
 
 
-def take_terminal() -> None:
-    """Before Prefect is imported: `kill` stops us as Ctrl-C does, and errors are ours to tell."""
+def set_up_process() -> None:
+    """Before Prefect is imported: `kill` stops us as Ctrl-C does, and we print errors, not Prefect."""
     gc.set_threshold(20_000, 20, 20)  # a run's history only grows, and searching it for garbage is wasted
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
@@ -47,11 +47,11 @@ class TerminalRun:
         line = f"{proposers(settings)}, and the allocator is {settings.allocator_name}."
         self.console.print(Text(plain(line)), soft_wrap=True)
 
-    def conduct(self, opener: Callable[[], "Session"]) -> None:
+    def execute(self, opener: Callable[[], "Session"]) -> None:
         """Open a run, take it to its end, and sum it up however it ended."""
         from evoalloc.terminal.progress import showing_progress
 
-        take_terminal()
+        set_up_process()
         from flows.server.connection import connecting
 
         with connecting() as connection:

@@ -49,15 +49,15 @@ class Summary:
     store: Store
     run: Run
     best_path: Path | None
-    paths: dict[str, int]
-    """How many candidates past the screen took each path, commonest first."""
+    decisions: dict[str, int]
+    """How many candidates past the screen got each sequence of decisions, commonest first."""
     exploration: Exploration
     strategy: str | None
     warnings: list[str]
 
     @property
     def past_screen(self) -> int:
-        return sum(self.paths.values())
+        return sum(self.decisions.values())
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -65,7 +65,7 @@ class Summary:
             **{key: getattr(self.run, key) for key in _JSON_KEYS},
             "best_path": self.best_path and str(self.best_path),
             "past_screen": self.past_screen,
-            "paths": self.paths,
+            "paths": self.decisions,
             "exploration": vars(self.exploration),
             "strategy": self.strategy,
             "warnings": self.warnings,
@@ -80,7 +80,7 @@ def summarise(store: Store, run_id: str) -> Summary:
         SELECT *,
             (SELECT list((path, n)) FROM (
                 SELECT path, count(*) AS n FROM episodes WHERE cause IS DISTINCT FROM 'seed' GROUP BY path
-            )) AS paths,
+            )) AS decisions,
             (SELECT [
                 count(*), count(*) FILTER (explored), count(*) FILTER (new_best),
                 count(*) FILTER (beat_parent AND new_best IS NOT true)
@@ -98,7 +98,7 @@ def summarise(store: Store, run_id: str) -> Summary:
         store=store,
         run=Run(**{field.name: row[field.name] for field in fields(Run) if field.name in row}),
         best_path=_best_path(store.run_folder(run_id) / "best"),
-        paths=_named_paths(row["paths"] or []),
+        decisions=_by_name(row["decisions"] or []),
         exploration=Exploration(*row["exploration"]),
         strategy=row["strategy"],
         warnings=list(dict.fromkeys(row["warnings"] or [])),
@@ -143,15 +143,15 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "Error", run.error
     yield "Best", _gain(run, run.seed_score, run.best_score)
     if run.noisy and run.best_id:
-        yield "", _trust(run)
+        yield "", _noise_note(run)
     if run.holdout_best_score is not None:
         yield "Holdout", _gain(run, run.holdout_seed_score, run.holdout_best_score)
     passed = count(summary.past_screen, "candidate")
     ratio = f", {summary.past_screen / run.work:,.1f} a unit" if run.work and summary.past_screen else ""
     yield "Work", f"{number(round(run.work, 2))} units for {passed} past the screen{ratio}"
     yield "", f"{run.candidates:,} proposed, {count(run.full_evals, 'full evaluation')}"
-    if summary.paths:
-        yield "Paths", tally(summary.paths)
+    if summary.decisions:
+        yield "Paths", tally(summary.decisions)
     if run.tokens:
         yield "Models", f"{count(run.tokens, 'token')}, {money(run.cost)}"
     if found.explored:
@@ -167,7 +167,7 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "", f"{count(earlier, 'earlier warning')} in the table `notices`"
 
 
-def _trust(run: Run) -> str:
+def _noise_note(run: Run) -> str:
     if not run.final_repeats:
         return "Scores are noisy, and this one helped to choose the program, so it may be luck."
     text = f"from {count(run.final_repeats, 'fresh evaluation')} after a noisy search"
@@ -218,7 +218,7 @@ def _next_commands(summary: Summary) -> Iterator[str]:
     yield f"sql \"from progress where run_id = '{summary.run_id}' order by generation\""
 
 
-def _named_paths(counted: list[tuple[list[str], int]]) -> dict[str, int]:
+def _by_name(counted: list[tuple[list[str], int]]) -> dict[str, int]:
     totals = Counter[str]()
     for path, n in counted:
         totals[path_name(path)] += n

@@ -7,7 +7,7 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud8
 
 
 def plain(text: str) -> str:
-    """Text that cannot steer a terminal: control characters are spelled out, as in `\\x1b`.
+    """Text that is safe to print: control characters are spelled out, as in `\\x1b`.
 
     Give the result to rich as a `Text`, so that brackets are not read as markup.
     """

@@ -1,4 +1,4 @@
-"""The host's side of the sandbox: what to ask of the kernel, what it lacks, and what a refusal means."""
+"""The sandbox's policy for a problem, what this machine cannot enforce, and hints for failures."""
 
 import os
 import re

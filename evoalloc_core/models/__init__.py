@@ -1,1 +1,1 @@
-"""Requests to language models, and their accounts."""
+"""Requests to language models, and what they cost."""

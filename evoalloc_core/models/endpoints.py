@@ -1,4 +1,4 @@
-"""Which settings a model's name stands for."""
+"""Finding a model's settings and endpoint by its name."""
 
 import threading
 from collections.abc import Sequence
@@ -12,9 +12,9 @@ class Endpoints:
     """The listed models, and any other that is asked for by name."""
 
     def __init__(
-        self, models: Sequence[ModelSettings], api_base: str | None, aides: Sequence[ModelSettings] = ()
+        self, models: Sequence[ModelSettings], api_base: str | None, auxiliary: Sequence[ModelSettings] = ()
     ) -> None:
-        """`aides` have settings of their own, but no say in where an unlisted model is served."""
+        """`auxiliary` models have settings of their own, which unlisted models do not inherit."""
         self._api_base = api_base
         self._listed: dict[str, ModelSettings] = {}
         for model in models:
@@ -26,7 +26,7 @@ class Endpoints:
                 )
         for model in list(self._listed.values()):
             self._listed.setdefault(model.name, model)  # asked for by name, it keeps its key and price
-        self._aides = {aide.name: aide for aide in aides}
+        self._auxiliary = {model.name: model for model in auxiliary}
         self._endpoints: dict[str, Endpoint] = {}
         self._lock = threading.Lock()
 
@@ -37,8 +37,8 @@ class Endpoints:
             return self._endpoints[name]
 
     def _unlisted(self, name: str) -> ModelSettings:
-        """Someone who sends every model to one server does not mean this one to leave it."""
-        own = self._aides.get(name) or ModelSettings.model_construct(name=name)
+        """If all listed models share a server, an unlisted one is sent there too, with their key."""
+        own = self._auxiliary.get(name) or ModelSettings.model_construct(name=name)
         if own.api_base:
             return own
         bases = {model.api_base for model in self._listed.values()}

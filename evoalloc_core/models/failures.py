@@ -45,7 +45,7 @@ class Failure:
 
 def diagnose(error: Exception) -> Failure:
     """Sort one of LiteLLM's exceptions by what can be done about it."""
-    said = _whole_story(error)
+    said = _with_causes(error)
     wait = _retry_after(error, said)
     message = re.sub(r"^(litellm\.\w+: |\w+Error: |\w+Exception - )+", "", str(error))
     message = message.partition("Traceback (most")[0].strip()
@@ -75,7 +75,7 @@ def _status(error: Exception, said: str, wait: float | None) -> str:
     return status
 
 
-def _whole_story(error: BaseException | None) -> str:
+def _with_causes(error: BaseException | None) -> str:
     """The error and its causes, in lower case: LiteLLM's own message drops the provider's error code."""
     chain: list[BaseException] = []
     while error is not None and error not in chain:

@@ -27,7 +27,7 @@ def prepare(name: str, *, config: Path | None = None, flags: Sequence[Layer] = (
     """
     folder = locate(name)
     layers = settings_layers(folder)
-    if config and folders.author_of(config) == NATIVE:
+    if config and folders.config_style(config) == NATIVE:
         layers, config = [*layers, Layer.from_file(config)], None
     ours = combine([*layers, *flags])
     style = folders.style_of(folder, ours)
@@ -38,9 +38,9 @@ def prepare(name: str, *, config: Path | None = None, flags: Sequence[Layer] = (
 
 def changes_in(config: Path) -> Layer:
     """A file of settings for a run that exists."""
-    if (author := folders.author_of(config)) != NATIVE:
+    if (form := folders.config_style(config)) != NATIVE:
         raise BadInput(
-            f"{config} is in {author}'s style, which only a new run reads. Give the changes as flags, or "
+            f"{config} is in {form}'s style, which only a new run reads. Give the changes as flags, or "
             "start from this run's best programs: evoalloc run PROBLEM --config FILE --seed-from RUN"
         )
     return Layer.from_file(config)

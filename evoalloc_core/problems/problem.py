@@ -32,7 +32,7 @@ class Problem:
         return (self.program, *self.companions)
 
     def unpack(self, code: str) -> dict[str, str]:
-        """The files that a program's text stands for."""
+        """A program's text, split into its files."""
         return bundle.split(code, self.files)
 
 

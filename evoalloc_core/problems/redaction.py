@@ -15,7 +15,7 @@ _NAME = r"api[_-]?key"
 _QUOTED = re.compile(rf"""({_NAME}["'\]]*\s*[:=,]\s*)(["'])(?!\$\{{)[^"'\n]+\2""", re.IGNORECASE)
 _BARE = re.compile(rf"""({_NAME}["']?[ \t]*:[ \t]+)(?!null\b|None\b)\w[^\s,}}]*""", re.IGNORECASE)
 _SHORTEST = 8
-"""A shorter key is a placeholder such as `none`, which may well stand elsewhere in the file as a word."""
+"""A shorter key is a placeholder such as `none`, which may well occur elsewhere in the file as a word."""
 
 
 def redacted(folder: Path) -> dict[str, str]:

@@ -60,7 +60,7 @@ def _matches(folder: Path, patterns: Sequence[str]) -> Iterator[Path]:
 
 
 def _version(path: Path, own: dict[str, Path]) -> dict[str, Path]:
-    """A file stands in for the first of the program's files, and a folder for those that it holds."""
+    """A further seed's files. A file replaces the first of `own`, and a folder those that it holds."""
     if not path.is_dir():
         return own | {next(iter(own)): path}
     held = {name: path / name for name in own if (path / name).is_file()}

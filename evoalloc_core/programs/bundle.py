@@ -1,4 +1,4 @@
-"""Several files as one text, so that a candidate is always one text. Frozen lines stand between them."""
+"""Several files as one text, so that a candidate is always one text. Frozen lines separate them."""
 
 import re
 from collections.abc import Mapping, Sequence

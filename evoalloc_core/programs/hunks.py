@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from evoalloc_core.programs import blocks
 from evoalloc_core.programs.lines import (
     UnusableReply,
-    gists,
     indents,
     lines_of,
+    norms,
     occurrences,
     restyle,
     shift,
@@ -34,7 +34,7 @@ def apply_hunks(code: str, hunks: Sequence[Hunk]) -> list[str]:
     try:
         return blocks.bodies(_apply(code, numbered))
     except UnusableReply:
-        # Most models write every hunk against the program they saw; some build on their own earlier hunks.
+        # Most models write every hunk against the original; some build on their own earlier hunks.
         for hunk in numbered:
             code = _apply(code, [hunk])
         return blocks.bodies(code)
@@ -58,17 +58,17 @@ def _apply(code: str, hunks: Sequence[tuple[int, Hunk]]) -> str:
 
 def _locate(lines: list[str], editable: set[int], hunk: Hunk, number: int) -> _Change:
     search, replace = list(hunk.search), list(hunk.replace)
-    if not gists(search):
+    if not norms(search):
         raise UnusableReply(f"hunk {number} has an empty SEARCH; quote the lines next to the new ones")
     if exact := [range(at, at + len(search)) for at in occurrences(search, lines)]:
         place = _only(exact, editable, number)
         return _Change(place.start, place.stop, replace)
     filled = [at for at, line in enumerate(lines) if line.strip()]
-    wanted = gists(search)
-    loose = [range(filled[at], filled[at + len(wanted) - 1] + 1) for at in occurrences(wanted, gists(lines))]
+    wanted = norms(search)
+    loose = [range(filled[at], filled[at + len(wanted) - 1] + 1) for at in occurrences(wanted, norms(lines))]
     if not loose:
-        present = set(gists(lines))
-        stray = [line.strip() for line in search if not present.issuperset(gists([line]))]
+        present = set(norms(lines))
+        stray = [line.strip() for line in search if not present.issuperset(norms([line]))]
         hint = (
             f"no whole line reads `{stray[0][:120]}`" if stray else "its lines do not follow each other there"
         )
@@ -84,7 +84,7 @@ def _locate(lines: list[str], editable: set[int], hunk: Hunk, number: int) -> _C
 
 
 def _only(places: list[range], editable: set[int], number: int) -> range:
-    """The one place that can be meant. A frozen twin of editable lines is no rival."""
+    """The one place that can be meant. Matches in frozen text count only if there is no other."""
     places = [place for place in places if not editable.isdisjoint(place)] or places
     if len(places) > 1:
         raise UnusableReply(f"the SEARCH text of hunk {number} fits {len(places)} places; quote more lines")

@@ -19,14 +19,14 @@ def text_of(lines: Sequence[str]) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def gist(line: str) -> str:
-    """Equal for lines that differ only in spacing, and empty for a blank one."""
+def norm(line: str) -> str:
+    """A line's normal form: one space between its tokens, and nothing else. Empty for a blank line."""
     return " ".join(re.findall(r"\w+|\S", line))
 
 
-def gists(lines: Sequence[str]) -> list[str]:
-    """The gist of each line that is not blank."""
-    return [gist(line) for line in lines if line.strip()]
+def norms(lines: Sequence[str]) -> list[str]:
+    """The normal form of each line that is not blank."""
+    return [norm(line) for line in lines if line.strip()]
 
 
 def occurrences(run: Sequence[str], lines: Sequence[str]) -> list[int]:

@@ -7,7 +7,7 @@ from typing import Self
 
 from evoalloc_core.programs import blocks
 from evoalloc_core.programs.blocks import END, START
-from evoalloc_core.programs.lines import UnusableReply, gist, gists, lines_of, occurrences, text_of
+from evoalloc_core.programs.lines import UnusableReply, lines_of, norm, norms, occurrences, text_of
 from evoalloc_core.programs.outline import names
 
 _UNCLEAR = f"it is unclear where the evolve block begins and ends; keep the {START} and {END} lines"
@@ -33,7 +33,7 @@ class Layout:
         return cls(
             bodies=[lines_of(body) for body in blocks.bodies(text)],
             around=[[line for line in lines_of(part) if not is_marker(line)] for part in blocks.frozen(text)],
-            labels=[gist(line.partition(START)[2]) for line in lines_of(text) if START in line],
+            labels=[norm(line.partition(START)[2]) for line in lines_of(text) if START in line],
         )
 
 
@@ -59,7 +59,7 @@ def mark(lines: Sequence[str], program: Layout) -> Layout:
 
 def _restore(lines: list[str], program: Layout) -> list[str]:
     filled = [at for at, line in enumerate(lines) if line.strip()]
-    said = gists(lines)
+    said = norms(lines)
     missing: set[tuple[int, str]] = set()
     for start, stop, after_block, before_block in _frozen_runs(said, program):
         if after_block and start > 0 and not is_marker(lines[filled[start - 1]]):
@@ -76,23 +76,23 @@ def _restore(lines: list[str], program: Layout) -> list[str]:
 
 def _frozen_runs(said: list[str], program: Layout) -> list[tuple[int, int, bool, bool]]:
     """Where frozen text is quoted, and whether it follows a block and precedes one."""
-    editable = {line for body in program.bodies for line in gists(body)}
-    around = [gists(part) for part in program.around]
+    editable = {line for body in program.bodies for line in norms(body)}
+    around = [norms(part) for part in program.around]
 
-    def telling(run: list[str]) -> bool:
+    def is_clue(run: list[str]) -> bool:
         return not editable.issuperset(run)
 
     runs = []
     sizes = range(1, len(said))
     if heads := [
-        n for part in around[:-1] for n in sizes[: len(part)] if said[:n] == part[-n:] and telling(said[:n])
+        n for part in around[:-1] for n in sizes[: len(part)] if said[:n] == part[-n:] and is_clue(said[:n])
     ]:
         runs.append((0, max(heads), False, True))
     if tails := [
-        n for part in around[1:] for n in sizes[: len(part)] if said[-n:] == part[:n] and telling(said[-n:])
+        n for part in around[1:] for n in sizes[: len(part)] if said[-n:] == part[:n] and is_clue(said[-n:])
     ]:
         runs.append((len(said) - max(tails), len(said), True, False))
-    for part in filter(telling, around[1:-1]):
+    for part in filter(is_clue, around[1:-1]):
         if len(places := occurrences(part, said)) == 1:
             runs.append((places[0], places[0] + len(part), True, True))
     return runs
@@ -102,7 +102,7 @@ def _repeats_frozen(rewrite: Layout, program: Layout) -> bool:
     """Whether frozen text, as it was or altered, would end up inside a block."""
     editable = [line for body in program.bodies for line in body]
     frozen = [line for part in program.around for line in part]
-    lines = {line for line in gists(frozen) if re.search(r"\w", line) and not _IMPORT.match(line)}
-    lines -= set(gists(editable))
+    lines = {line for line in norms(frozen) if re.search(r"\w", line) and not _IMPORT.match(line)}
+    lines -= set(norms(editable))
     defined = names(frozen) - names(editable)
-    return any(not lines.isdisjoint(gists(body)) or defined & names(body) for body in rewrite.bodies)
+    return any(not lines.isdisjoint(norms(body)) or defined & names(body) for body in rewrite.bodies)

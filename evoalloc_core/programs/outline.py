@@ -31,7 +31,7 @@ def names(lines: Sequence[str]) -> set[str]:
 
 
 def is_elision(line: str) -> bool:
-    """Whether the line is a comment that stands in for code which was left out."""
+    """Whether the line is a comment in place of omitted code, such as `# ... rest unchanged`."""
     return _ELISION.match(line.strip()) is not None
 
 

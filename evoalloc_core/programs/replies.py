@@ -87,7 +87,7 @@ def _take_hunks(lines: list[str]) -> tuple[list[Hunk], list[str]]:
         elif _REPLACE.fullmatch(line):
             if inside is None:
                 raise UnusableReply(f"hunk {len(hunks) + 1} does not begin with a <<<<<<< SEARCH line")
-            hunks.append(_halve(inside, len(hunks) + 1))
+            hunks.append(_split_hunk(inside, len(hunks) + 1))
             inside = None
         else:
             (rest if inside is None else inside).append(line)
@@ -96,7 +96,7 @@ def _take_hunks(lines: list[str]) -> tuple[list[Hunk], list[str]]:
     return hunks, rest
 
 
-def _halve(lines: list[str], number: int) -> Hunk:
+def _split_hunk(lines: list[str], number: int) -> Hunk:
     dividers = [at for at, line in enumerate(lines) if _DIVIDER.fullmatch(line)]
     if len(dividers) > 1:  # the others may underline a heading in the program
         dividers = [at for at in dividers if lines[at].rstrip() == "======="]

@@ -4,34 +4,36 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from evoalloc_core.programs import blocks
-from evoalloc_core.programs.lines import UnusableReply, gist, gists, indents, occurrences, shift, text_of
+from evoalloc_core.programs.lines import UnusableReply, indents, norm, norms, occurrences, shift, text_of
 from evoalloc_core.programs.markers import Layout, is_marker, mark
 from evoalloc_core.programs.outline import definitions, is_elision, names
 from evoalloc_core.programs.replies import Parts, Snippet
 
-_ASIDES = frozenset({"bash", "sh", "shell", "console", "text", "txt", "plaintext", "output", "json", "math"})
+_NOT_CODE = frozenset(
+    {"bash", "sh", "shell", "console", "text", "txt", "plaintext", "output", "json", "math"}
+)
 
 
 def apply_rewrite(code: str, reply: Parts) -> list[str]:
     """The text of each block after the rewrite."""
     program = Layout.of(code)
     written: dict[int, list[str]] = {}
-    for snippet in _meant(reply, program):
+    for snippet in _answers(reply, program):
         for block, body in _placed(snippet, program):
-            if _essence(body) == _essence(program.bodies[block]):
+            if _stripped(body) == _stripped(program.bodies[block]):
                 continue  # quoted, as in "before" and "after"
-            if _essence(written.setdefault(block, body)) != _essence(body):
+            if _stripped(written.setdefault(block, body)) != _stripped(body):
                 raise UnusableReply("the reply holds several versions of the code; give exactly one")
     return [text_of(written[at]) if at in written else old for at, old in enumerate(blocks.bodies(code))]
 
 
-def _essence(lines: Sequence[str]) -> list[str]:
+def _stripped(lines: Sequence[str]) -> list[str]:
     return [line.rstrip() for line in lines if line.strip()]
 
 
-def _meant(reply: Parts, program: Layout) -> list[Sequence[str]]:
+def _answers(reply: Parts, program: Layout) -> list[Sequence[str]]:
     """The snippets that are the answer, as opposed to examples, commands and output."""
-    snippets = [each for each in reply.snippets if gists(each.lines)] or _unfenced(reply, program)
+    snippets = [each for each in reply.snippets if norms(each.lines)] or _unfenced(reply, program)
     if any(
         each.language in ("diff", "patch") or each.lines[0].startswith(("--- ", "@@ ")) for each in snippets
     ):
@@ -42,7 +44,7 @@ def _meant(reply: Parts, program: Layout) -> list[Sequence[str]]:
         return list(marked)
     if not snippets:
         raise UnusableReply("the reply holds neither SEARCH/REPLACE hunks nor fenced code")
-    snippets = [each for each in snippets if each.language not in _ASIDES] or snippets
+    snippets = [each for each in snippets if each.language not in _NOT_CODE] or snippets
     defined = [definitions(body) for body in program.bodies]
     related = [each for each in snippets if any(definitions(each.lines) & known for known in defined)]
     if not related and all(defined):
@@ -53,8 +55,8 @@ def _meant(reply: Parts, program: Layout) -> list[Sequence[str]]:
 def _unfenced(reply: Parts, program: Layout) -> list[Snippet]:
     """Code with no fence is told from prose by its markers, or by a first line of the program's."""
     lines = reply.unlabelled
-    known = {line for part in (*program.around, *program.bodies) for line in gists(part)}
-    if known.intersection(gists(lines)[:1]):
+    known = {line for part in (*program.around, *program.bodies) for line in norms(part)}
+    if known.intersection(norms(lines)[:1]):
         return [Snippet(lines)]
     markers = [at for at, line in enumerate(lines) if is_marker(line)]
     return [Snippet(lines[markers[0] : markers[-1] + 1])] if len(markers) > 1 else []
@@ -69,33 +71,33 @@ def _placed(lines: Sequence[str], program: Layout) -> Iterator[tuple[int, list[s
     _check_frozen(rewrite, program)
     for at, body in enumerate(rewrite.bodies):
         block = _identify(at, rewrite, program)
-        alone = not gists(rewrite.around[at])
+        alone = not norms(rewrite.around[at])
         yield block, _indented_like(program.bodies[block], body) if alone else body
 
 
 def _check_frozen(rewrite: Layout, program: Layout) -> None:
     """Frozen text may be left out, but what is quoted of it must be as it was."""
-    frozen = gists([line for part in program.around for line in part])
+    frozen = norms([line for part in program.around for line in part])
 
     def is_gap(line: str) -> bool:
-        return (is_elision(line) or line.strip() in ("...", "[...]")) and gist(line) not in frozen
+        return (is_elision(line) or line.strip() in ("...", "[...]")) and norm(line) not in frozen
 
     for part in rewrite.around:
         for gap, lines in itertools.groupby(part, is_gap):
-            if not gap and (run := gists(list(lines))) and not occurrences(run, frozen):
+            if not gap and (run := norms(list(lines))) and not occurrences(run, frozen):
                 raise UnusableReply("the rewrite changes frozen code, outside the evolve blocks")
 
 
 def _identify(at: int, rewrite: Layout, program: Layout) -> int:
     """The one block that every clue about the body points to."""
     every = range(len(program.bodies))
-    before, after = gists(rewrite.around[at])[-1:], gists(rewrite.around[at + 1])[:1]
+    before, after = norms(rewrite.around[at])[-1:], norms(rewrite.around[at + 1])[:1]
     label, defined = rewrite.labels[at], names(rewrite.bodies[at])
     known = [names(body) for body in program.bodies]
     clues = [
         {block for block in every if label and program.labels[block] == label},
-        {block for block in every if before and gists(program.around[block])[-1:] == before},
-        {block for block in every if after and gists(program.around[block + 1])[:1] == after},
+        {block for block in every if before and norms(program.around[block])[-1:] == before},
+        {block for block in every if after and norms(program.around[block + 1])[:1] == after},
     ]
     possible = set(every).intersection(*filter(None, clues))
     if len(possible) > 1:

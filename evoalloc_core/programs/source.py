@@ -60,7 +60,7 @@ class Source:
         )
 
     def with_parentheses(self, span: Span) -> Span:
-        """`span`, widened over the parentheses that hug it."""
+        """`span`, widened over the parentheses directly around it."""
         start, stop = span
         while self._data[start - 1 : start] == b"(" and self._data[stop : stop + 1] == b")":
             start, stop = start - 1, stop + 1

@@ -1,4 +1,4 @@
-"""A program's identity, at three levels of strictness."""
+"""Digests that are equal for programs that count as the same, at three levels of strictness."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -36,10 +36,10 @@ def constants_of(code: str, filenames: Sequence[str]) -> str:
 
 def _forms(text: str, filename: str, subject: str) -> tuple[str, str]:
     if not filename.endswith(".py"):
-        essence = lexed.essence(text, filename)
-        return essence, essence
+        canonical = lexed.canonical(text, filename)
+        return canonical, canonical
     try:
-        return python.essence_and_shape(text)
+        return python.canonical_and_shape(text)
     except SyntaxError as error:
         why = f": {error.msg}, line {error.lineno}" if error.msg else ""
         raise Unparsable(f"{subject} is not valid Python{why}") from None

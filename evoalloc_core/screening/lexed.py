@@ -21,14 +21,14 @@ _FUSING = re.compile(r"[\w$'\"]{2}|\w\.|\.\w|(?!=[-+*&!~])[-+*/%&|^<>=!?:.~#@\\]
 Piece = tuple[Any, str]
 
 
-def essence(text: str, filename: str) -> str:
+def canonical(text: str, filename: str) -> str:
     """The file without its comments and layout."""
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").removesuffix("\n")
     if (pieces := _pieces(text, filename)) is None:
         return text
     language, kept, gap = _lexer(filename).name, ["\n"], ""
     for kind, value in pieces:
-        if _is_remark(kind, value):
+        if _is_comment(kind, value):
             gap += "\n" if "\n" in value else " " * len(value)
         elif kind in Literal or kind in Comment:
             kept.append(_spacing(language, kept[-1][-1], gap, value[0]) + value)
@@ -55,10 +55,10 @@ def constants(text: str, filename: str) -> list[str]:
 
 
 def _is_literal(kind: Any, value: str) -> bool:
-    return (kind in Literal and kind not in String.Doc) or (kind in Comment and not _is_remark(kind, value))
+    return (kind in Literal and kind not in String.Doc) or (kind in Comment and not _is_comment(kind, value))
 
 
-def _is_remark(kind: Any, value: str) -> bool:
+def _is_comment(kind: Any, value: str) -> bool:
     if kind in Comment.Preproc or kind in Comment.PreprocFile or _DIRECTIVE.match(value.lstrip()):
         return False
     return kind in Comment

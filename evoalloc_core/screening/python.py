@@ -20,8 +20,8 @@ _SCALARS = frozenset({"bool", "bytes", "complex", "float", "int", "object", "str
 _CONTAINERS = frozenset({"dict", "frozenset", "list", "set", "tuple"})
 
 
-def essence_and_shape(text: str) -> tuple[str, str]:
-    """What is left without comments and layout; and without names that nothing can see.
+def canonical_and_shape(text: str) -> tuple[str, str]:
+    """The program without comments and layout; and also without names that cannot affect its result.
 
     Raises `SyntaxError` for whatever `compile` rejects.
     """
@@ -32,13 +32,13 @@ def essence_and_shape(text: str) -> tuple[str, str]:
     except (ValueError, RecursionError, MemoryError):
         raise SyntaxError from None
     try:
-        essence = ast.dump(tree)
+        canonical = ast.dump(tree)
         if _REFLECTIVE.search(text):
-            return essence, essence
+            return canonical, canonical
         if _strip(tree, text):
             code = _compile(tree)
         # The compiler folds and drops some arithmetic, and a change to it is still a change.
-        return essence, repr((_behaviour(code, _quoted(code)), _ARITHMETIC.findall(essence)))
+        return canonical, repr((_behaviour(code, _quoted(code)), _ARITHMETIC.findall(canonical)))
     except (ValueError, RecursionError):  # valid, but with a number too long or a tree too deep to print
         return text, text
 

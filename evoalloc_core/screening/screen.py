@@ -28,7 +28,7 @@ class Screen:
         self._exact: dict[str | None, str] = {}
         self._shapes: dict[str | None, str] = {}
         for candidate in earlier:
-            if candidate.screen in ("passed", "similar"):  # embeddings have their say after this screen
+            if candidate.screen in ("passed", "similar"):  # embeddings are compared after this screen
                 self._remember(candidate)
 
     def check(self, candidate: Candidate, parent_code: str | None) -> Candidate:

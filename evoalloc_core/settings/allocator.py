@@ -15,7 +15,7 @@ class AllocatorSettings(Section):
     partial_size: Count | None = None
     """The number of instances in a fixed partial evaluation. It overrides `partial_share`."""
     racing: bool = True
-    """Whether a partial evaluation is a race against the best, not one look at fixed instances."""
+    """Whether a partial evaluation is a race against the best, not one run of fixed instances."""
     pacing: bool = True
     """Whether a model is told how its spending compares with an even pace."""
     show_estimate: bool = False
@@ -31,4 +31,4 @@ class AllocatorSettings(Section):
     warmup_limit: Count | None = 15
     """Warm-up ends after this many outcomes, even with no new best."""
     contest_limit: Count | None = 40
-    """A challenger that is undecided after this many candidates lapses."""
+    """A challenger that is undecided after this many candidates is dropped."""

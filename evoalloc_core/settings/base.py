@@ -26,7 +26,7 @@ def _seconds(value: object) -> object:
 
 
 def listed(value: object) -> object:
-    """One text stands for a list of one, and an empty key for a list of none."""
+    """Read one text as a list of one, and an empty key as an empty list."""
     return () if value is None else (value,) if isinstance(value, str) else value
 
 

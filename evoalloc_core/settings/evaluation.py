@@ -9,7 +9,7 @@ from evoalloc_core.settings.base import Count, Duration, Natural, Number, Positi
 
 
 def _words(value: object) -> object:
-    """A command on one line is split as a shell would split it, but no shell ever sees it."""
+    """A command on one line is split as a shell would split it, but no shell runs it."""
     if isinstance(value, str):
         value = shlex.split(value)
         if {"|", "||", "&&", ";", ">", "<"} & set(value):

@@ -43,7 +43,7 @@ def encoding_of(start: bytes) -> str:
 
 
 class _YamlLoader(yaml.SafeLoader):
-    """Refuses a key that stands twice, where YAML would silently keep the last."""
+    """Refuses a key that is given twice, where YAML would silently keep the last."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()

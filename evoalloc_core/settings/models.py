@@ -17,7 +17,7 @@ _SECRET = re.compile(
     r"|(^|(auth|access|session|ad|api|bearer)[_-])token$",
     re.IGNORECASE,
 )
-# These would send a request elsewhere, or past the accounts.
+# These would send a request elsewhere, or keep it from being counted.
 _RESERVED = re.compile(
     r"model|messages|n|stream|response_format|api_base|base_url|custom_llm_provider|drop_params"
     r"|(request_)?timeout|(max|num)_retries|retry_policy|model_list|.*fallback.*|.*callback.*|mock_.*"
@@ -102,7 +102,8 @@ class ProviderSettings(Section):
     timeout: Duration = 300
     """Deadline for one request."""
     retries: Natural = 8
-    """Further tries after a rate limit, timeout or server error, before the run stops."""
+    """Further tries of a request after a rate limit, timeout or server error. After those, Prefect retries
+    its task."""
     backoff: Duration = 0.5
     """The wait before the first retry. It doubles each time, up to 40 times this."""
     max_wait: Duration = 300

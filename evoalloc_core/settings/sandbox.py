@@ -26,7 +26,7 @@ class SandboxSettings(Section):
     share: Paths = ()
     """What a candidate run by `evoalloc.kit.call` may read too: paths in the problem, or absolute ones."""
     env: Names = ()
-    """Names of environment variables to pass on. Candidates see them too."""
+    """Names of environment variables to pass on. Candidates can read them too."""
     processes: Count = 512
     """Processes and threads that one evaluation may have at once."""
     file_mb: Count = 1024

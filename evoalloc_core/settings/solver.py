@@ -20,4 +20,4 @@ class QuestionSettings(Section):
     file: str | None = None
     """Questions with integer answers, as JSON Lines, CSV or Parquet. They replace the problem's instances."""
     holdout: str | None = None
-    """A second such file, which the search never sees. Without it, `questions.file` has no holdout."""
+    """A second such file, which the search never uses. Without it, `questions.file` has no holdout."""

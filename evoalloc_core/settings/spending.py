@@ -25,7 +25,7 @@ class SpendingSettings(Section):
     relay: bool = False
     """The cheap models explore, then hand their best programs to the strong one for good."""
     relay_patience: Count = 3
-    """Hand over after this many generations in a row that add little to the bank."""
+    """Hand over after this many generations in a row that barely improve the programs to hand over."""
     relay_share: Share = 0.4
     """Hand over at the latest when this share of a limit on money, tokens, work or counts is spent."""
     edit_credit: bool = False

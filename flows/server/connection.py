@@ -37,7 +37,7 @@ def _reporting(start: Starter) -> Iterator[None]:
         with using(start()):
             yield
     except Exception as error:
-        # Interrupted while it sets up a task, Prefect trips over its own clean-up.
+        # Interrupted while it sets up a task, Prefect raises another error in its clean-up.
         if _interrupted(error, earlier):
             raise KeyboardInterrupt from None
         raise

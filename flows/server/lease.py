@@ -1,4 +1,4 @@
-"""Borrowing the server of `evoalloc ui`. It stays up for as long as anybody holds a lease."""
+"""Sharing the server of `evoalloc ui`. It stays up while any run holds a lease: a shared file lock."""
 
 import fcntl
 from collections.abc import Iterator

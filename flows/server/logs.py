@@ -11,16 +11,16 @@ from evoalloc_core.base.text import plain
 def drop_our_tracebacks() -> None:
     """For a process that is a flow run and nothing else."""
     for name in ("prefect.engine", "prefect.flow_runs", "prefect.task_runs"):
-        logging.getLogger(name).addFilter(_is_news)
-    sys.excepthook = _last_words
+        logging.getLogger(name).addFilter(_is_not_ours)
+    sys.excepthook = _excepthook
 
 
-def _is_news(record: logging.LogRecord) -> bool:
-    """The message is in the state of each run that the error ends, and Prefect logs those."""
+def _is_not_ours(record: logging.LogRecord) -> bool:
+    """Our errors' messages are in the state of each run that they end, and Prefect logs those."""
     return not (record.exc_info and isinstance(record.exc_info[1], EvoAllocError))
 
 
-def _last_words(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+def _excepthook(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
     if isinstance(error, EvoAllocError):
         print(f"Error: {plain(str(error))}", file=sys.stderr)
     elif not isinstance(error, KeyboardInterrupt):

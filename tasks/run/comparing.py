@@ -30,7 +30,7 @@ _PLACE = {"workers", "dask"}
 """Where evaluations run, which a continued run takes from the latest command."""
 _FREE = {"seed", "comparison", "arm", *_PLACE}
 """The settings that may differ between the runs of one arm."""
-_WAY_OUT = "Restore that, or start another comparison with --run-id NAME."
+_ADVICE = "Restore that, or start another comparison with --run-id NAME."
 
 
 @dataclass(frozen=True)
@@ -124,13 +124,13 @@ def _require_same(store: Store, run_id: str, stored: Settings, now: Prepared) ->
         if before.get(key) != after.get(key):
             raise BadInput(
                 f"The comparison {stored.comparison} has `{key}` as {before.get(key)!r:.60} in run "
-                f"{run_id}, and now it is {after.get(key)!r:.60}. {_WAY_OUT}"
+                f"{run_id}, and now it is {after.get(key)!r:.60}. {_ADVICE}"
             )
     kept = store.run_folder(run_id) / SNAPSHOT
     if changed := snapshot.changed_since(kept, now.problem.folder, ignoring=[*now.problem.redacted]):
         raise BadInput(
             f"{', '.join(changed[:5])} changed since the comparison {stored.comparison} began, so scores "
-            f"would not be comparable. {_WAY_OUT}"
+            f"would not be comparable. {_ADVICE}"
         )
 
 

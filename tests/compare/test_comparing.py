@@ -4,7 +4,7 @@ import json
 import pytest
 from rich.console import Console
 
-from evoalloc.terminal.comparison_results import print_standings
+from evoalloc.terminal.comparison_results import print_results
 from evoalloc_core.analysis.compare.arms import parse_arms
 from evoalloc_core.analysis.compare.curves import Curve, Point
 from evoalloc_core.analysis.compare.metrics import compare
@@ -51,7 +51,7 @@ def test_an_interrupted_comparison_ends_as_an_unbroken_one_does(roster, store):
     stored = read_curves(store, ["whole.full.1"])["whole.full.1"]
     direct = Curve.from_rows(1, committed)
     assert [pytest.approx(vars(point)) for point in stored.points] == list(map(vars, direct.points))
-    assert stored.paths == direct.paths == {"full": sum(stored.paths.values())}
+    assert stored.endings == direct.endings == {"full": sum(stored.endings.values())}
 
 
 def test_it_is_extended_by_seeds_and_arms_and_by_nothing_else(roster, tmp_path):
@@ -129,7 +129,7 @@ def test_the_tables_fit_80_columns_and_the_verdict_is_plain():
         "random": arm(150, [0] * 6),
     }
     console = Console(file=io.StringIO(), width=200)
-    print_standings(compare(arms), console)
+    print_results(compare(arms), console)
     text = console.file.getvalue()
     assert max(len(line.rstrip()) for line in text.splitlines() if "reached" not in line) <= 80
     assert "learned#2 reached the mean final score of full with 90% less work." in text

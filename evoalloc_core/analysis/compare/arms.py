@@ -1,4 +1,4 @@
-"""The arms of a comparison, as typed: `full,learned,learned:allocator.exploration_rate=0`."""
+"""The allocators to compare (arms), as typed: `full,learned,learned:allocator.exploration_rate=0`."""
 
 import re
 from dataclasses import dataclass, replace

@@ -48,7 +48,7 @@ class Bootstrap:
 
 
 def _tail(n: int) -> float:
-    """Plain percentiles are too narrow for few seeds. These are widened to match Student's t."""
+    """The share of resamples outside each end of an interval, widened for few seeds by Student's t."""
     from scipy.special import ndtr, stdtrit  # slow to import, and only comparisons need it
 
     return float(ndtr(-stdtrit(n - 1, (1 + LEVEL) / 2) * math.sqrt(n / (n - 1))))

@@ -10,8 +10,8 @@ from evoalloc_core.records.tables import Case, GenerationSummary, Row
 
 Axis = Literal["work", "full_evals", "tokens", "candidates", "seconds"]
 AXES: tuple[Axis, ...] = ("work", "full_evals", "tokens", "candidates", "seconds")
-PATHS = {"FULL_EVAL": "full", "CONTINUE_TO_FULL": "continued", "STOP": "stopped", "DISCARD": "discarded"}
-"""A path is named for its last action."""
+ENDINGS = {"FULL_EVAL": "full", "CONTINUE_TO_FULL": "continued", "STOP": "stopped", "DISCARD": "discarded"}
+"""The actions that can end an episode, and their names in the results."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Curve:
     points: Sequence[Point]
     """One for each generation, that of the seeds first."""
     holdout: float | None = None
-    paths: Mapping[str, int] = field(default_factory=dict)
+    endings: Mapping[str, int] = field(default_factory=dict)
     reported: float | None = None
     """The run's own `best_score`, where that may differ from the end of the curve."""
 
@@ -59,9 +59,9 @@ class Curve:
                     seconds += row.seconds
                     totals = (spent.work, spent.full_evals, spent.tokens, spent.candidates, seconds)
                     points.append(Point(row.best_score, *totals))
-        return cls(seed, points, holdout, count_paths(endings))
+        return cls(seed, points, holdout, count_endings(endings))
 
 
-def count_paths(last_actions: Iterable[str]) -> dict[str, int]:
-    """An episode that a limit cut short has no path."""
-    return dict(Counter(PATHS[action] for action in last_actions if action in PATHS))
+def count_endings(actions: Iterable[str]) -> dict[str, int]:
+    """How many episodes ended in each way. One that a limit cut short is not counted."""
+    return dict(Counter(ENDINGS[action] for action in actions if action in ENDINGS))

@@ -8,7 +8,7 @@ from statistics import fmean
 import numpy as np
 
 from evoalloc_core.analysis.compare.bootstrap import Array, Bootstrap, Conclusion, Interval
-from evoalloc_core.analysis.compare.curves import AXES, PATHS, Axis, Curve
+from evoalloc_core.analysis.compare.curves import AXES, ENDINGS, Axis, Curve
 from evoalloc_core.analysis.compare.reach import ROUNDING, area, cost_to_reach, saving
 from evoalloc_core.base.errors import EvoAllocError
 
@@ -48,6 +48,7 @@ class ArmResult:
     spent: Mapping[Axis, float]
     """By a whole run, on average."""
     paths: Mapping[str, float]
+    """The share of episodes that ended in each action."""
 
 
 @dataclass(frozen=True)
@@ -69,19 +70,19 @@ def compare(arms: Mapping[str, Sequence[Curve]], sign: int = 1) -> Comparison:
     if not seeds:
         raise EvoAllocError("On no seed does every allocator have a score, so there is nothing to compare.")
     paired = {arm: [curves[seed] for seed in seeds] for arm, curves in scored.items()}
-    scale = _Scale(list(paired.values()), sign)
+    measurer = _Measurer(list(paired.values()), sign)
     return Comparison(
         reference=next(iter(arms)),
         seeds=tuple(seeds),
-        start=sign * float(scale.start[0]),
-        target=sign * float(scale.target[0]),
-        near_target=sign * float(scale.near_target[0]),
-        horizon=scale.horizon,
-        arms=tuple(scale.standing(arm, curves) for arm, curves in paired.items()),
+        start=sign * float(measurer.start[0]),
+        target=sign * float(measurer.target[0]),
+        near_target=sign * float(measurer.near_target[0]),
+        horizon=measurer.horizon,
+        arms=tuple(measurer.result(arm, curves) for arm, curves in paired.items()),
     )
 
 
-class _Scale:
+class _Measurer:
     """Measures arms against the reference. Each resample has its own targets, since they are noisy too."""
 
     def __init__(self, arms: Sequence[Sequence[Curve]], sign: int) -> None:
@@ -94,12 +95,12 @@ class _Scale:
         self.target = sign * self._mean([curve.scores[-1] for curve in self._reference])
         self.near_target = NEARLY * self.target + (1 - NEARLY) * self.start
 
-    def standing(self, arm: str, curves: Sequence[Curve]) -> ArmResult:
+    def result(self, arm: str, curves: Sequence[Curve]) -> ArmResult:
         both, own = (curves, self._reference), curves is self._reference
         finals = [[curve.final for curve in side] for side in both]
         areas = [[self._sign * area(curve, self._sign, self.horizon) for curve in side] for side in both]
         holdouts = [[curve.holdout for curve in side if curve.holdout is not None] for side in both]
-        paths = sum((Counter(curve.paths) for curve in curves), Counter[str]())
+        ended = sum((Counter(curve.endings) for curve in curves), Counter[str]())
         return ArmResult(
             arm=arm,
             final=self._score(finals, own),
@@ -108,7 +109,7 @@ class _Scale:
             to_match={axis: self._reach(curves, axis, self.target) for axis in self._axes},
             to_nearly_match={axis: self._reach(curves, axis, self.near_target) for axis in self._axes},
             spent={axis: fmean(getattr(curve.points[-1], axis) for curve in curves) for axis in AXES},
-            paths={name: paths[name] / (paths.total() or 1) for name in PATHS.values()},
+            paths={name: ended[name] / (ended.total() or 1) for name in ENDINGS.values()},
         )
 
     def _mean(self, values: Sequence[float]) -> Array:

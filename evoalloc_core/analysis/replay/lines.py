@@ -146,7 +146,7 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
 
 
 def _opened(path: Path, stack: ExitStack) -> io.TextIOWrapper:
-    """By its first bytes, whatever its name says."""
+    """The file as text. Its first bytes say whether it is gzipped, whatever its name."""
     raw: io.BufferedReader | gzip.GzipFile = stack.enter_context(path.open("rb"))
     if raw.peek(2).startswith(b"\x1f\x8b"):
         raw = gzip.GzipFile(fileobj=raw)

@@ -1,4 +1,4 @@
-"""What OpenEvolve and ShinkaEvolve leave behind, read as traces. Neither keeps results by instance."""
+"""The output of OpenEvolve and ShinkaEvolve runs, read as traces. Neither keeps results by instance."""
 
 import json
 import sqlite3
@@ -19,7 +19,7 @@ SHINKA_FILES = ("programs.sqlite", "evolution_db.sqlite")
 _SHINKA_ROWS = """
     SELECT id, parent_id, code, combined_score, correct, metadata FROM programs ORDER BY generation, rowid
 """
-_WHOLE = "It has no results by instance, so a candidate is evaluated in full or not at all."
+_NO_INSTANCES = "It has no results by instance, so a candidate is evaluated in full or not at all."
 
 
 class _OpenEvolveProgram(BaseModel):
@@ -50,7 +50,7 @@ def read_openevolve(folder: Path, objective: str | None = None) -> Trace:
         )
     copies = {p.id: p.parent_id for p in listed if p.parent_id and _is_copy(p, programs.get(p.parent_id))}
     entries = _originals([_openevolve_entry(program, metric) for program in listed], copies, folder)
-    notes = [_WHOLE]
+    notes = [_NO_INSTANCES]
     if (lost := listed[-1].iteration_found - sum(e.parent_id is not None for e in entries)) > 0:
         notes.append(
             f"Iterations in no checkpoint: {lost:,}. They gave no program, or it was displaced before it "
@@ -73,14 +73,14 @@ def _program(path: Path) -> _OpenEvolveProgram:
 
 def _is_copy(program: _OpenEvolveProgram, parent: _OpenEvolveProgram | None) -> bool:
     """A migrant is marked. The copy that fills an empty island is not, but records no changes."""
-    marks = program.metadata or {}
+    metadata = program.metadata or {}
     same = parent is not None and (program.code, program.metrics) == (parent.code, parent.metrics)
-    return bool(marks.get("migrant")) or (same and "changes" not in marks)
+    return bool(metadata.get("migrant")) or (same and "changes" not in metadata)
 
 
 def _openevolve_entry(program: _OpenEvolveProgram, metric: str) -> Entry:
     """With neither a score nor an error, a cascade stopped it early, and its outcome is unknown."""
-    metrics, marks = program.metrics, program.metadata or {}
+    metrics, metadata = program.metrics, program.metadata or {}
     error = metrics.get("error")
     broke = metrics.get("timeout") is True or (isinstance(error, str) and error != "")
     score = None if broke else _finite(metrics.get(metric))
@@ -91,7 +91,7 @@ def _openevolve_entry(program: _OpenEvolveProgram, metric: str) -> Entry:
         failed=score is None and (broke or not metrics or metric in metrics or error is not None),
         unit_scores={} if score is None else {0: score},
         code=program.code,
-        model=_text(marks.get("llm_model")) or None,
+        model=_text(metadata.get("llm_model")) or None,
     )
 
 
@@ -105,9 +105,9 @@ def read_shinka(path: Path) -> Trace:
     except sqlite3.Error as error:
         raise BadInput(f"Cannot read {path} as a ShinkaEvolve database: {error}. Check the path.") from None
     entries, copies = [], {}
-    for name, parent_id, code, value, correct, metadata in rows:
-        marks, score = _marks(metadata), _finite(value) if correct else None
-        if original := marks.get("_spawned_from_program_id") or marks.get("_original_program_id"):
+    for name, parent_id, code, value, correct, stored in rows:
+        metadata, score = _metadata(stored), _finite(value) if correct else None
+        if original := metadata.get("_spawned_from_program_id") or metadata.get("_original_program_id"):
             copies[str(name)] = str(original)
         entries.append(
             Entry(
@@ -117,13 +117,13 @@ def read_shinka(path: Path) -> Trace:
                 failed=score is None,
                 unit_scores={} if score is None else {0: score},
                 code=_text(code),
-                model=_text(marks.get("model_name") or marks.get("llm_model")) or None,
-                operator=_text(marks.get("patch_type")),
-                description=_text(marks.get("patch_description")),
+                model=_text(metadata.get("model_name") or metadata.get("llm_model")) or None,
+                operator=_text(metadata.get("patch_type")),
+                description=_text(metadata.get("patch_description")),
             )
         )
     name = path.parent.name if path.name in SHINKA_FILES else path.stem
-    return Trace(name, Plan(), _originals(entries, copies, path), (_WHOLE,))
+    return Trace(name, Plan(), _originals(entries, copies, path), (_NO_INSTANCES,))
 
 
 def _originals(entries: Sequence[Entry], copies: Mapping[str, str], source: Path) -> list[Entry]:
@@ -142,13 +142,13 @@ def _originals(entries: Sequence[Entry], copies: Mapping[str, str], source: Path
     return kept
 
 
-def _marks(metadata: object) -> Mapping[str, Any]:
+def _metadata(stored: object) -> Mapping[str, Any]:
     """ShinkaEvolve too reads damaged metadata as none."""
     try:
-        marks = json.loads(_text(metadata))
+        metadata = json.loads(_text(stored))
     except (ValueError, RecursionError):
         return {}
-    return marks if isinstance(marks, dict) else {}
+    return metadata if isinstance(metadata, dict) else {}
 
 
 def _finite(value: object) -> float | None:

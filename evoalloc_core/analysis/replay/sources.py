@@ -1,4 +1,4 @@
-"""Telling what kind of record a path holds."""
+"""Reading the traces at a path, whichever format they are in."""
 
 from collections.abc import Iterator
 from pathlib import Path

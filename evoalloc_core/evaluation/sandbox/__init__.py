@@ -1,5 +1,5 @@
-"""The fork server and its children. They run on the user's interpreter: Python 3.9+, standard library only.
+"""The processes that run evaluators. They use the user's interpreter: Python 3.9+, standard library only.
 
-Three processes exchange lines of JSON, one reply to a request: host, fork server, child. The server forks a
-child on `open`, relays each `ask` to it under a deadline, and then removes every trace of it.
+The host (EvoAlloc's own process) sends the fork server lines of JSON, and gets one reply to each. On `open`
+the server forks a child that loads the evaluator. It relays each `ask` under a deadline, then cleans up.
 """

@@ -1,4 +1,4 @@
-"""The life of a process that runs one function of a candidate."""
+"""The main function of a process that runs one function of a candidate."""
 
 from __future__ import annotations
 

@@ -40,7 +40,7 @@ def run(command: Sequence[str], program: str, instance: object) -> object:
     said = f"It printed:\n{text[-1000:]}" if text else "It printed nothing on stdout."
     if code:
         raise CommandFailed(f"The command ended with code {code}. {said}")
-    # The result comes last, and starts a line. Whatever stands before it is a log.
+    # The result comes last, and starts a line. Whatever comes before it is a log.
     starts = [found.start() for found in re.finditer(r"^[ \t]*\{", text, re.MULTILINE)]
     for start in [*starts[: -_TRIES - 1 : -1], 0, text.rfind("\n") + 1]:
         with contextlib.suppress(ValueError):

@@ -1,4 +1,4 @@
-"""Everything that confines a child, prepared once so that entering it takes a few system calls."""
+"""Everything that confines a forked process, prepared once so that it takes few system calls."""
 
 from __future__ import annotations
 

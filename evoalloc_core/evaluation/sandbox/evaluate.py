@@ -1,4 +1,4 @@
-"""The life of a forked child: shed what it inherited, load the evaluator, and answer questions."""
+"""The main function of an evaluator's process: enter the sandbox, then answer the server's requests."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ from .workspace import Workspace
 
 READY = b"\n"
 CUT_OFF = 117
-"""The exit code of a child that can no longer reach the server."""
+"""The exit code of a process that can no longer reach the server."""
 
 
 def main(
     channel: socket.socket, zygote: socket.socket, output: int, workspace: Workspace, sandbox: Sandbox
 ) -> None:
-    """Answer the server's questions, each of which names a method of `Evaluator`."""
+    """Answer the server's requests, each of which names a method of `Evaluator`."""
     try:
         sandbox.enter()
         processes.keep_only(output, channel.fileno(), zygote.fileno())
@@ -46,16 +46,16 @@ def main(
         server.send({"query": [query], "seconds": 0})
         return server.receive()
 
-    line = SolverChannel.current = SolverChannel(exchange)
-    line.turn.acquire()  # between questions, a thread that was left running must keep off the channel
+    solver = SolverChannel.current = SolverChannel(exchange)
+    solver.turn.acquire()  # between requests, a thread that was left running must keep off the channel
     channel.sendall(READY)
     while True:
-        question = server.receive()
-        line.turn.release()
-        answer = _answer(evaluator, *question)
+        request = server.receive()
+        solver.turn.release()
+        answer = _answer(evaluator, *request)
         if os.getpid() != pid:  # the program forked, and both halves returned
             return
-        line.turn.acquire()
+        solver.turn.acquire()
         if len(sys.modules) != len(known):
             before, known = known, set(sys.modules)
             answer["imported"] = sorted(known - before)

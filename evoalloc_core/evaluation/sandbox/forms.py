@@ -10,19 +10,19 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from . import command, imports, plain, stand_ins
+from . import command, imports, plain, shims
 from .script import Script
-from .stand_ins.openevolve import in_our_terms
+from .shims.openevolve import to_result
 
 MAX_INSTANCES = 100_000
 
 
 class Unusable(Exception):
-    """The evaluator does not keep its side of the contract."""
+    """The evaluator lacks a function that it needs, or gives nothing that can be used."""
 
 
 class Evaluator:
-    """What the host can ask of a child. Every method returns plain data."""
+    """What the host can ask of an evaluator's process. Every method returns plain data."""
 
     def __init__(self, path: Path, program: Path) -> None:
         self._path = path
@@ -31,15 +31,15 @@ class Evaluator:
         self._instances: Callable[[], object] = list
         self._evaluate: Callable[[Any], object]
         self._script: Script
-        self._theirs = False
+        self._openevolve_style = False
 
     def load(self, form: Mapping[str, Any]) -> str:
         """Make ready to evaluate, and return the kind of contract. `form` holds settings, and the `style`."""
-        self._theirs = form["style"] in ("OpenEvolve", "SkyDiscover")
+        self._openevolve_style = form["style"] in ("OpenEvolve", "SkyDiscover")
         if form["command"]:
             return self._load_command(form["command"], form["instances"])
         if form["style"] != "native":
-            stand_ins.install()
+            shims.install()
         if form["style"] != "ShinkaEvolve":
             return self._load_module(form["arguments"], form["stages"])
         self._script = Script(self._path, self._program, form["arguments"], form["objective"])
@@ -63,7 +63,7 @@ class Evaluator:
             returned = self._evaluate(instance)
         except command.CommandFailed as failure:
             raise Unusable(str(failure)) from None
-        return plain.result(in_our_terms(returned) if self._theirs else returned)
+        return plain.result(to_result(returned) if self._openevolve_style else returned)
 
     def _load_command(self, words: list[str], instances: list[Any]) -> str:
         if bool(instances) != any("{instance}" in word for word in words):

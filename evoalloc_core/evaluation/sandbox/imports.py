@@ -1,4 +1,4 @@
-"""What a child finds already imported, and what it must not find."""
+"""Preloading modules for forked processes, and hiding EvoAlloc's own packages from them."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def preload(names: Iterable[str]) -> None:
 
 
 def precompile(path: Path) -> None:
-    """Compile a module, and run none of it, so that no child has to. A child tells of any fault."""
+    """Compile a module, and run none of it, so that no child has to. A child reports any error."""
     with contextlib.suppress(Exception), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         if path.suffix == ".py" and path.stat().st_size < _PRECOMPILED_BYTES:
@@ -60,15 +60,15 @@ def _compiled(source: bytes, path: str) -> CodeType:
     return compile(source, path, "exec", dont_inherit=True)
 
 
-def serve(package: str, **modules: ModuleType) -> None:
+def provide(package: str, **modules: ModuleType) -> None:
     """Make a package of these modules alone, whether or not the interpreter has one by that name."""
-    stand_in = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(package, None, is_package=True))
-    vars(stand_in).update(modules)
-    sys.modules.update({package: stand_in, **{f"{package}.{name}": item for name, item in modules.items()}})
+    parent = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(package, None, is_package=True))
+    vars(parent).update(modules)
+    sys.modules.update({package: parent, **{f"{package}.{name}": item for name, item in modules.items()}})
 
 
 def reseed() -> None:
-    """Keep children from drawing the same numbers. `random` sees to that itself, and scipy uses numpy's."""
+    """Keep children from drawing the same numbers. `random` reseeds itself, and scipy uses numpy's."""
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
 

@@ -44,7 +44,7 @@ def version() -> int:
 
 
 def ruleset(rules: Iterable[Rule]) -> int:
-    """A file descriptor that stands for these permissions and no others."""
+    """A file descriptor that grants these permissions and no others."""
     known = sum(access for since, access in _ADDED_IN.items() if since <= version())
     scopes = _ABSTRACT_SOCKETS_AND_SIGNALS if version() >= GUARDS_SIGNALS else 0
     attributes = struct.pack("QQQ", known, 0, scopes)

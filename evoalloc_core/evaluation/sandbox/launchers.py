@@ -16,7 +16,7 @@ from .confinement import Sandbox
 
 
 class ZygoteLink:
-    """What an evaluator's process holds of EvoAlloc, and all that the kit may draw on."""
+    """An evaluator's connection to the zygote, through which `kit.call` asks for processes."""
 
     current: ZygoteLink | None = None
 
@@ -34,15 +34,15 @@ class ZygoteLink:
     def used(self) -> bool:
         return bool(self._used[0])
 
-    def request(self, program: Path, channel: socket.socket, leash: socket.socket) -> None:
+    def request(self, program: Path, channel: socket.socket, control: socket.socket) -> None:
         self._used[0] = 1
         with self._lock:
             layer = self._layer(program)
-            descriptors = [channel.fileno(), leash.fileno(), 2, *([] if layer is None else [layer])]
+            descriptors = [channel.fileno(), control.fileno(), 2, *([] if layer is None else [layer])]
             socket.send_fds(self._zygote, [b"c"], descriptors)
 
     def _layer(self, program: Path) -> int | None:
-        """Rules hold on to inodes, so they serve until another file takes the program's place."""
+        """The candidate's Landlock rules. They name inodes, so they last until the program is replaced."""
         inode = program.stat().st_ino
         if inode != self._inode:
             self.home.mkdir(exist_ok=True)
@@ -59,7 +59,7 @@ class FromZygote:
 
     def __init__(self, link: ZygoteLink, program: Path, channel: socket.socket) -> None:
         self.home = str(link.home)
-        self._leash, theirs = socket.socketpair()
+        self._control, theirs = socket.socketpair()
         with theirs:
             link.request(program, channel, theirs)
 
@@ -67,15 +67,15 @@ class FromZygote:
         """Have the modules preloaded for later calls, where that is safe."""
         if imported:
             with contextlib.suppress(OSError):
-                self._leash.send(json.dumps(imported).encode(), socket.MSG_DONTWAIT)
+                self._control.send(json.dumps(imported).encode(), socket.MSG_DONTWAIT)
 
     def status(self) -> int:
-        self._leash.shutdown(socket.SHUT_WR)
-        return int(self._leash.recv(16))
+        self._control.shutdown(socket.SHUT_WR)
+        return int(self._control.recv(16))
 
     def close(self) -> None:
-        with self._leash, contextlib.suppress(OSError):
-            self._leash.shutdown(socket.SHUT_WR)  # another fork of the evaluator may hold a copy
+        with self._control, contextlib.suppress(OSError):
+            self._control.shutdown(socket.SHUT_WR)  # another fork of the evaluator may hold a copy
 
 
 class Forked:

@@ -22,14 +22,14 @@ _MOUNT_SETATTR, _AT_CWD, _AT_RECURSIVE, _READ_ONLY = 442, -100, 0x8000, 1
 def enter(writable: list[str], shared_memory_mb: int | None) -> bool:
     """Move this process into the view, if it can be had. With no size, /dev/shm stays the machine's."""
     # A namespace cannot be left, and some systems let one be made but not used. So a child tries first.
-    scout = os.fork()
-    if scout == 0:
+    probe = os.fork()
+    if probe == 0:
         try:
             _enter(writable, shared_memory_mb)
             os._exit(0)
         finally:
             os._exit(1)
-    if os.waitpid(scout, 0)[1] != 0:
+    if os.waitpid(probe, 0)[1] != 0:
         return False
     _enter(writable, shared_memory_mb)
     return True

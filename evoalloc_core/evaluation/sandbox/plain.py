@@ -1,4 +1,4 @@
-"""Turns an evaluator's objects into data that can leave the process. What they mean is the host's to say."""
+"""Turns an evaluator's objects into JSON values of bounded size. The host interprets them."""
 
 from __future__ import annotations
 

@@ -21,32 +21,32 @@ class Process(NamedTuple):
     resident_pages: int
 
 
-class Family:
+class ProcessTree:
     """This process's descendants, orphans included. Off Linux it finds none."""
 
     def __init__(self) -> None:
         kernel.set_option(_PR_SET_CHILD_SUBREAPER, 1)
         self.spared: int | None = None
-        self._strangers: set[tuple[int, int]] = set()
+        self._unrelated: set[tuple[int, int]] = set()
 
     def members(self) -> list[Process]:
-        """Every descendant but the spared one. A stranger is read once; a reused id has a new inode."""
+        """Every descendant but the spared one. Others are read once; a reused id has a new inode."""
         if not kernel.LINUX:
             return []
         with os.scandir("/proc") as entries:
             listed = {(int(entry.name), entry.inode()) for entry in entries if entry.name.isdigit()}
-        self._strangers &= listed
+        self._unrelated &= listed
         children: dict[int, list[Process]] = {}
-        for pid, _ in listed - self._strangers:
+        for pid, _ in listed - self._unrelated:
             if pid != os.getpid() and (process := _describe(pid)):
                 children.setdefault(process.parent, []).append(process)
         ours = _descendants(children, [os.getpid()])
-        others = {process.pid for process in _descendants(children, [0, *(p for p, _ in self._strangers)])}
-        self._strangers |= {entry for entry in listed if entry[0] in others}
+        others = {process.pid for process in _descendants(children, [0, *(p for p, _ in self._unrelated)])}
+        self._unrelated |= {entry for entry in listed if entry[0] in others}
         return [process for process in ours if process.pid != self.spared]
 
     def kill(self) -> None:
-        """Kill and reap until nobody is left. Whoever slips through leaves a dead parent to be found."""
+        """Kill and reap until none is left. One that forks meanwhile is found in the next round."""
         while members := self.members():
             for process in members:
                 kill(-process.pid, process.pid)

@@ -1,4 +1,4 @@
-"""An evaluator in ShinkaEvolve's form: a script that leaves its verdict in two files."""
+"""An evaluator in ShinkaEvolve's form: a script that writes its result to two files."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from .stand_ins import shinka
+from .shims import shinka
 
 _SCORE = "combined_score"
 

@@ -1,4 +1,4 @@
-"""A seccomp filter for what Landlock does not see: sockets, and kernel objects that are not files."""
+"""A seccomp filter for what Landlock does not cover: sockets, and kernel objects that are not files."""
 
 from __future__ import annotations
 

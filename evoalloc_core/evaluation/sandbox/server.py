@@ -15,8 +15,8 @@ from typing import Any
 from . import imports, kit, mounts
 from .confinement import Sandbox
 from .policy import Policy
-from .processes import Family
-from .supervisor import Child
+from .processes import ProcessTree
+from .supervisor import Supervisor
 from .wire import Wire
 from .workspace import Workspace, remove
 from .zygote import Zygote
@@ -26,55 +26,55 @@ def main(descriptor: int) -> None:
     """Serve the host until it hangs up, which the kernel does for it if it is killed."""
     scratch = Path.cwd()
     outside = os.open(scratch.parent, getattr(os, "O_PATH", os.O_RDONLY))  # stays writable, whatever we mount
-    family = Family()
+    tree = ProcessTree()
     host = Wire(socket.socket(fileno=descriptor))
     try:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         host.send({"ready": True})
-        _serve(host, scratch, family)
+        _serve(host, scratch, tree)
     except ConnectionError:
         pass
     except Exception as error:  # noqa: BLE001 - the host must not take a fault of ours for the candidate's
         with contextlib.suppress(OSError):
             host.send({"trouble": f"{type(error).__name__}: {error}"})
     finally:
-        family.spared = None
-        family.kill()
+        tree.spared = None
+        tree.kill()
         os.fchdir(outside)
         mounts.release(scratch)
         remove(Path(scratch.name))
     os._exit(0)
 
 
-def _serve(host: Wire, scratch: Path, family: Family) -> None:
+def _serve(host: Wire, scratch: Path, tree: ProcessTree) -> None:
     setup = host.receive()
     sandbox = Sandbox(Policy(**setup["policy"]), scratch)
-    imports.serve("evoalloc", kit=kit)  # before the zygote, since candidates import it too
+    imports.provide("evoalloc", kit=kit)  # before the zygote, since candidates import it too
     zygote = Zygote(sandbox)
-    family.spared = zygote.pid
+    tree.spared = zygote.pid
     workspace = Workspace(Path(setup["folder"]), scratch, setup["program"], setup["evaluator"])
     for served in itertools.count():
         request = host.receive()
         workspace.prepare(request["open"])
         if not served:
             imports.precompile(workspace.evaluator)
-        child = Child(workspace, sandbox, zygote, family, host.connection)
+        supervisor = Supervisor(workspace, sandbox, zygote, tree, host.connection)
         try:
-            host.send({"pid": child.pid})
-            request = _relay(host, child)
+            host.send({"pid": supervisor.pid})
+            request = _relay(host, supervisor)
         finally:
-            output = child.end()
+            output = supervisor.end()
         workspace.sweep()
         sandbox.sweep()
         imports.preload(request["preload"])
         host.send({"output": output, "free_bytes": shutil.disk_usage(scratch).free})
 
 
-def _relay(host: Wire, child: Child) -> Any:
-    """Pass the host's questions to the child, and return the request that ends them."""
+def _relay(host: Wire, supervisor: Supervisor) -> Any:
+    """Pass each `ask` to the evaluator's process, and return the first request of another kind."""
     while True:
-        child.watch_until_asked()
+        supervisor.watch_until_asked()
         if "ask" not in (request := host.receive()):
             return request
-        host.send(child.ask(request["ask"], request["timeout"]))
+        host.send(supervisor.ask(request["ask"], request["timeout"]))

@@ -1,4 +1,4 @@
-"""Asking the solver model. A query goes up the channel that carries results, and its reply comes down."""
+"""Asking the solver model. Queries and replies use the socket that also carries results."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ class SolverError(Exception):
 
 
 class SolverChannel:
-    """This process's way to the host. Queries take turns, so that their numbers are repeatable."""
+    """This process's connection to the host. Queries take turns, so that their numbers are repeatable."""
 
     current: SolverChannel | None = None
 
@@ -27,11 +27,11 @@ class SolverChannel:
 
 def relay(query: object) -> Any:
     """The host's `[refusal, text]`. It is the host that judges a query, since this side may be forged."""
-    line = SolverChannel.current
-    if line is None or line.pid != os.getpid():
+    channel = SolverChannel.current
+    if channel is None or channel.pid != os.getpid():
         return ["solver() works only in a run: in the evaluator's own process, or inside call().", ""]
-    with line.turn:
-        return line.exchange(query)
+    with channel.turn:
+        return channel.exchange(query)
 
 
 def solver(

@@ -1,4 +1,4 @@
-"""One forked child, as the server sees it: deadlines, output, and how it died."""
+"""Forking an evaluator's process and supervising it: deadlines, limits, output, and how it died."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 
 from . import evaluate, kernel, processes
 from .confinement import Sandbox
-from .processes import Family
+from .processes import ProcessTree
 from .watchdog import TICK_SECONDS, Watchdog
 from .workspace import Workspace
 from .zygote import Zygote
@@ -22,45 +22,45 @@ OUTPUT_BYTES = 64 * 2**10
 _EXIT_SECONDS = 2.0
 
 
-class Child:
+class Supervisor:
     def __init__(
-        self, workspace: Workspace, sandbox: Sandbox, zygote: Zygote, family: Family, host: socket.socket
+        self, workspace: Workspace, sandbox: Sandbox, zygote: Zygote, tree: ProcessTree, host: socket.socket
     ) -> None:
         self._workspace = workspace
         self._zygote = zygote
-        self._family = family
+        self._tree = tree
         self._host = host
-        self._watchdog = Watchdog(sandbox, family, workspace.program.stat().st_ctime_ns)
+        self._watchdog = Watchdog(sandbox, tree, workspace.program.stat().st_ctime_ns)
         self._excess: str | None = None
-        line = zygote.open()
+        to_zygote = zygote.open()
         self._channel, theirs = socket.socketpair()
         self._printed, printing = os.pipe()
         self.pid = os.fork()
         if self.pid == 0:
             try:
-                evaluate.main(theirs, line, printing, workspace, sandbox)
+                evaluate.main(theirs, to_zygote, printing, workspace, sandbox)
             finally:
                 os._exit(evaluate.CUT_OFF)
         theirs.close()
-        line.close()
+        to_zygote.close()
         os.close(printing)
         self._sources = [self._printed, self._channel.fileno(), host.fileno()]
         self._output = b""
         self._status: int | None = None
         self._set_up = False
 
-    def ask(self, question: object, timeout: float) -> dict[str, Any]:
+    def ask(self, request: object, timeout: float) -> dict[str, Any]:
         """Reply with the child's `answer`, how it `died`, or that it ran into its `timeout`."""
         deadline = time.monotonic() + timeout
         if not self._set_up:
             self._await_setup()
         self._channel.settimeout(timeout)
         with contextlib.suppress(OSError):  # listening finds out why
-            self._channel.sendall(json.dumps(question).encode() + b"\n")
+            self._channel.sendall(json.dumps(request).encode() + b"\n")
         return self._listen(deadline)
 
     def watch_until_asked(self) -> None:
-        """What a program left running is bound by the limits between questions too."""
+        """What a program left running is bound by the limits between requests too."""
         while not select.select([self._host], [], [], TICK_SECONDS)[0]:
             self._enforce_limits()
 
@@ -76,10 +76,10 @@ class Child:
     def _kill(self) -> None:
         if self._status is None:
             self._status = processes.end(self.pid)
-        elif not kernel.LINUX:  # where the family cannot be followed
+        elif not kernel.LINUX:  # where descendants cannot be listed
             processes.kill(-self.pid)
         self._zygote.end()
-        self._family.kill()
+        self._tree.kill()
 
     def _enforce_limits(self) -> None:
         if self._excess is None:

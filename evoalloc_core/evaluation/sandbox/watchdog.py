@@ -12,10 +12,10 @@ from pathlib import Path
 from . import processes
 from .confinement import Sandbox
 from .mounts import SHARED_MEMORY
-from .processes import Family, Process
+from .processes import Process, ProcessTree
 
 TICK_SECONDS = 0.02
-_PATIENCE = 20
+_PAUSE_FACTOR = 20
 """A costly measurement waits this many times as long as it took."""
 _BLOCK = 4096
 
@@ -23,10 +23,10 @@ _BLOCK = 4096
 class Watchdog:
     """Watches one run. Files changed before `since`, in nanoseconds, are the problem's and are free."""
 
-    def __init__(self, sandbox: Sandbox, family: Family, since: int) -> None:
+    def __init__(self, sandbox: Sandbox, tree: ProcessTree, since: int) -> None:
         self._policy = sandbox.policy
         self._folders = [sandbox.scratch, *([SHARED_MEMORY] if sandbox.own_shared_memory else [])]
-        self._family = family
+        self._tree = tree
         self._since = since
         self._next_count = self._next_measure = time.monotonic() + TICK_SECONDS
 
@@ -36,7 +36,7 @@ class Watchdog:
         if now < self._next_count:
             return None
         self._next_count = now + TICK_SECONDS / 2
-        members = self._family.members()
+        members = self._tree.members()
         if sum(max(process.threads, 1) for process in members) > policy.processes:
             return f"had over {policy.processes} processes and threads, the setting sandbox.processes"
         if now < self._next_measure:
@@ -46,7 +46,7 @@ class Watchdog:
             return f"used over {policy.memory_mb} MB of memory, the setting evaluation.memory_mb"
         if self._exceeds_scratch(policy.scratch_mb * 2**20 - _unlinked_bytes(members)):
             return f"wrote over {policy.scratch_mb} MB of files, the setting sandbox.scratch_mb"
-        self._next_measure = now + _PATIENCE * (time.process_time() - started)
+        self._next_measure = now + _PAUSE_FACTOR * (time.process_time() - started)
         return None
 
     def _exceeds_scratch(self, room: int) -> bool:

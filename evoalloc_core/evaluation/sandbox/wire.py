@@ -8,7 +8,7 @@ from typing import Any
 
 
 class Wire:
-    """One end of a conversation in which the two sides take turns."""
+    """One end of a connection on which the two sides take turns to send."""
 
     def __init__(self, connection: socket.socket) -> None:
         self.connection = connection

@@ -16,8 +16,8 @@ from pathlib import Path
 SECRETS = (".env", ".env.*", "*.env", ".envrc", ".git", ".netrc", ".npmrc", ".pypirc")
 """Names that enter no copy, and that the sandbox hides in the folders that it grants."""
 _NOT_COPIED = (*SECRETS, "__pycache__", ".*_cache", ".DS_Store", "openevolve_output")
-_SIGNS = ("pyvenv.cfg", "conda-meta", "programs.sqlite", "evolution_db.sqlite")
-"""What a virtual environment, or the output of a ShinkaEvolve run, is known by."""
+_MARKER_FILES = ("pyvenv.cfg", "conda-meta", "programs.sqlite", "evolution_db.sqlite")
+"""A folder with one of these is a virtual environment, or the output of a ShinkaEvolve run."""
 _LONGEST = 512
 """How many bytes a path may grow by while its tree is removed. The system refuses a very long one."""
 
@@ -116,7 +116,7 @@ def _is_left_out(path: Path) -> bool:
     if not path.is_dir():
         return False
     is_store = (path / "format.json").exists() and (path / "runs").is_dir()
-    return is_store or any((path / sign).exists() for sign in _SIGNS)
+    return is_store or any((path / sign).exists() for sign in _MARKER_FILES)
 
 
 def remove(path: Path) -> None:

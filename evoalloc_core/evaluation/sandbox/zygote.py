@@ -1,6 +1,6 @@
-"""The pristine process from which candidates are forked.
+"""The zygote: a clean process from which candidates are forked.
 
-The server forks it before it has seen an instance or a result, and arguments go straight to each candidate.
+The server forks it before it has read any instance or result, and arguments go straight to each candidate.
 So a candidate that searches its own memory finds nothing of the evaluator's, nor of an earlier call.
 """
 
@@ -23,7 +23,7 @@ class Zygote:
     """The server's handle on the process."""
 
     def __init__(self, sandbox: Sandbox) -> None:
-        self._orders, theirs = socket.socketpair()
+        self._commands, theirs = socket.socketpair()
         self.pid = os.fork()
         if self.pid == 0:
             try:
@@ -34,33 +34,33 @@ class Zygote:
         theirs.close()
 
     def open(self) -> socket.socket:
-        """A line on which one evaluator can ask for processes."""
+        """A socket on which one evaluator can ask for processes."""
         ours, theirs = socket.socketpair()
         with theirs:
-            socket.send_fds(self._orders, [_OPEN], [theirs.fileno()])
+            socket.send_fds(self._commands, [_OPEN], [theirs.fileno()])
         return ours
 
     def end(self) -> None:
-        """Cut the line, and kill the processes that were asked for on it."""
-        self._orders.sendall(_END)
-        if not self._orders.recv(1):
+        """Close that socket, and kill the processes that were asked for on it."""
+        self._commands.sendall(_END)
+        if not self._commands.recv(1):
             raise ConnectionResetError("the zygote died")
 
 
 class _Forker:
-    """A request is one byte with a channel, a leash, an output and perhaps a Landlock layer attached.
+    """A request is one byte, sent with a channel, a control socket, an output and perhaps a Landlock layer.
 
-    The process lives until its leash is let go. The evaluator may first say on the leash what the process
-    imported, and may then read there how it ended.
+    The process is killed when the evaluator writes to the control socket or closes it. It may write which
+    modules the process imported; if it does not, it can read there how the process ended.
     """
 
-    def __init__(self, sandbox: Sandbox, orders: socket.socket) -> None:
+    def __init__(self, sandbox: Sandbox, commands: socket.socket) -> None:
         self._sandbox = sandbox
-        self._orders = orders
-        self._line: socket.socket | None = None
-        self._leashes: dict[socket.socket, int] = {}
+        self._commands = commands
+        self._requests: socket.socket | None = None
+        self._pids: dict[socket.socket, int] = {}
         self._selector = selectors.PollSelector()
-        self._selector.register(orders, selectors.EVENT_READ, self._obey)
+        self._selector.register(commands, selectors.EVENT_READ, self._on_command)
 
     def serve(self) -> None:
         compile("", "", "exec")  # the first use builds every syntax-tree type, which each fork would repeat
@@ -69,32 +69,32 @@ class _Forker:
             key, _ = self._selector.select()[0]  # one at a time, since each may close the others
             key.data(key.fileobj)
 
-    def _obey(self, orders: socket.socket) -> None:
-        order, descriptors, _, _ = socket.recv_fds(orders, 1, 1)
-        if order == _OPEN:
-            self._line = socket.socket(fileno=descriptors[0])
-            self._selector.register(self._line, selectors.EVENT_READ, self._fork)
+    def _on_command(self, commands: socket.socket) -> None:
+        command, descriptors, _, _ = socket.recv_fds(commands, 1, 1)
+        if command == _OPEN:
+            self._requests = socket.socket(fileno=descriptors[0])
+            self._selector.register(self._requests, selectors.EVENT_READ, self._fork)
             return
-        self._cut()
-        for leash in list(self._leashes):
-            self._release(leash)
-        orders.sendall(_END)  # fails once the server is gone, which ends us
+        self._disconnect()
+        for control in list(self._pids):
+            self._end_process(control)
+        commands.sendall(_END)  # fails once the server is gone, which ends us
 
-    def _cut(self) -> None:
-        if self._line is not None:
-            self._selector.unregister(self._line)
-            self._line.close()
-            self._line = None
+    def _disconnect(self) -> None:
+        if self._requests is not None:
+            self._selector.unregister(self._requests)
+            self._requests.close()
+            self._requests = None
 
-    def _fork(self, line: socket.socket) -> None:
-        _, descriptors, _, _ = socket.recv_fds(line, 1, 4)
+    def _fork(self, requests: socket.socket) -> None:
+        _, descriptors, _, _ = socket.recv_fds(requests, 1, 4)
         try:
-            channel, leash, output, *layer = descriptors
-            held = socket.socket(fileno=leash)
-        except (OSError, ValueError):  # the evaluator hung up, or wrote over the line
-            self._cut()
+            channel, control, output, *layer = descriptors
+            held = socket.socket(fileno=control)
+        except (OSError, ValueError):  # the evaluator hung up, or wrote over the socket
+            self._disconnect()
         else:
-            descriptors.remove(leash)
+            descriptors.remove(control)
             if (pid := os.fork()) == 0:
                 try:
                     self._sandbox.enter(*layer)
@@ -102,16 +102,16 @@ class _Forker:
                     candidate.main(socket.socket(fileno=channel))
                 finally:
                     os._exit(0)
-            self._leashes[held] = pid
-            self._selector.register(held, selectors.EVENT_READ, self._release)
+            self._pids[held] = pid
+            self._selector.register(held, selectors.EVENT_READ, self._end_process)
         for descriptor in descriptors:
             os.close(descriptor)
 
-    def _release(self, leash: socket.socket) -> None:
-        self._selector.unregister(leash)
-        status = processes.end(self._leashes.pop(leash))
-        with leash, contextlib.suppress(OSError, ValueError, TypeError, RecursionError):
-            if names := leash.recv(_NAMES_BYTES, socket.MSG_DONTWAIT):
+    def _end_process(self, control: socket.socket) -> None:
+        self._selector.unregister(control)
+        status = processes.end(self._pids.pop(control))
+        with control, contextlib.suppress(OSError, ValueError, TypeError, RecursionError):
+            if names := control.recv(_NAMES_BYTES, socket.MSG_DONTWAIT):
                 imports.preload(map(str, json.loads(names)))
             else:
-                leash.send(b"%d" % status, socket.MSG_DONTWAIT)
+                control.send(b"%d" % status, socket.MSG_DONTWAIT)

@@ -1,1 +1,1 @@
-"""Folders and configs written for OpenEvolve, ShinkaEvolve and SkyDiscover. Configs are never executed."""
+"""Folders and configs of our peers, OpenEvolve, ShinkaEvolve and SkyDiscover. No config is executed."""

@@ -1,4 +1,4 @@
-"""A peer's config on its way into our settings, with an account of what was left behind."""
+"""Translating a peer's config into our settings, and listing the keys that were ignored."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,14 +15,14 @@ from evoalloc_core.settings.run import Settings
 @dataclass
 class Translation:
     ours: Settings
-    """What the user has set in our own terms. It wins, and can make a part of the config beside the point."""
+    """What the user has set in our own terms. It wins, so a part of the config may go unread."""
     layers: list[Layer] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     _unread: dict[str, Any] = field(default_factory=dict)
     _origins: dict[str, Path] = field(default_factory=dict)
 
     def add(self, path: Path, values: Mapping[str, Any]) -> None:
-        """Take in a file's keys, as `key` or `section.key`. A later file wins."""
+        """Add a file's keys, as `key` or `section.key`. A later file wins."""
         for section, value in values.items():
             inner = {f"{section}.{k}": v for k, v in value.items()} if isinstance(value, dict) else None
             for key, leaf in ({str(section): value} if inner is None else inner).items():
@@ -49,7 +49,7 @@ class Translation:
             raise self.fault(key, cause[0].lower() + cause[1:]) from None
 
     def carry(self, key: str, setting: str) -> None:
-        """Their key means what our setting does."""
+        """Set our `setting` to the value of their `key`."""
         self.set(setting, self.take(key), key)
 
     def carry_count(self, key: str) -> None:
@@ -80,7 +80,7 @@ class Translation:
         return BadInput(f"{self._source(key)}: {cause}.")
 
     def ignored(self) -> list[str]:
-        """The keys that nothing took. A section of which nothing was taken is named once."""
+        """The keys that were never read. A section of which none was read is named once."""
         used = {key.partition(".")[0] for key in self._origins if key not in self._unread}
         sections = {key: key.partition(".")[0] for key in self._unread}
         return list(dict.fromkeys(key if section in used else section for key, section in sections.items()))

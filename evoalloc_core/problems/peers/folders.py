@@ -1,4 +1,4 @@
-"""Telling whose a folder is, and reading the configs that go with it."""
+"""Detecting which tool a folder was written for, and reading the configs that go with it."""
 
 import re
 from contextlib import suppress
@@ -35,8 +35,8 @@ def style_of(folder: Path, ours: Settings) -> str:
     return OPENEVOLVE if _imports(source, "openevolve") or seeds.named(folder, "initial_program") else NATIVE
 
 
-def author_of(config: Path) -> str:
-    """Whose form a config file has."""
+def config_style(config: Path) -> str:
+    """The tool that a config file was written for."""
     keys = shinka.KEYS if config.suffix == ".py" else read_yaml(config).keys()
     return SHINKA if shinka.KEYS & set(keys) else OPENEVOLVE if openevolve.KEYS & set(keys) else NATIVE
 
@@ -47,17 +47,15 @@ def translate(folder: Path, style: str, chosen: Path | None, ours: Settings) -> 
     if style == NATIVE and not chosen:
         return translation
     _conventions(translation, folder, style)
-    author = author_of(chosen) if chosen else style
-    paths, others = _shinka_configs(folder, chosen) if author == SHINKA else _yaml_configs(folder, chosen)
+    form = config_style(chosen) if chosen else style
+    paths, others = _shinka_configs(folder, chosen) if form == SHINKA else _yaml_configs(folder, chosen)
     for path in paths:
-        _read(translation, path, author)
-    if author == SHINKA:
+        _read(translation, path, form)
+    if form == SHINKA:
         shinka.translate(translation, folder)
     else:
         openevolve.translate(translation, paths[0].parent if paths else folder)
-    whose = (
-        f"This folder is in {style}'s style." if style != NATIVE else f"The config is in {author}'s style."
-    )
+    whose = f"This folder is in {style}'s style." if style != NATIVE else f"The config is in {form}'s style."
     read = f"Read {' and '.join(path.name for path in paths)}." if paths else "No config was read."
     translation.notes.insert(0, f"{whose} {read}")
     if ignored := translation.ignored():
@@ -109,7 +107,7 @@ def _shinka_configs(folder: Path, chosen: Path | None) -> tuple[list[Path], list
 
 def _is_shinkas(path: Path) -> bool:
     with suppress(BadInput):
-        return author_of(path) == SHINKA
+        return config_style(path) == SHINKA
     return path.name.startswith(("shinka", "config"))  # so that a broken config is reported, not passed over
 
 
@@ -117,10 +115,10 @@ def _yaml_files(folder: Path) -> list[Path]:
     return sorted(path for ending in ("yaml", "yml") for path in folder.glob(f"[!.]*.{ending}"))
 
 
-def _read(translation: Translation, path: Path, author: str) -> None:
+def _read(translation: Translation, path: Path, form: str) -> None:
     if path.suffix != ".py":
         values = read_yaml(path)
-        translation.add(path, shinka.spelled_out(values) if author == SHINKA else values)
+        translation.add(path, shinka.spelled_out(values) if form == SHINKA else values)
         return
     values, computed = read_launcher(path)
     for key, value in values.items():

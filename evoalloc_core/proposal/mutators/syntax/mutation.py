@@ -20,7 +20,7 @@ _OPERATORS: dict[str, tuple[SyntaxOperator, float]] = {
     "prune": (operators.prune, 1),
     "crossover": (operators.cross, 1.5),
 }
-_ROUNDS = 3  # an operator may draw a blank at a site where it has other things to offer
+_ROUNDS = 3  # an operator's random draw may change nothing at a site where another draw would
 _QUOTE_WIDTH = 60
 
 
@@ -40,9 +40,9 @@ def mutate(
 
     `partner` is a second parent for crossover. `block` confines the edit to that block, counted from 0.
     """
-    if (survey := _survey(code)) is None:
+    if (parsed := _parsed(code)) is None:
         return None
-    source, everywhere = survey
+    source, everywhere = parsed
     sites = [site for site in everywhere if block in (None, site.block)]
     context = Context(source, rng, _donors(partner) if partner and partner != code else ())
     for _ in range(_ROUNDS):
@@ -50,13 +50,13 @@ def mutate(
         for name in sorted(_OPERATORS, key=lambda name: rng.expovariate(_OPERATORS[name][1])):
             operator = _OPERATORS[name][0]
             for site in rng.sample(sites, len(sites)):
-                if (edit := operator(site, context)) and (child := _apply(edit, source)):
-                    return Mutation(child, name, _describe(edit, site.node, source))
+                if (edit := operator(site, context)) and (edited := _apply(edit, source)):
+                    return Mutation(edited, name, _describe(edit, site.node, source))
     return None
 
 
 @functools.lru_cache(maxsize=64)  # good parents are picked again and again
-def _survey(code: str) -> tuple[Source, tuple[Site, ...]] | None:
+def _parsed(code: str) -> tuple[Source, tuple[Site, ...]] | None:
     if (tree := parse(code)) is None:
         return None
     try:
@@ -67,9 +67,9 @@ def _survey(code: str) -> tuple[Source, tuple[Site, ...]] | None:
 
 
 def _donors(partner: str) -> list[Donor]:
-    if (survey := _survey(partner)) is None:
+    if (parsed := _parsed(partner)) is None:
         return []
-    source, sites = survey
+    source, sites = parsed
     return [Donor(site, Term.of(site.node, source)) for site in sites if site.kind.numeric]
 
 
@@ -78,8 +78,8 @@ def _apply(edit: Replacement, source: Source) -> str | None:
     old = source.text(edit.span)
     if old.strip("()") == edit.text.strip("()") or _comments(old) != _comments(edit.text):
         return None
-    child = source.replace(edit.span, edit.text)
-    return child if parse(child) else None
+    edited = source.replace(edit.span, edit.text)
+    return edited if parse(edited) else None
 
 
 def _comments(text: str) -> list[str]:

@@ -13,7 +13,7 @@ def nudge_integer(value: int, rng: random.Random) -> int:
 
 
 def nudge_real(value: float, rng: random.Random) -> float:
-    """A number from a hair to a few times away, now and then of the other sign."""
+    """A number from about 1% to a few times away, now and then of the other sign."""
     step = rng.choice(_STEPS) * rng.gauss(0, 1)
     if value == 0:
         return _rounded(step, 2)

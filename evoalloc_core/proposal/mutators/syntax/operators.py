@@ -18,7 +18,7 @@ MAX_FORMULA = 60
 
 _BUILTINS = frozenset({"abs", "float", "int", "len", "max", "min", "round", "sum"})
 _COMPARISONS = ("<", "<=", ">", ">=")
-_RIVALS = (("+", "-", "*", "/"), ("//", "%"), ("**", "*"), _COMPARISONS, ("==", "!="), ("and", "or"))
+_INTERCHANGEABLE = (("+", "-", "*", "/"), ("//", "%"), ("**", "*"), _COMPARISONS, ("==", "!="), ("and", "or"))
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def tune_constant(site: Site, context: Context) -> Replacement | None:
 
 
 def swap_operator(site: Site, context: Context) -> Replacement | None:
-    """Swaps an arithmetic, comparison or logical operator for another of its family, or `min` for `max`."""
+    """Swaps an arithmetic, comparison or logical operator for another of its group, or `min` for `max`."""
     source, node = context.source, site.node
     match node:
         case ast.Call(func=ast.Name(id="min" | "max" as name)):
@@ -145,7 +145,7 @@ def cross(site: Site, context: Context) -> Replacement | None:
         return None
     rng, x = context.rng, Term.of(site.node, context.source)
     donors = [donor for donor in context.donors if donor.term != x and _fits(donor.site, site)]
-    # Relatives keep their line numbers, so the same line usually plays the same part.
+    # Related programs keep their line numbers, so the same line usually does the same job.
     donors = [donor for donor in donors if donor.site.node.lineno == site.node.lineno] or donors
     if not donors:
         return None
@@ -159,14 +159,14 @@ def _swap_symbol(
     site: Site, left: ast.expr, op: ast.AST, right: ast.expr, context: Context
 ) -> Replacement | None:
     source, symbol = context.source, SYMBOLS.get(type(op), "")
-    family = next((family for family in _RIVALS if symbol in family), ())
-    rivals = [rival for rival in family if rival != symbol and not (site.whole and rival == "/")]
-    if not rivals:
+    group = next((group for group in _INTERCHANGEABLE if symbol in group), ())
+    others = [other for other in group if other != symbol and not (site.whole and other == "/")]
+    if not others:
         return None
     span, gap = source.span(site.node), Span(source.span(left).stop, source.span(right).start)
-    rival = context.rng.choice(rivals)
+    other = context.rng.choice(others)
     # Between two operands there are only brackets, white space, comments and the symbol.
-    between = re.sub(rf"(#.*)|{re.escape(symbol)}", lambda found: found[1] or rival, source.text(gap))
+    between = re.sub(rf"(#.*)|{re.escape(symbol)}", lambda found: found[1] or other, source.text(gap))
     return Replacement(
         span, source.text(Span(span.start, gap.start)) + between + source.text(Span(gap.stop, span.stop))
     )

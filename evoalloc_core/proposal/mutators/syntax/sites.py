@@ -32,7 +32,7 @@ class _Scope:
     usage: Usage
     names: dict[str, Kind] = field(default_factory=dict)
     beyond_class: dict[str, Kind] | None = None
-    """In a class body, what its methods see."""
+    """In a class body, the names that its methods can read."""
 
     def branch(self) -> "_Scope":
         """A copy for code that may not run, and whose bindings are therefore forgotten."""

@@ -1,4 +1,4 @@
-"""Expressions as text that knows its precedence, so that edits carry only the parentheses they need."""
+"""Expressions as text with its precedence, so that edits carry only the parentheses they need."""
 
 import ast
 from dataclasses import dataclass

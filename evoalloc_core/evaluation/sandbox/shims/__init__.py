@@ -1,9 +1,13 @@
-"""What peers' evaluators import. Ours are used even where the peer is installed, as they load at once."""
+"""Our versions of what evaluators import from OpenEvolve, SkyDiscover and ShinkaEvolve.
+
+They are used even where those are installed, as they load at once.
+"""
 
 from __future__ import annotations
 
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
 
@@ -15,14 +19,14 @@ _RUNS = {
     "load_program": shinka.load_program,
     "save_json_results": shinka.save_json_results,
 }
-_MODULES: dict[str, dict[str, object]] = {
-    "openevolve.evaluation_result": {**_RESULT},
-    "skydiscover.evaluation.evaluation_result": {**_RESULT},
-    "shinka.core.wrap_eval": {**_RUNS},
+_MODULES: dict[str, Mapping[str, object]] = {
+    "openevolve.evaluation_result": _RESULT,
+    "skydiscover.evaluation.evaluation_result": _RESULT,
+    "shinka.core.wrap_eval": _RUNS,
 }
 _FORWARD = f"""\
 import importlib.util, sys
-spec = importlib.util.spec_from_file_location("_evoalloc_stand_ins", {__file__!a})
+spec = importlib.util.spec_from_file_location("_evoalloc_shims", {__file__!a})
 module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(module)
 module.register()
@@ -30,7 +34,7 @@ module.register()
 
 
 def install() -> None:
-    """Serve this process, and those that `multiprocessing` spawns, which inherit only the import path."""
+    """Provide the shims here, and to what `multiprocessing` spawns, which inherits only the import path."""
     register()
     folder = Path(tempfile.mkdtemp())
     for dotted in _MODULES:

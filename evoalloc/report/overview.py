@@ -108,7 +108,7 @@ def _missed(summary: Summary) -> Card:
         note = f"{span}. Of {denied}, exploration checked {found.explored:,}."
         figure = f"About {count(run.hidden_bests, 'new best')}"
         return Card(label, figure, note, "doubtful" if run.hidden_bests else "plain")
-    skipped = sum(n for path, n in summary.paths.items() if not path.endswith("full"))
+    skipped = sum(n for path, n in summary.decisions.items() if not path.endswith("full"))
     if found.explored == found.denied and (run.hidden_bests == 0 or not skipped):
         return Card(label, "Nothing", "No candidate was turned down unchecked.")
     if found.explored:

@@ -26,7 +26,7 @@ class EvaluationResult:
         return list(self.artifacts)
 
 
-def in_our_terms(returned: Any) -> object:
+def to_result(returned: Any) -> object:
     """Artifacts become feedback. Evaluators that run without their peer often define the class themselves."""
     if hasattr(returned, "metrics"):
         metrics, artifacts = dict(returned.metrics), getattr(returned, "artifacts", None)
@@ -37,7 +37,7 @@ def in_our_terms(returned: Any) -> object:
             metrics = {**metrics.pop("metrics"), **metrics}
     else:
         return returned
-    if "valid" in metrics:  # a metric like any other to them, and a verdict to us
+    if "valid" in metrics:  # to them a metric like any other; to us it would mark a failure
         metrics["valid_metric"] = metrics.pop("valid")
     if metrics.get("status") in ("error", "timeout"):
         metrics["valid"] = False

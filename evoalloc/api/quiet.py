@@ -1,4 +1,4 @@
-"""Using Prefect inside a process that is someone else's."""
+"""Running Prefect in a Python caller's process, without disturbing their logging or event loop."""
 
 import asyncio
 import functools
@@ -10,7 +10,7 @@ from contextlib import contextmanager
 _lock = threading.Lock()
 
 
-class _Hush:
+class _MutedLogger:
     """Keeps a library's log from the caller's handlers while any run is going."""
 
     def __init__(self, library: str) -> None:
@@ -32,19 +32,19 @@ class _Hush:
                 self._logger.handlers, self._logger.propagate = self._before
 
 
-_prefect, _its_requests = _Hush("prefect"), _Hush("httpx")
+_prefect, _httpx = _MutedLogger("prefect"), _MutedLogger("httpx")
 
 
 @contextmanager
-def as_guest() -> Iterator[None]:
-    """Quiet, and synchronous even where an event loop is running."""
-    # Seeing a loop, Prefect returns awaitables. A thread of our own would hide it too, but also Ctrl-C.
+def quiet_prefect() -> Iterator[None]:
+    """Inside, Prefect logs nothing, and is synchronous even where an event loop is running."""
+    # In a loop, Prefect returns awaitables. A thread of our own would hide it too, but also Ctrl-C.
     loop = asyncio._get_running_loop()
     asyncio._set_running_loop(None)
     try:
         with _lock:
             _import_prefect()
-        with _prefect, _its_requests:
+        with _prefect, _httpx:
             yield
     finally:
         asyncio._set_running_loop(loop)

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from evoalloc.report import words
+from evoalloc.report import overview
 from evoalloc.terminal.summary import Exploration, Summary
 from tests.storage.sample import FINISHED
 
@@ -26,7 +26,7 @@ HELD = replace(FINISHED, holdout_best_score=9.9)
     ],
 )
 def test_the_headline_claims_no_more_than_a_minimising_run_shows(changes, said):
-    assert said in words.headline(replace(HELD, **changes))
+    assert said in overview.headline(replace(HELD, **changes))
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_the_headline_claims_no_more_than_a_minimising_run_shows(changes, said):
 )
 def test_unchecked_denials_are_never_called_nothing(store, paths, denied, explored, hidden, said):
     run = replace(HELD, hidden_bests=hidden)
-    *_, missed = words.cards(
+    *_, missed = overview.cards(
         Summary("r", store, run, None, paths, Exploration(denied, explored, 0, 0), None, [])
     )
     assert missed.figure == said
