@@ -64,7 +64,7 @@ def _own_server(stack: ExitStack, port: int, configured: str | None) -> str:
     except Timeout:
         address = lease.lease_file().read_text().removesuffix("/api") or "an address that it will print"
         raise BadInput(f"`evoalloc ui` is running already, at {address}. Use it, or stop it first.") from None
-    start = stack.enter_context(connection.ui_server(port))
+    start = stack.enter_context(connection.server(temporary=False, port=port))
     url = start()
     stack.enter_context(connection.using(url))
     if configured and configured != url:

@@ -26,7 +26,7 @@ def connecting() -> Iterator[AbstractContextManager[None]]:
     if url := configured_url():
         yield _reporting(partial(_required, url))
     else:
-        with _borrowed_or(own_server(temporary=True)) as start:
+        with server(temporary=True) as start:
             yield _reporting(start)
 
 
@@ -54,18 +54,14 @@ def configured_url() -> str | None:
     return get_current_settings().api.url
 
 
-def ui_server(port: int) -> AbstractContextManager[Starter]:
-    """A server with a UI. It may be that of an earlier `evoalloc ui`, which a run has kept up."""
-    return _borrowed_or(own_server(temporary=False, port=port))
-
-
 @contextmanager
-def _borrowed_or(own: AbstractContextManager[Starter]) -> Iterator[Starter]:
+def server(*, temporary: bool, port: int = 0) -> Iterator[Starter]:
+    """The server of `evoalloc ui` if it is up, as a run may keep it after that command. Else a new one."""
     with leased() as url:
         if url and is_up(url):
             yield lambda: url
             return
-    with own as start:
+    with own_server(temporary=temporary, port=port) as start:
         yield start
 
 
