@@ -1,10 +1,15 @@
+import os
+
 import pytest
 from markdown_it import MarkdownIt
+from prefect import flow
+from prefect.blocks.system import Secret
 
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.settings.layers import combine
 from flows.form import Form
 from flows.pages import fenced
+from flows.server.connection import using
 
 
 def test_blank_fields_are_unset_and_zero_is_not():
@@ -33,3 +38,12 @@ def test_the_config_is_a_path_and_no_setting(tmp_path):
     filled = Form({"config": tmp_path / "config.yaml"})
     assert (filled.config(), filled.layers()) == (tmp_path / "config.yaml", [])
     assert Form({"config": ""}).config() is None
+
+
+def test_a_flow_puts_the_key_of_a_secret_block_in_the_environment(prefect_url, monkeypatch):
+    monkeypatch.setenv("EVOALLOC_API_KEY", "")
+    filled = Form({"model": "openai/m", "secret": "form-key"})
+    with using(prefect_url):
+        Secret(value="made-up").save("form-key")
+        (model,) = combine(flow(lambda: filled.layers(), name="form")()).models
+    assert os.environ[model.api_key_env] == "made-up"
