@@ -35,8 +35,7 @@ def ui(port: PortOption = None, store: StoreOption = None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        from flows import serving
-        from flows.server import connection, launcher
+        from flows.server import connection, launcher, serving
 
         configured = connection.configured_url()
         if configured and port is None and configured != launcher.loopback_url(DEFAULT_PORT):
@@ -65,7 +64,7 @@ def _own_server(stack: ExitStack, port: int, configured: str | None) -> str:
     except Timeout:
         address = lease.lease_file().read_text().removesuffix("/api") or "an address that it will print"
         raise BadInput(f"`evoalloc ui` is running already, at {address}. Use it, or stop it first.") from None
-    start = stack.enter_context(connection.ui_server(port))
+    start = stack.enter_context(connection.server(temporary=False, port=port))
     url = start()
     stack.enter_context(connection.using(url))
     if configured and configured != url:

@@ -1,7 +1,8 @@
 """One run summed up: what `show` prints, and `run` at its end."""
 
 import shlex
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from rich.text import Text
 
 from evoalloc.terminal.decisions import path_name, tally
 from evoalloc.terminal.text import count, duration, money, number, one_line, plain
+from evoalloc_core.base.direction import sign_of
 from evoalloc_core.base.errors import SEED_FAILED
 from evoalloc_core.records.tables import Run
 from storage.query import select
@@ -47,15 +49,15 @@ class Summary:
     store: Store
     run: Run
     best_path: Path | None
-    paths: dict[str, int]
-    """How many candidates past the screen took each path, commonest first."""
+    decisions: dict[str, int]
+    """How many candidates past the screen got each sequence of decisions, commonest first."""
     exploration: Exploration
     strategy: str | None
     warnings: list[str]
 
     @property
     def past_screen(self) -> int:
-        return sum(self.paths.values())
+        return sum(self.decisions.values())
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -63,7 +65,7 @@ class Summary:
             **{key: getattr(self.run, key) for key in _JSON_KEYS},
             "best_path": self.best_path and str(self.best_path),
             "past_screen": self.past_screen,
-            "paths": self.paths,
+            "paths": self.decisions,
             "exploration": vars(self.exploration),
             "strategy": self.strategy,
             "warnings": self.warnings,
@@ -78,7 +80,7 @@ def summarise(store: Store, run_id: str) -> Summary:
         SELECT *,
             (SELECT list((path, n)) FROM (
                 SELECT path, count(*) AS n FROM episodes WHERE cause IS DISTINCT FROM 'seed' GROUP BY path
-            )) AS paths,
+            )) AS decisions,
             (SELECT [
                 count(*), count(*) FILTER (explored), count(*) FILTER (new_best),
                 count(*) FILTER (beat_parent AND new_best IS NOT true)
@@ -96,7 +98,7 @@ def summarise(store: Store, run_id: str) -> Summary:
         store=store,
         run=Run(**{field.name: row[field.name] for field in fields(Run) if field.name in row}),
         best_path=_best_path(store.run_folder(run_id) / "best"),
-        paths=_named_paths(row["paths"] or []),
+        decisions=_by_name(row["decisions"] or []),
         exploration=Exploration(*row["exploration"]),
         strategy=row["strategy"],
         warnings=list(dict.fromkeys(row["warnings"] or [])),
@@ -119,15 +121,20 @@ def print_summary(summary: Summary, console: Console) -> None:
         grid.add_row(label, Text(plain(text), {"Error": "red", "Warning": "yellow"}.get(label, "")))
     console.print(grid)
 
-    console.print(Text("\nNext", "bold"))
-    store = store_flag(summary.store)
-    for command in _next_commands(summary):  # never wrapped, so that it can be copied
-        console.print(Text(plain(f"  evoalloc {command}{store}"), "cyan"), soft_wrap=True)
+    print_next(_next_commands(summary), summary.store, console)
 
 
-def store_flag(store: Store) -> str:
-    """What a suggested command must end with to find this store."""
-    return "" if store.is_default else f" --store {shlex.quote(str(store.root))}"
+def print_next(commands: Iterable[str], store: Store, console: Console) -> None:
+    """Suggest `evoalloc` commands, each with the flag that it needs to find this store."""
+    flag = "" if store.is_default else f" --store {shlex.quote(str(store.root))}"
+    say(console, "\nNext", "bold")
+    for command in commands:
+        say(console, f"  evoalloc {command}{flag}", "cyan")
+
+
+def say(console: Console, line: str, style: str = "") -> None:
+    """Print a line that is never wrapped, so that it can be copied."""
+    console.print(Text(plain(line), style), soft_wrap=True)
 
 
 def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
@@ -136,15 +143,15 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "Error", run.error
     yield "Best", _gain(run, run.seed_score, run.best_score)
     if run.noisy and run.best_id:
-        yield "", _trust(run)
+        yield "", _noise_note(run)
     if run.holdout_best_score is not None:
         yield "Holdout", _gain(run, run.holdout_seed_score, run.holdout_best_score)
     passed = count(summary.past_screen, "candidate")
     ratio = f", {summary.past_screen / run.work:,.1f} a unit" if run.work and summary.past_screen else ""
     yield "Work", f"{number(round(run.work, 2))} units for {passed} past the screen{ratio}"
     yield "", f"{run.candidates:,} proposed, {count(run.full_evals, 'full evaluation')}"
-    if summary.paths:
-        yield "Paths", tally(summary.paths)
+    if summary.decisions:
+        yield "Paths", tally(summary.decisions)
     if run.tokens:
         yield "Models", f"{count(run.tokens, 'token')}, {money(run.cost)}"
     if found.explored:
@@ -160,7 +167,7 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "", f"{count(earlier, 'earlier warning')} in the table `notices`"
 
 
-def _trust(run: Run) -> str:
+def _noise_note(run: Run) -> str:
     if not run.final_repeats:
         return "Scores are noisy, and this one helped to choose the program, so it may be luck."
     text = f"from {count(run.final_repeats, 'fresh evaluation')} after a noisy search"
@@ -186,10 +193,15 @@ def _gain(run: Run, seed: float | None, best: float | None) -> str:
         return f"{number(best)}; the seed has no score"
     if best == seed:
         return f"{number(best)}, the same as the seed"
-    verdict = "better" if (best > seed) == (run.direction == "maximize") else "worse"
-    gap = abs(best - seed)
-    size = f"{gap / abs(seed):,.1%}" if seed and gap >= abs(seed) / 1000 else number(gap)
-    return f"{number(best)}, {size} {verdict} than the seed's {number(seed)}"
+    return f"{number(best)}, {change(run, seed, best)} than the seed's {number(seed)}"
+
+
+def change(run: Run, seed: float, best: float) -> str:
+    """How the best score differs from the seed's, as in `2.5% better`."""
+    if not (gain := sign_of(run.direction) * (best - seed)):
+        return "No change"
+    size = f"{abs(gain / seed):,.1%}" if seed and abs(gain / seed) >= 0.001 else number(abs(gain))
+    return f"{size} {'better' if gain > 0 else 'worse'}"
 
 
 def _next_commands(summary: Summary) -> Iterator[str]:
@@ -206,11 +218,10 @@ def _next_commands(summary: Summary) -> Iterator[str]:
     yield f"sql \"from progress where run_id = '{summary.run_id}' order by generation\""
 
 
-def _named_paths(counted: list[tuple[list[str], int]]) -> dict[str, int]:
-    totals: dict[str, int] = {}
+def _by_name(counted: list[tuple[list[str], int]]) -> dict[str, int]:
+    totals = Counter[str]()
     for path, n in counted:
-        name = path_name(path)
-        totals[name] = totals.get(name, 0) + n
+        totals[path_name(path)] += n
     return dict(sorted(totals.items(), key=lambda item: (-item[1], item[0])))
 
 

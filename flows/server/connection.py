@@ -8,6 +8,7 @@ from functools import partial
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
 from evoalloc_core.base.errors import EvoAllocError
+from flows.server.internals import flush
 from flows.server.launcher import Starter, is_up, own_server
 from flows.server.lease import leased
 
@@ -25,7 +26,7 @@ def connecting() -> Iterator[AbstractContextManager[None]]:
     if url := configured_url():
         yield _reporting(partial(_required, url))
     else:
-        with _borrowed_or(own_server(temporary=True)) as start:
+        with server(temporary=True) as start:
             yield _reporting(start)
 
 
@@ -36,7 +37,7 @@ def _reporting(start: Starter) -> Iterator[None]:
         with using(start()):
             yield
     except Exception as error:
-        # Interrupted while it sets up a task, Prefect trips over its own clean-up.
+        # Interrupted while it sets up a task, Prefect raises another error in its clean-up.
         if _interrupted(error, earlier):
             raise KeyboardInterrupt from None
         raise
@@ -53,18 +54,14 @@ def configured_url() -> str | None:
     return get_current_settings().api.url
 
 
-def ui_server(port: int) -> AbstractContextManager[Starter]:
-    """A server with a UI. It may be that of an earlier `evoalloc ui`, which a run has kept up."""
-    return _borrowed_or(own_server(temporary=False, port=port))
-
-
 @contextmanager
-def _borrowed_or(own: AbstractContextManager[Starter]) -> Iterator[Starter]:
+def server(*, temporary: bool, port: int = 0) -> Iterator[Starter]:
+    """The server of `evoalloc ui` if it is up, as a run may keep it after that command. Else a new one."""
     with leased() as url:
         if url and is_up(url):
             yield lambda: url
             return
-    with own as start:
+    with own_server(temporary=temporary, port=port) as start:
         yield start
 
 
@@ -74,7 +71,7 @@ def using(url: str) -> Iterator[None]:
         try:
             yield
         finally:
-            _flush()
+            flush()
 
 
 def _required(url: str) -> str:
@@ -86,12 +83,3 @@ def _required(url: str) -> str:
                 f"The Prefect server at {url} does not answer ({error}). Start it, or unset PREFECT_API_URL."
             )
     return url
-
-
-def _flush() -> None:
-    """Send the events and logs that still wait, while there is a server to take them."""
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
-
-    EventsWorker.drain_all(timeout=10)
-    APILogWorker.drain_all(timeout=10)

@@ -21,36 +21,35 @@ class Process(NamedTuple):
     resident_pages: int
 
 
-class Family:
+class ProcessTree:
     """This process's descendants, orphans included. Off Linux it finds none."""
 
     def __init__(self) -> None:
         kernel.set_option(_PR_SET_CHILD_SUBREAPER, 1)
         self.spared: int | None = None
-        self._strangers: set[tuple[int, int]] = set()
+        self._unrelated: set[tuple[int, int]] = set()
 
     def members(self) -> list[Process]:
-        """Every descendant but the spared one. A stranger is read once; a reused id has a new inode."""
+        """Every descendant but the spared one. Others are read once; a reused id has a new inode."""
         if not kernel.LINUX:
             return []
         with os.scandir("/proc") as entries:
             listed = {(int(entry.name), entry.inode()) for entry in entries if entry.name.isdigit()}
-        self._strangers &= listed
+        self._unrelated &= listed
         children: dict[int, list[Process]] = {}
-        for pid, _ in listed - self._strangers:
+        for pid, _ in listed - self._unrelated:
             if pid != os.getpid() and (process := _describe(pid)):
                 children.setdefault(process.parent, []).append(process)
         ours = _descendants(children, [os.getpid()])
-        others = {process.pid for process in _descendants(children, [0, *(p for p, _ in self._strangers)])}
-        self._strangers |= {entry for entry in listed if entry[0] in others}
+        others = {process.pid for process in _descendants(children, [0, *(p for p, _ in self._unrelated)])}
+        self._unrelated |= {entry for entry in listed if entry[0] in others}
         return [process for process in ours if process.pid != self.spared]
 
     def kill(self) -> None:
-        """Kill and reap until nobody is left. Whoever slips through leaves a dead parent to be found."""
+        """Kill and reap until none is left. One that forks meanwhile is found in the next round."""
         while members := self.members():
             for process in members:
-                kill(-process.pid)
-                kill(process.pid)
+                kill(-process.pid, process.pid)
             time.sleep(0.001)
             for process in members:
                 with contextlib.suppress(ChildProcessError):
@@ -61,10 +60,17 @@ def die_with_parent() -> None:
     kernel.set_option(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-def kill(pid: int) -> None:
-    """Kill a process or, given its negative, a process group."""
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.kill(pid, signal.SIGKILL)
+def kill(*pids: int) -> None:
+    """Kill processes. A negative id is a process group."""
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, signal.SIGKILL)
+
+
+def end(pid: int) -> int:
+    """Kill a child process and any group that it leads. Returns its exit code, or minus a signal."""
+    kill(-pid, pid)
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
 def keep_only(output: int, *kept: int) -> None:
@@ -74,9 +80,9 @@ def keep_only(output: int, *kept: int) -> None:
     # The parent's socket objects live on in frames that never return, so none closes a number again.
     highest = max(map(int, os.listdir("/dev/fd")))  # noqa: PTH208 - these are numbers, not paths
     start = 3
-    for end in [*sorted(kept), highest + 1]:
-        os.closerange(start, end)
-        start = end + 1
+    for stop in [*sorted(kept), highest + 1]:
+        os.closerange(start, stop)
+        start = stop + 1
 
 
 def cause_of_death(status: int) -> str:

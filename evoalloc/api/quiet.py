@@ -1,17 +1,16 @@
-"""Using Prefect inside a process that is someone else's."""
+"""Running Prefect in a Python caller's process, without disturbing their logging or event loop."""
 
 import asyncio
+import functools
 import logging
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 
 _lock = threading.Lock()
 
 
-class _Hush:
+class _MutedLogger:
     """Keeps a library's log from the caller's handlers while any run is going."""
 
     def __init__(self, library: str) -> None:
@@ -33,33 +32,32 @@ class _Hush:
                 self._logger.handlers, self._logger.propagate = self._before
 
 
-_prefect, _its_requests = _Hush("prefect"), _Hush("httpx")
+_prefect, _httpx = _MutedLogger("prefect"), _MutedLogger("httpx")
 
 
 @contextmanager
-def as_guest() -> Iterator[None]:
-    """Quiet, and synchronous even where an event loop is running."""
-    # Seeing a loop, Prefect returns awaitables. A thread of our own would hide it too, but also Ctrl-C.
+def quiet_prefect() -> Iterator[None]:
+    """Inside, Prefect logs nothing, and is synchronous even where an event loop is running."""
+    # In a loop, Prefect returns awaitables. A thread of our own would hide it too, but also Ctrl-C.
     loop = asyncio._get_running_loop()
     asyncio._set_running_loop(None)
     try:
         with _lock:
             _import_prefect()
-        with _prefect, _its_requests:
+        with _prefect, _httpx:
             yield
     finally:
         asyncio._set_running_loop(loop)
 
 
+@functools.cache
 def _import_prefect() -> None:
     """Prefect's `dictConfig` would close every handler in the process, and take over the root logger."""
-    if "prefect.main" in sys.modules:
-        return
     root, closable = logging.getLogger(), vars(logging)["_handlerList"]
     handlers, level, theirs = root.handlers[:], root.level, closable[:]
     closable.clear()
     try:
-        import_module("prefect.main")
+        from prefect import flow  # noqa: F401 - the first use of this name sets up its logging
     finally:
         closable[:0] = theirs
         # Its console now serves Prefect alone, for any flows of the caller's own.
