@@ -70,7 +70,9 @@ def test_a_noisy_run_keeps_its_run_off_and_is_extended(store, model, monkeypatch
     (before,), evaluations = rows(store, verdict), rows(store, "from evaluations")
     assert before["final_repeats"]
     assert go_on(store, "noisy", monkeypatch) == []
-    assert rows(store, verdict) == [pytest.approx(before)]
+    # The release took Student's t from a table with three decimals.
+    ends = {end: pytest.approx(before[end], rel=1e-4) for end in ("best_low", "best_high")}
+    assert rows(store, verdict) == [{name: pytest.approx(value) for name, value in before.items()} | ends]
     assert model.requests == []
 
     assert go_on(store, "noisy", monkeypatch, budget=60, max_candidates=before["candidates"] + 2)
