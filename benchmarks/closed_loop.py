@@ -4,22 +4,27 @@ It is `evoalloc compare` without Prefect, the store and the sandbox, which chang
 """
 
 import argparse
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
 from in_process import evolve_built_in
 
 from evoalloc_core.analysis.compare.arms import Arm, parse_arms
 from evoalloc_core.analysis.compare.bootstrap import Interval
 from evoalloc_core.analysis.compare.curves import Curve
 from evoalloc_core.analysis.compare.metrics import compare
+from tests.support.curves import curve_from_rows
 
 
 def curve(problem: str, arm: Arm, seed: int, budget: float) -> Curve:
     own = {key: value for layer in arm.layers() for key, value in layer.values.items()}
     finished = evolve_built_in(problem, {"seed": seed, "budget": budget} | own)
-    return Curve.from_rows(
+    return curve_from_rows(
         seed, finished.rows, finished.closing.holdout.get(finished.search.latest.best_id or "")
     )
 

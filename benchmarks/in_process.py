@@ -85,7 +85,7 @@ def search_in_process(
         generation.screen()
         generation.allocate()
         generation.evaluate()
-        generation.consolidate(lambda _: search.history, lambda commit: rows.extend(commit.rows))
+        generation.consolidate(lambda _: search.history, lambda new, _: rows.extend(new))
 
     Schedule(search, cache(lambda _: MemoryJournal())).run(play)
     closing, last = close(search, MemoryJournal(), Closing())

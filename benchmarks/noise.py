@@ -16,7 +16,7 @@ from evoalloc_core.evaluation.runner import Call
 from evoalloc_core.problems.prepare import prepare
 from evoalloc_core.problems.problem import Contract
 from evoalloc_core.records.tables import Evaluation, Run
-from evoalloc_core.search.result import with_winner
+from evoalloc_core.search.closing import with_winner
 from evoalloc_core.settings.layers import Layer
 
 BUDGET, INSTANCES = 60, 2

@@ -14,7 +14,7 @@ from evoalloc_core.models.request import Reply, Request
 from evoalloc_core.records.tables import Candidate
 from evoalloc_core.screening.screen import Screen
 from evoalloc_core.screening.similarity import Similarity
-from evoalloc_core.settings.screen import ScreenSettings
+from evoalloc_core.settings.search import ScreenSettings
 
 COUNT, BATCH, SAMPLE, DIMENSIONS = 10_000, 8, 1_000, 1536
 PYTHON = "def f(xs):\n    total = 0.0\n    for x in xs:\n        total += gN(x) * 0.5\n    return total\n"

@@ -3,37 +3,29 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from evoalloc.api.result import Result as Result
-    from evoalloc.api.runs import connect as connect
-    from evoalloc.api.runs import evolve as evolve
-    from evoalloc.api.runs import resume as resume
-    from evoalloc_core.allocation.allocator import Allocator as Allocator
-    from evoalloc_core.allocation.allocator import Brief as Brief
-    from evoalloc_core.allocation.allocator import Verdict as Verdict
+    from evoalloc.api.runs import Result as Result, connect as connect, evolve as evolve, resume as resume
+    from evoalloc_core.allocation.allocator import Allocator as Allocator, Brief as Brief, Verdict as Verdict
     from evoalloc_core.allocation.allocators import register_allocator as register_allocator
-    from evoalloc_core.allocation.asktell.interface import AskTell as AskTell
-    from evoalloc_core.allocation.asktell.interface import Step as Step
-    from evoalloc_core.base.errors import BadInput as BadInput
-    from evoalloc_core.base.errors import EvoAllocError as EvoAllocError
+    from evoalloc_core.allocation.asktell.interface import AskTell as AskTell, Step as Step
+    from evoalloc_core.base.errors import BadInput as BadInput, EvoAllocError as EvoAllocError
     from evoalloc_core.evaluation.trial import Evidence as Evidence
-    from evoalloc_core.models.request import Ask as Ask
-    from evoalloc_core.models.request import Request as Request
-    from evoalloc_core.proposal.mutator import Assignment as Assignment
-    from evoalloc_core.proposal.mutator import Proposal as Proposal
-    from evoalloc_core.proposal.mutators.plugins import register_mutator as register_mutator
+    from evoalloc_core.models.request import Ask as Ask, Request as Request
+    from evoalloc_core.proposal.mutator import (
+        Assignment as Assignment,
+        Proposal as Proposal,
+        register_mutator as register_mutator,
+    )
     from evoalloc_core.records.tables import Strategy as Strategy
 
 _MODULES = {
-    "evoalloc.api.result": ("Result",),
-    "evoalloc.api.runs": ("connect", "evolve", "resume"),
+    "evoalloc.api.runs": ("Result", "connect", "evolve", "resume"),
     "evoalloc_core.allocation.allocator": ("Allocator", "Brief", "Verdict"),
     "evoalloc_core.allocation.allocators": ("register_allocator",),
     "evoalloc_core.allocation.asktell.interface": ("AskTell", "Step"),
     "evoalloc_core.base.errors": ("BadInput", "EvoAllocError"),
     "evoalloc_core.evaluation.trial": ("Evidence",),
     "evoalloc_core.models.request": ("Ask", "Request"),
-    "evoalloc_core.proposal.mutator": ("Assignment", "Proposal"),
-    "evoalloc_core.proposal.mutators.plugins": ("register_mutator",),
+    "evoalloc_core.proposal.mutator": ("Assignment", "Proposal", "register_mutator"),
     "evoalloc_core.records.tables": ("Strategy",),
 }
 

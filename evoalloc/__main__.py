@@ -36,7 +36,7 @@ def _allow_any_text() -> None:
 def _command() -> None:
     own_modules.prefer()
     from evoalloc.cli import app
-    from evoalloc.terminal.text import plain
+    from evoalloc_core.base.text import plain
 
     try:
         app()

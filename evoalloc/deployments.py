@@ -8,10 +8,9 @@ from evoalloc import own_modules
 own_modules.prefer()
 
 from flows.deployed import evolve, resume  # noqa: E402
-from flows.server.logs import drop_our_tracebacks  # noqa: E402
-from flows.server.serving import end_with_server  # noqa: E402
+from flows.server import serving  # noqa: E402
 
 __all__ = ["evolve", "resume"]
 
-drop_our_tracebacks()
-end_with_server()
+serving.drop_our_tracebacks()
+serving.end_with_server()

@@ -1,9 +1,9 @@
 """Keeping a flow run's artifacts current, from a thread that the search never waits for."""
 
-import contextvars
 import re
 import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import wait
 from contextlib import contextmanager
 from uuid import UUID
 
@@ -12,6 +12,7 @@ from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
 from prefect.context import FlowRunContext
 from prefect.logging import get_run_logger
 
+from evoalloc_core.base.threads import spawn
 from evoalloc_core.records.tables import Row
 from flows.pages import Page, Pages
 from tasks.run.session import Session
@@ -26,16 +27,16 @@ def publishing(session: Session) -> Iterator[None]:
     """Inside a flow: its artifacts follow the run's commits, and are final on leaving."""
     publisher = _Publisher(session)
     session.listeners.append(publisher.note)
-    publisher.start()
+    following = spawn(publisher.follow, threading.Event())  # with the flow's context, and so its server
     try:
         yield
     finally:
         publisher.finish()
+        wait([following], LAST_WAIT)
 
 
-class _Publisher(threading.Thread):
+class _Publisher:
     def __init__(self, session: Session) -> None:
-        super().__init__(name="artifacts", daemon=True)
         context = FlowRunContext.get()
         assert context and context.flow_run and isinstance(context.client, SyncPrefectClient)
         self._flow_run_id, self._log = context.flow_run.id, get_run_logger()
@@ -45,8 +46,6 @@ class _Publisher(threading.Thread):
         self._stale, self._ended = threading.Event(), threading.Event()
         self._shown: dict[str, tuple[UUID, Page]] = {}
         self._warned = False
-        # Without the flow's settings, Prefect would start a server of its own for this thread.
-        self._settings = contextvars.copy_context()
 
     def note(self, rows: Sequence[Row]) -> None:
         with self._mutex:
@@ -56,12 +55,8 @@ class _Publisher(threading.Thread):
     def finish(self) -> None:
         self._ended.set()
         self._stale.set()
-        self.join(LAST_WAIT)
 
-    def run(self) -> None:
-        self._settings.run(self._follow)
-
-    def _follow(self) -> None:
+    def follow(self) -> None:
         while not self._ended.is_set():
             self._stale.clear()
             self._publish()

@@ -27,10 +27,10 @@ def evolve(
     problem: form.ProblemField = "scheduling",
     model: form.Model = "",
     allocator: form.AllocatorField = "",
-    budget: form.BudgetField = None,
+    budget: form.Work = None,
     seed: form.Seed = None,
     run_id: form.RunName = "",
-    api_base: form.ApiBaseField = "",
+    api_base: form.Address = "",
     secret: form.SecretName = "",
     full_evals: form.FullEvals = None,
     max_candidates: form.MaxCandidates = None,
@@ -53,7 +53,7 @@ def resume(
     run_id: form.ExistingRun = "",
     budget: form.TotalBudget = None,
     model: form.NewModel = "",
-    api_base: form.ApiBaseField = "",
+    api_base: form.Address = "",
     secret: form.SecretName = "",
     full_evals: form.FullEvals = None,
     max_candidates: form.MaxCandidates = None,
@@ -80,7 +80,7 @@ def _run(opener: Callable[[Form], Session], filled: Form) -> State[Any]:
         return Completed(name="Skipped", message=str(busy))
     except EvoAllocError as error:
         return Failed(message=plain(str(error)), data=error)
-    run = session.standing()
+    run = session.run_row()
     return Completed(message=f"Best score {run.best_score:.6g}, after {run.work:.1f} units of work.")
 
 

@@ -15,37 +15,31 @@ from evoalloc_core.settings.models import KEY_VARIABLE
 from storage.store import Store
 
 # Prefect draws a union with None as a pair of tabs. These are plain boxes that may stay empty.
-NumberField = Annotated[float | None, WithJsonSchema({"type": "number"})]
-IntegerField = Annotated[int | None, WithJsonSchema({"type": "integer"})]
+Float = Annotated[float | None, WithJsonSchema({"type": "number"})]
+Int = Annotated[int | None, WithJsonSchema({"type": "integer"})]
 
 ProblemField = Annotated[str, Field(description="A built-in problem, or the path of a problem folder.")]
 Model = Annotated[str, Field(description="A LiteLLM name, such as openai/gpt-5-mini. Blank: no model.")]
 AllocatorField = Annotated[
     str, Field(description="Who decides on evaluation. Blank: evoalloc with a model, else learned.")
 ]
-BudgetField = Annotated[
-    NumberField, Field(description="Work, in full evaluations. 100 if no limit is given.")
-]
-Seed = Annotated[
-    IntegerField, Field(description="Decides every random choice. Blank: a new one for each run.")
-]
+Work = Annotated[Float, Field(description="Work, in full evaluations. 100 if no limit is given.")]
+Seed = Annotated[Int, Field(description="Decides every random choice. Blank: a new one for each run.")]
 RunName = Annotated[
     str,
     Field(description="Blank: a fresh run each time. A run that exists gets the budget as a further one."),
 ]
 ExistingRun = Annotated[str, Field(description="The run to continue, as `evoalloc runs` lists it.")]
 NewModel = Annotated[str, Field(description="Another LiteLLM model to go on with. Blank: the run's own.")]
-TotalBudget = Annotated[NumberField, Field(description="A new total of work, in full evaluations.")]
-ApiBaseField = Annotated[
-    str, Field(description="Where the model is served. Blank: the provider's own address.")
-]
-FullEvals = Annotated[IntegerField, Field(description="Limit on the run's full evaluations.")]
-MaxCandidates = Annotated[IntegerField, Field(description="Limit on the run's proposals.")]
-MaxTokens = Annotated[IntegerField, Field(description="Limit on the run's tokens, over all models.")]
-MaxCost = Annotated[NumberField, Field(description="Limit on what the run's models cost, in US dollars.")]
+TotalBudget = Annotated[Float, Field(description="A new total of work, in full evaluations.")]
+Address = Annotated[str, Field(description="Where the model is served. Blank: the provider's own address.")]
+FullEvals = Annotated[Int, Field(description="Limit on the run's full evaluations.")]
+MaxCandidates = Annotated[Int, Field(description="Limit on the run's proposals.")]
+MaxTokens = Annotated[Int, Field(description="Limit on the run's tokens, over all models.")]
+MaxCost = Annotated[Float, Field(description="Limit on what the run's models cost, in US dollars.")]
 MaxTime = Annotated[str, Field(description="Limit on the run's time, such as 90s, 30m or 2h.")]
-Target = Annotated[NumberField, Field(description="Stop at this score.")]
-Patience = Annotated[IntegerField, Field(description="Stop after this many generations with no new best.")]
+Target = Annotated[Float, Field(description="Stop at this score.")]
+Patience = Annotated[Int, Field(description="Stop after this many generations with no new best.")]
 Dask = Annotated[str, Field(description="The address of a Dask scheduler, to evaluate on its cluster.")]
 Config = Annotated[
     str, Field(description="The path of a YAML file of settings, or of a peer's config. Other fields win.")

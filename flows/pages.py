@@ -1,11 +1,10 @@
 """What a run's artifacts say."""
 
-import re
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from evoalloc_core.base.text import number, plain
+from evoalloc_core.base.text import fenced, number, plain
 from evoalloc_core.records.tables import Decision, GenerationSummary, Notice, Row
 from tasks.run.session import Session
 
@@ -52,7 +51,7 @@ class Pages:
         ]
 
     def _progress(self) -> str:
-        state, run = self._session.state, self._session.standing()
+        state, run = self._session.state, self._session.run_row()
         latest, budget = state.checkpoints[-1], state.settings.budget
         ledger = latest.ledger
         facts = {
@@ -68,14 +67,14 @@ class Pages:
         gains = [(gain.generation, number(gain.best_score)) for gain in reversed(self._gains)]
         parts = [_table(list(facts), [list(facts.values())]), _table(("Generation", "New best"), gains)]
         if self._warnings:
-            parts += ["### Warnings", fenced("\n\n".join(self._warnings))]
+            parts += ["### Warnings", code_block("\n\n".join(self._warnings))]
         return "\n\n".join(parts)
 
     def _best_program(self) -> str:
-        run, codes = self._session.standing(), self._session.search.codes
+        run, codes = self._session.run_row(), self._session.search.codes
         if not run.best_id:
             return "No program has a score yet."
-        return f"`{run.best_id}` scores {number(run.best_score)}.\n\n{fenced(codes[run.best_id])}"
+        return f"`{run.best_id}` scores {number(run.best_score)}.\n\n{code_block(codes[run.best_id])}"
 
     def _latest_decisions(self) -> str:
         """Not a table, whose cells Prefect reads as Markdown."""
@@ -84,22 +83,20 @@ class Pages:
             f"    {' '.join(d.reason[:500].split())}"
             for d in reversed(self._decisions)
         )
-        return fenced("\n".join(lines)) if self._decisions else "There has been no decision yet."
+        return code_block("\n".join(lines)) if self._decisions else "There has been no decision yet."
 
     def _strategy(self) -> str:
         strategy = self._session.state.checkpoints[-1].memory.strategy
         if not strategy:
             return "No strategy is in force: the allocator is warming up, or follows a fixed rule."
         about = f"Drafted in generation {strategy.generation}, with {strategy.selectivity} selectivity."
-        return f"### {strategy.strategy_id}\n\n{about}\n\n{fenced(strategy.text)}"
+        return f"### {strategy.strategy_id}\n\n{about}\n\n{code_block(strategy.text)}"
 
 
-def fenced(text: str) -> str:
+def code_block(text: str) -> str:
     """A Markdown code block that nothing in the text can close."""
-    shown = plain(text[:_LONGEST]).rstrip("\n")
-    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", shown))])
     rest = f"\n\n{len(text) - _LONGEST:,} more characters are in the store." if len(text) > _LONGEST else ""
-    return f"{fence}text\n{shown}\n{fence}{rest}"
+    return fenced(plain(text[:_LONGEST]), "text") + rest
 
 
 def _table(heads: Sequence[str], rows: Sequence[Sequence[object]]) -> str:

@@ -1,7 +1,5 @@
 """The `CaseSource` that consolidation uses: DuckDB over a run's episodes."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -73,18 +73,18 @@ class RunWriter:
             self._committed()
             return self._journals.names()
 
-    def commit(self, rows: Iterable[Row], run: Run, state: str, *, settles: Sequence[str] = ()) -> None:
+    def commit(self, rows: Iterable[Row], run: Run, state: str, *, drops: Sequence[str] = ()) -> None:
         """Add the rows, replace the run's row and state, and drop the journals: all of it, or none."""
         rows = list(rows)
         with self._mutex:
             last = self._write(rows, run)
             extents = {TABLE_OF[record]: log.extent for record, log in last.logs.items()}
-            manifest = Manifest(last.manifest.commits + 1, state, extents, self._journals.files_of(settles))
+            manifest = Manifest(last.manifest.commits + 1, state, extents, self._journals.files_of(drops))
             manifest.save(self.folder, self._scratch)
             self._journals.drop(manifest.settled)
             self._cache = _Committed(manifest, last.logs)
 
-    def leave(self, rows: Iterable[Row], run: Run) -> None:
+    def show_uncommitted(self, rows: Iterable[Row], run: Run) -> None:
         """Write an unfinished generation's rows and the run's status, until the next commit replaces them."""
         rows = list(rows)
         with self._mutex:

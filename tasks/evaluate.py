@@ -1,4 +1,4 @@
-"""Run each episode to its end: partial evidence, continue or stop, exploration, full evaluation."""
+"""Drive each episode to its end: partial evidence, continue or stop, exploration, full evaluation."""
 
 from tasks.run.session import session_of
 from tasks.stage import stage

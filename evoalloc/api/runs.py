@@ -1,9 +1,9 @@
-"""`evolve`, `resume` and `connect`."""
+"""`evolve`, `resume` and `connect`, and the `Result` of a run."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
@@ -11,10 +11,32 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 from evoalloc import own_modules
 from evoalloc.api.functions import Instances, write_problem
 from evoalloc.api.quiet import quiet_prefect
-from evoalloc.api.result import Result
 from evoalloc_core.base.errors import BadInput, EvoAllocError
 from evoalloc_core.problems.prepare import changes_in, prepare
 from evoalloc_core.settings.keywords import keyword_layers
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """A finished run. Its totals include what it spent before a resume. Its counts leave out the seeds."""
+
+    run_id: str
+    stop_reason: str | None
+    best_program: str | None = field(repr=False)
+    """None if no program has a score."""
+    best_path: Path | None
+    """Its file in the store; a folder if it has several files."""
+    best_score: float | None
+    seed_score: float | None
+    holdout_best_score: float | None
+    holdout_seed_score: float | None
+    candidates: int
+    full_evals: int
+    work: float
+    tokens: int
+    cost: float | None
+    """US dollars; None if a model's price is unknown."""
+
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

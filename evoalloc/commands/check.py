@@ -5,10 +5,10 @@ from pathlib import Path
 
 import typer
 
-from evoalloc.commands.common import JsonOption, StoreOption
-from evoalloc.commands.flags import Flags, with_flags
+from evoalloc.commands.flags import Flags, JsonOption, StoreOption, with_flags
 from evoalloc.commands.run import ProblemArgument, RunIdOption
 from evoalloc.terminal.json_output import print_json
+from storage.store import Store
 
 
 @with_flags()
@@ -23,7 +23,6 @@ def check(
     from evoalloc.terminal.check import CheckReport
     from evoalloc_core.analysis.check import check_problem
     from evoalloc_core.problems.prepare import prepare
-    from storage.store import Store
     from tasks.run.opening import start
     from tasks.run.warm_start import memory_from
 

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from evoalloc.commands.common import JsonOption, StoreOption
-from evoalloc.commands.flags import Flags, with_flags
+from evoalloc.commands.flags import Flags, JsonOption, StoreOption, with_flags
 from evoalloc.commands.run import ProblemArgument
+from storage.store import Store
 
 AllocatorsOption = Annotated[
     str,
@@ -38,7 +38,6 @@ def compare(
     """Compare allocators over seeds. The same command again continues or extends the comparison."""
     from evoalloc.terminal.comparison import run_comparison
     from evoalloc_core.analysis.compare.arms import parse_arms
-    from storage.store import Store
     from tasks.run.comparing import plan_comparison
 
     arms, layers = parse_arms(allocators), flags.layers()

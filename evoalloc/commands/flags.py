@@ -1,4 +1,4 @@
-"""The flags that change settings, declared once for every command that takes them."""
+"""The arguments and flags that commands share, each declared once."""
 
 import functools
 import inspect
@@ -93,3 +93,16 @@ def _option(name: str) -> inspect.Parameter:
 
 def _spelled(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+StoreOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--store",
+        metavar="DIR",
+        help="Where runs are kept. Default: $EVOALLOC_STORE, else ~/.evoalloc.",
+        show_default=False,
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else.")]
+RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, as `evoalloc runs` lists it.")]

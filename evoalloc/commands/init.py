@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from evoalloc.terminal.text import plain
 from evoalloc_core.base.errors import BadInput
+from evoalloc_core.base.text import plain
 
 STARTER = Path(__file__).parent.with_name("starter")
 FILES = {

@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
-from evoalloc.commands.common import JsonOption, RunArgument, StoreOption
+from evoalloc.commands.flags import JsonOption, RunArgument, StoreOption
 from evoalloc.terminal.json_output import print_json
-from evoalloc.terminal.text import number, one_line, plain
 from evoalloc_core.base.errors import EvoAllocError
+from evoalloc_core.base.text import number, one_line, plain
+from storage.store import Store
 
 
 def runs(store: StoreOption = None, as_json: JsonOption = False) -> None:
@@ -19,7 +20,6 @@ def runs(store: StoreOption = None, as_json: JsonOption = False) -> None:
 
     from evoalloc.terminal.summary import STATUS_STYLES
     from storage.query import select
-    from storage.store import Store
 
     located = Store.locate(store)
     found = select(located, "SELECT * EXCLUDE (config) FROM runs ORDER BY started_at DESC, run_id").records()
@@ -53,7 +53,6 @@ def show(run_id: RunArgument, store: StoreOption = None, as_json: JsonOption = F
     from rich.console import Console
 
     from evoalloc.terminal.summary import print_summary, summarise
-    from storage.store import Store
 
     summary = summarise(Store.locate(store), run_id)
     if as_json:
@@ -65,7 +64,6 @@ def show(run_id: RunArgument, store: StoreOption = None, as_json: JsonOption = F
 def best(run_id: RunArgument, store: StoreOption = None, as_json: JsonOption = False) -> None:
     """Print a run's best program."""
     from storage.query import select
-    from storage.store import Store
 
     found = select(
         Store.locate(store),
@@ -91,7 +89,6 @@ def delete(
     as_json: JsonOption = False,
 ) -> None:
     """Remove a run and everything that it recorded."""
-    from storage.store import Store
 
     located = Store.locate(store)
     if not yes and sys.stdin.isatty() and located.exists(run_id) and not located.is_running(run_id):

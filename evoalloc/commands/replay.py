@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from evoalloc.commands.common import JsonOption, StoreOption
-from evoalloc.commands.flags import Flags, with_flags
+from evoalloc.commands.flags import Flags, JsonOption, StoreOption, with_flags
 from evoalloc.terminal.json_output import print_json
 from evoalloc_core.base.errors import BadInput
+from storage.store import Store
 
 if TYPE_CHECKING:
     from evoalloc_core.analysis.replay.trace import Trace
@@ -58,13 +58,12 @@ def replay(
 
 def _read(source: str, folder: Path | None, objective: str | None) -> Iterable["Trace"]:
     from evoalloc_core.analysis.replay.sources import traces_at
-    from storage.store import Store
 
     if os.path.lexists(source):
         return traces_at(Path(source), objective)
     store = Store.locate(folder)
     if source not in store.run_ids():
         raise BadInput(f"{source!r} is no file or folder, and no run in {store.root}. Check the name.")
-    from tasks.run.recorded import stored_trace
+    from tasks.run.state import stored_trace
 
     return [stored_trace(store, source)]

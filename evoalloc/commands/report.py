@@ -6,14 +6,14 @@ from typing import Annotated
 
 import typer
 
-from evoalloc.commands.common import StoreOption
-from evoalloc.terminal.text import plain
+from evoalloc.commands.flags import StoreOption
 from evoalloc_core.base.errors import BadInput
+from evoalloc_core.base.text import plain
+from storage.store import Store
 
 NameArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or a comparison's name.")]
 OutputOption = Annotated[
-    Path | None,
-    typer.Option("--output", "-o", metavar="FILE", help="Default: RUN.html.", show_default=False),
+    Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: RUN.html.", show_default=False)
 ]
 
 
@@ -21,7 +21,6 @@ def report(name: NameArgument, output: OutputOption = None, store: StoreOption =
     """Write a run or a comparison as one HTML file that opens offline."""
     from evoalloc.report.page import render
     from storage.files import WriteFailed, write_atomic
-    from storage.store import Store
 
     page = render(Store.locate(store), name)
     path = output or Path(f"{name}.html")

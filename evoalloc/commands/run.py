@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from evoalloc.commands.common import JsonOption, RunArgument, StoreOption
-from evoalloc.commands.flags import Flags, with_flags
+from evoalloc.commands.flags import Flags, JsonOption, RunArgument, StoreOption, with_flags
+from storage.store import Store
 
 ProblemArgument = Annotated[
     str, typer.Argument(metavar="PROBLEM", help="A folder, or a built-in problem such as scheduling.")
@@ -24,28 +24,23 @@ def run(
     """Evolve a program."""
     from evoalloc.terminal.run import TerminalRun
     from evoalloc_core.problems.prepare import prepare
-    from storage.store import Store
 
     prepared = prepare(problem, config=flags.config, flags=flags.layers())
-    terminal, loaded, settings = (
-        TerminalRun(Store.locate(store), as_json),
-        prepared.problem,
-        prepared.settings,
-    )
+    terminal, settings = TerminalRun(Store.locate(store), as_json), prepared.settings
     terminal.announce(settings)
     for note in prepared.notes:
         terminal.console.print(note, markup=False)
 
     from tasks.run.opening import fresh_run_id, start
 
-    terminal.execute(lambda: start(terminal.store, run_id or fresh_run_id(loaded.name), loaded, settings))
+    run_id = run_id or fresh_run_id(prepared.problem.name)
+    terminal.execute(lambda: start(terminal.store, run_id, prepared.problem, settings))
 
 
 @with_flags(without=("allocator", "preset", "seed", "seed_from", "learn_from"))
 def resume(run_id: RunArgument, flags: Flags, store: StoreOption = None, as_json: JsonOption = False) -> None:
     """Continue a stopped or failed run. Limits are totals: raise one to extend a finished run."""
     from evoalloc.terminal.run import TerminalRun
-    from storage.store import Store
 
     terminal, changes = TerminalRun(Store.locate(store), as_json), [*flags.files(), *flags.layers()]
     terminal.store.require(run_id)

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from evoalloc.commands.common import StoreOption
+from evoalloc.commands.flags import StoreOption
 from evoalloc.terminal.json_output import jsonable, print_json
-from evoalloc.terminal.text import count, one_line, plain
+from evoalloc_core.base.text import count, one_line, plain
+from storage.store import Store
 
 if TYPE_CHECKING:
     from storage.query import QueryResult
@@ -36,7 +37,6 @@ def sql(
 ) -> None:
     """Query every run with read-only SQL, in DuckDB's dialect."""
     from storage.query import select
-    from storage.store import Store
 
     answer = select(Store.locate(store), query)
     if form is Format.JSON:

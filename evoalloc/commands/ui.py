@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
-from evoalloc.commands.common import StoreOption
+from evoalloc.commands.flags import StoreOption
 from evoalloc_core.base.errors import BadInput
+from storage.store import Store
 
 DEFAULT_PORT = 4200
 PortOption = Annotated[
@@ -25,7 +26,6 @@ PortOption = Annotated[
 
 def ui(port: PortOption = None, store: StoreOption = None) -> None:
     """Start Prefect's UI, to run, schedule, watch and retry from a browser."""
-    from storage.store import Store
 
     runs = Store.locate(store)
     # Flow runs inherit these.
@@ -57,12 +57,12 @@ def ui(port: PortOption = None, store: StoreOption = None) -> None:
 def _own_server(stack: ExitStack, port: int, configured: str | None) -> str:
     from filelock import FileLock, Timeout
 
-    from flows.server import connection, lease
+    from flows.server import connection, launcher
 
     try:
-        stack.enter_context(FileLock(lease.lease_file().with_suffix(".lock"), timeout=0))
+        stack.enter_context(FileLock(launcher.lease_file().with_suffix(".lock"), timeout=0))
     except Timeout:
-        address = lease.lease_file().read_text().removesuffix("/api") or "an address that it will print"
+        address = launcher.lease_file().read_text().removesuffix("/api") or "an address that it will print"
         raise BadInput(f"`evoalloc ui` is running already, at {address}. Use it, or stop it first.") from None
     start = stack.enter_context(connection.server(temporary=False, port=port))
     url = start()

@@ -1,6 +1,5 @@
 """What the page of a comparison shows: the figures of `evoalloc compare`, and mean curves."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,11 +7,12 @@ import numpy as np
 
 from evoalloc.report.overview import Card, Tone
 from evoalloc.report.packing import pack
-from evoalloc.terminal.text import amount, count, number
+from evoalloc.terminal.parts import saving_in_words
 from evoalloc_core.analysis.compare.bootstrap import ENOUGH_SEEDS, Bootstrap
 from evoalloc_core.analysis.compare.curves import Axis, Curve
 from evoalloc_core.analysis.compare.metrics import ArmResult, Comparison, compare
 from evoalloc_core.base.direction import sign_of
+from evoalloc_core.base.text import amount, count, number
 from storage.curves import read_curves
 from storage.duck import literal
 from storage.query import select
@@ -64,10 +64,7 @@ def _headline(results: Comparison) -> str:
         "within noise": ", which is within noise",
         "too few seeds": f", but it takes {ENOUGH_SEEDS} seeds to tell that from noise",
     }
-    goal, doubt = f"the mean final score of “{results.reference}”", doubts.get(verdict, "")
-    if math.isinf(saved):
-        return f"“{name}” never reached {goal}{doubt}."
-    return f"“{name}” reached {goal} with {abs(saved):.0%} {'less' if saved >= 0 else 'more'} work{doubt}."
+    return saving_in_words(f"“{name}”", f"“{results.reference}”", saved) + f"{doubts.get(verdict, '')}."
 
 
 def _card(arm: ArmResult) -> Card:

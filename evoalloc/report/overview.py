@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from evoalloc.terminal.summary import Summary, change
-from evoalloc.terminal.text import amount, count, duration, money, number
+from evoalloc.terminal.summary import Summary, change, gain_of
+from evoalloc_core.base.text import amount, count, duration, money, number
 from evoalloc_core.records.tables import Run
 
 Tone = Literal["good", "doubtful", "bad", "plain"]
@@ -27,7 +27,7 @@ def headline(run: Run) -> str:
         return f"No program has a valid score{so_far}."
     if run.seed_score is None:
         return f"The seed had no valid score. The best program{so_far} scores {number(run.best_score)}."
-    if _gain(run, run.seed_score, run.best_score) <= 0:
+    if gain_of(run, run.seed_score, run.best_score) <= 0:
         return f"Nothing has beaten the seed{so_far}."
     doubt = _doubt(run)
     better = change(run, run.seed_score, run.best_score)
@@ -44,10 +44,6 @@ def cards(summary: Summary) -> Iterator[Card]:
         yield _missed(summary)
 
 
-def _gain(run: Run, seed: float, best: float) -> float:
-    return best - seed if run.direction == "maximize" else seed - best
-
-
 def _noise(run: Run) -> str | None:
     if run.noisy and run.gain_low is None:
         return "that may be luck"
@@ -58,7 +54,7 @@ def _doubt(run: Run) -> str | None:
     seed, best = run.holdout_seed_score, run.holdout_best_score
     if seed is not None and best is None:
         return "it has no score on the holdout"
-    if seed is not None and best is not None and _gain(run, seed, best) <= 0:
+    if seed is not None and best is not None and gain_of(run, seed, best) <= 0:
         return "the gain is gone on the holdout"
     return _noise(run)
 
@@ -72,7 +68,7 @@ def _score(run: Run, best: float) -> Card:
         note += f" Scores are noisy: the gain is {run.gain_low:.3g} to {run.gain_high:.3g} (90% interval)."
     elif run.noisy:
         note += " Scores are noisy, with too few fresh evaluations for an interval."
-    tone: Tone = "good" if _gain(run, run.seed_score, best) > 0 and not _noise(run) else "doubtful"
+    tone: Tone = "good" if gain_of(run, run.seed_score, best) > 0 and not _noise(run) else "doubtful"
     return Card("Score", change(run, run.seed_score, best), note, tone)
 
 
@@ -86,7 +82,7 @@ def _holdout(run: Run) -> Card:
         return Card("Holdout", "Not measured", f"There is no score {unseen}. {why}")
     if seed is None:
         return Card("Holdout", number(best), f"Scored {unseen}. The seed has no score there.")
-    gain = _gain(run, seed, best)
+    gain = gain_of(run, seed, best)
     tone: Tone = "good" if gain > 0 else "bad" if gain < 0 else "doubtful"
     return Card("Holdout", change(run, seed, best), f"From {number(seed)} to {number(best)} {unseen}.", tone)
 

@@ -9,8 +9,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from evoalloc.report.comparison import comparison_page, runs_of
 from evoalloc.report.run import run_page
-from evoalloc.terminal.text import amount, count, duration, money, number, plain
 from evoalloc_core.base.errors import EvoAllocError
+from evoalloc_core.base.text import amount, count, duration, money, number, plain
 from storage.store import Store
 
 

@@ -8,8 +8,8 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from evoalloc.report.packing import pack
-from evoalloc.terminal.text import plain
 from evoalloc_core.base.direction import sign_of
+from evoalloc_core.base.text import plain
 
 Record = dict[str, Any]
 LineChange = tuple[int, int, list[str]]

@@ -6,11 +6,10 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
-from evoalloc.terminal.text import count, duration, number, plain
+from evoalloc.terminal.parts import facts_table
 from evoalloc_core.analysis.check import CheckResult
+from evoalloc_core.base.text import count, duration, number
 from evoalloc_core.search.search import Search
 
 GUESSED_PER_UNIT = 3
@@ -42,32 +41,23 @@ class CheckReport:
 
     def show(self) -> None:
         result, settings = self.result, self.search.settings
-        grid = Table.grid(padding=(0, 2))
-        grid.add_column(style="bold", no_wrap=True)
-        grid.add_column(overflow="fold")
-
-        def row(label: str, text: str, style: str = "") -> None:
-            grid.add_row(label, Text(plain(text), style))
-
-        row("Problem", f"{self.search.problem.name} ({self.search.problem.style} style)")
-        row("Contract", self._contract())
-        row("Seed", f"scores {number(result.seed_score)}, to {settings.direction}")
-        row("Time", f"{result.seconds:.3g} s for a full evaluation")
-        row("Noise", self._noise())
-        row(
-            "Broken",
-            "a broken program " + ("scores the same" if result.ignores_program else "is told apart"),
-        )
+        broken = "scores the same" if result.ignores_program else "is told apart"
+        facts = [
+            ("Problem", f"{self.search.problem.name} ({self.search.problem.style} style)", ""),
+            ("Contract", self._contract(), ""),
+            ("Seed", f"scores {number(result.seed_score)}, to {settings.direction}", ""),
+            ("Time", f"{result.seconds:.3g} s for a full evaluation", ""),
+            ("Noise", self._noise(), ""),
+            ("Broken", f"a broken program {broken}", ""),
+        ]
         for name, trouble in result.models.items():
-            row("Model", trouble or f"{name} answers", "red" if trouble else "")
+            facts.append(("Model", trouble or f"{name} answers", "red" if trouble else ""))
         if not settings.models:
-            row("Model", f"none: proposals come from the {settings.mutator or 'built-in'} mutator")
-        row("Budget", self._budget())
-        for note in self.notes:
-            row("Note", note)
-        for warning in self._warnings():
-            row("Warning", warning, "yellow")
-        Console(highlight=False).print(grid)
+            mutator = settings.mutator or "built-in"
+            facts.append(("Model", f"none: proposals come from the {mutator} mutator", ""))
+        facts += [("Budget", self._budget(), ""), *(("Note", note, "") for note in self.notes)]
+        facts += [("Warning", warning, "yellow") for warning in self._warnings()]
+        Console(highlight=False).print(facts_table(facts))
 
     def _contract(self) -> str:
         contract = self.search.evaluations.contract
@@ -94,11 +84,9 @@ class CheckReport:
         return self.search.driver.budget(self.search.latest).candidates or 0
 
     def _units(self) -> float:
-        limits, broods = (
-            self.search.settings,
-            math.ceil(self._candidate_limit() / self.search.allocator.brood),
-        )
-        return min(limit for limit in (limits.budget, limits.full_evals, broods) if limit)
+        limits = self.search.settings
+        episodes = math.ceil(self._candidate_limit() / self.search.allocator.brood)
+        return min(limit for limit in (limits.budget, limits.full_evals, episodes) if limit)
 
     def _candidates_per_unit(self) -> int:
         name = self.search.settings.allocator_name
@@ -115,11 +103,8 @@ class CheckReport:
             f"{duration(max(1, units * result.seconds))} of evaluator time to share among the workers"
         )
         if result.proposal_tokens:
-            price = (
-                "an unknown price"
-                if result.proposal_cost is None
-                else f"${candidates * result.proposal_cost:,.2f}"
-            )
+            each = result.proposal_cost
+            price = "an unknown price" if each is None else f"${candidates * each:,.2f}"
             text += f". Proposing them takes about {candidates * result.proposal_tokens:,} tokens, at {price}"
             text += ", and allocating at least as many again" if self.search.allocator.needs_model else ""
         return text

@@ -10,10 +10,11 @@ from rich.text import Text
 
 from evoalloc.terminal.comparison_results import print_results
 from evoalloc.terminal.json_output import print_json
+from evoalloc.terminal.parts import say
 from evoalloc.terminal.run import proposers, set_up_process
-from evoalloc.terminal.summary import print_next, say
-from evoalloc.terminal.text import count, duration, number, plain
+from evoalloc.terminal.summary import print_next
 from evoalloc_core.base.errors import EvoAllocError
+from evoalloc_core.base.text import count, duration, number, plain
 from evoalloc_core.records.tables import Notice, Row
 from tasks.run.comparing import ComparisonPlan
 
@@ -61,7 +62,7 @@ def _run(plan: ComparisonPlan, pending: list[str], console: Console) -> None:
         with plan.open(run_id) as session:
 
             def progress() -> str:
-                run = session.standing()
+                run = session.run_row()
                 return f"{title}: best {number(run.best_score)}, work {run.work:.1f}"
 
             def note(rows: Sequence[Row]) -> None:

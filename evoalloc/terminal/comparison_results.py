@@ -7,11 +7,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from evoalloc.terminal.tables import figures_table
-from evoalloc.terminal.text import amount, count, duration, number, plain
+from evoalloc.terminal.parts import figures_table, saving_in_words
 from evoalloc_core.analysis.compare.bootstrap import ENOUGH_SEEDS, Conclusion, Interval
 from evoalloc_core.analysis.compare.curves import ENDINGS, Axis
 from evoalloc_core.analysis.compare.metrics import ArmResult, Comparison, Reach
+from evoalloc_core.base.text import amount, count, duration, number, plain
 
 _COSTS: dict[Axis, str] = {"work": "work", "full_evals": "evals", "tokens": "tokens"}
 _STYLES = {"better": "green", "worse": "red"}
@@ -82,15 +82,9 @@ def _conclusions(results: Comparison, names: Mapping[str, ArmResult]) -> Iterato
     if results.target == results.start:
         yield f"{reference} never improved on the seed, so there is no score to reach. Raise --budget."
     for name in others:
-        reach = names[name].to_match["work"]
-        if reach.saving is None:
-            continue
-        saved, noise = reach.saving.value, ", which is within noise" * (reach.verdict == "within noise")
-        if math.isinf(saved):
-            yield f"{name} never reached the mean final score of {reference}{noise}."
-        else:
-            work = f"{_share(abs(saved))} {'less' if saved >= 0 else 'more'} work"
-            yield f"{name} reached the mean final score of {reference} with {work}{noise}."
+        if (reach := names[name].to_match["work"]).saving:
+            noise = ", which is within noise" * (reach.verdict == "within noise")
+            yield f"{saving_in_words(name, reference, reach.saving.value)}{noise}."
     if len(results.seeds) < ENOUGH_SEEDS:
         yield f"It takes {ENOUGH_SEEDS} seeds to tell a difference from noise. Raise --seeds to add some."
 

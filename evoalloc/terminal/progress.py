@@ -11,8 +11,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from evoalloc.terminal.decisions import path_name, tally
-from evoalloc.terminal.text import count, duration, number, one_line, plain
+from evoalloc.terminal.parts import path_name, say, tally
+from evoalloc_core.base.text import count, duration, number, one_line
 from evoalloc_core.records.tables import Case, GenerationSummary, Notice, Row, Validation
 from tasks.run.session import Session
 
@@ -34,19 +34,19 @@ def showing_progress(session: Session, console: Console) -> Iterator[None]:
 class _Progress:
     def __init__(self, session: Session, console: Console) -> None:
         self._session, self._console = session, console
-        self._paths = Counter(path_name(c.path) for c in session.search.history.recent(10**9))
+        self._decided = Counter(path_name(c.path) for c in session.search.history.recent(10**9))
         self._best_id = session.search.latest.best_id
         self._said_at = time.monotonic()
 
     def say(self, line: str, style: str = "") -> None:
-        self._console.print(Text(plain(line), style), soft_wrap=True)
+        say(self._console, line, style)
         self._said_at = time.monotonic()
 
     def note(self, rows: Sequence[Row]) -> None:
         for row in rows:
             if isinstance(row, Case) and row.cause != "seed":
                 # A new counter, since the display's thread reads it.
-                self._paths = self._paths + Counter([path_name(row.path)])
+                self._decided = self._decided + Counter([path_name(row.path)])
             elif isinstance(row, Notice) and row.kind == "warning":
                 self.say(f"Warning: {row.text}", "yellow")
             elif isinstance(row, Notice) and row.kind == "contract":
@@ -109,12 +109,9 @@ class _Progress:
         return max(spent / limit for spent, limit in usage.values())
 
     def _decisions(self) -> str:
-        return tally(self._paths) or "none yet"
+        return tally(self._decided) or "none yet"
 
     def _strategy(self) -> str:
         strategy = self._session.state.checkpoints[-1].memory.strategy
-        return (
-            f"{strategy.strategy_id} ({strategy.selectivity}): {one_line(strategy.text, 160)}"
-            if strategy
-            else ""
-        )
+        text = strategy and f"{strategy.strategy_id} ({strategy.selectivity}): {one_line(strategy.text, 160)}"
+        return text or ""

@@ -7,9 +7,9 @@ from dataclasses import asdict
 from rich.console import Console
 from rich.text import Text
 
-from evoalloc.terminal.tables import figures_table
-from evoalloc.terminal.text import count, one_line, plain
+from evoalloc.terminal.parts import figures_table
 from evoalloc_core.analysis.replay.figures import Fate, Figures, Replayed, overall
+from evoalloc_core.base.text import count, one_line, plain
 from evoalloc_core.settings.run import Settings
 
 _LEGEND = (

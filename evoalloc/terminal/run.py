@@ -11,8 +11,8 @@ from rich.console import Console
 from rich.text import Text
 
 from evoalloc.terminal.json_output import print_json
-from evoalloc.terminal.text import plain
 from evoalloc_core.base.errors import EvoAllocError
+from evoalloc_core.base.text import plain
 from evoalloc_core.settings.run import Settings
 from storage.store import Store
 
@@ -32,9 +32,7 @@ def set_up_process() -> None:
     gc.set_threshold(20_000, 20, 20)  # a run's history only grows, and searching it for garbage is wasted
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    os.environ.setdefault(
-        "PREFECT_LOGGING_LEVEL", "WARNING"
-    )  # the graph shows what a line for each task would
+    os.environ.setdefault("PREFECT_LOGGING_LEVEL", "WARNING")  # the UI's graph shows each task already
     os.environ.setdefault("PREFECT_INTERNAL_LOGGING_LEVEL", "CRITICAL")
 
 

@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
-from evoalloc.terminal.decisions import path_name, tally
-from evoalloc.terminal.text import count, duration, money, number, one_line, plain
+from evoalloc.terminal.parts import facts_table, path_name, say, tally
 from evoalloc_core.base.direction import sign_of
 from evoalloc_core.base.errors import SEED_FAILED
+from evoalloc_core.base.text import count, duration, money, number, one_line, plain
 from evoalloc_core.records.tables import Run
 from storage.query import select
 from storage.store import Store
@@ -114,13 +113,8 @@ def print_summary(summary: Summary, console: Console) -> None:
     about = [run.problem, run.allocator, f"seed {run.seed}", count(run.generations, "generation")]
     console.print(Text(plain(" · ".join([*about, duration(run.seconds)])), "dim"), end="\n\n")
 
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(style="bold", no_wrap=True)
-    grid.add_column(overflow="fold")
-    for label, text in _facts(summary):
-        grid.add_row(label, Text(plain(text), {"Error": "red", "Warning": "yellow"}.get(label, "")))
-    console.print(grid)
-
+    styles = {"Error": "red", "Warning": "yellow"}
+    console.print(facts_table((label, text, styles.get(label, "")) for label, text in _facts(summary)))
     print_next(_next_commands(summary), summary.store, console)
 
 
@@ -130,11 +124,6 @@ def print_next(commands: Iterable[str], store: Store, console: Console) -> None:
     say(console, "\nNext", "bold")
     for command in commands:
         say(console, f"  evoalloc {command}{flag}", "cyan")
-
-
-def say(console: Console, line: str, style: str = "") -> None:
-    """Print a line that is never wrapped, so that it can be copied."""
-    console.print(Text(plain(line), style), soft_wrap=True)
 
 
 def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
@@ -196,9 +185,13 @@ def _gain(run: Run, seed: float | None, best: float | None) -> str:
     return f"{number(best)}, {change(run, seed, best)} than the seed's {number(seed)}"
 
 
+def gain_of(run: Run, seed: float, best: float) -> float:
+    return sign_of(run.direction) * (best - seed)
+
+
 def change(run: Run, seed: float, best: float) -> str:
     """How the best score differs from the seed's, as in `2.5% better`."""
-    if not (gain := sign_of(run.direction) * (best - seed)):
+    if not (gain := gain_of(run, seed, best)):
         return "No change"
     size = f"{abs(gain / seed):,.1%}" if seed and abs(gain / seed) >= 0.001 else number(abs(gain))
     return f"{size} {'better' if gain > 0 else 'worse'}"

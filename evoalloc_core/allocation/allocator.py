@@ -19,7 +19,7 @@ from evoalloc_core.settings.allocator import AllocatorSettings
 
 @dataclass(frozen=True, kw_only=True)
 class Situation:
-    """How the search stood when a generation began."""
+    """What an allocator knows of the search when a generation begins."""
 
     seed: int
     generation: int
@@ -58,6 +58,8 @@ class Brief:
 
 @dataclass(frozen=True)
 class Verdict:
+    """One decision about a candidate."""
+
     action: Action
     reason: str
     units: tuple[int, ...] = ()
@@ -89,13 +91,13 @@ class Allocator(ABC):
     replayable: ClassVar[bool] = True
     """False if it needs a say in what is proposed, which a recorded run cannot give it."""
     brood: ClassVar[int] = 1
-    """If more than 1, a generation is this many proposals from one parent, and one unit for them all."""
+    """If more than 1, a generation is this many proposals from one parent, of which one is evaluated."""
 
     def __init__(self, situation: Situation) -> None:
         self.situation = situation
 
     def facing(self, briefs: Sequence[Brief]) -> "Allocator":
-        """The allocator that decides about these, for one that first weighs them against each other."""
+        """The allocator to decide on these candidates. Override it to compare them with each other first."""
         return self
 
     @abstractmethod

@@ -33,10 +33,10 @@ def learn(
         return strategy.start(allocator, memory)
     if not situation.settings.evolve:
         return memory, []
-    memory, settled = strategy.settle(allocator, memory, fresh, cases)
+    memory, decided = strategy.score_contest(allocator, memory, fresh, cases)
     memory, revised = _revise(allocator, memory, cases)
     memory, drafted = strategy.challenge(allocator, memory, cases)
-    return memory, [*settled, *revised, *drafted]
+    return memory, [*decided, *revised, *drafted]
 
 
 def _revise(allocator: SelfEvolving, memory: Memory, cases: CaseSource) -> tuple[Memory, list[Row]]:

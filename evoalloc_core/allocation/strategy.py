@@ -18,7 +18,7 @@ def start(allocator: SelfEvolving, memory: Memory) -> tuple[Memory, list[Row]]:
     return replace(memory, strategy=first, strategies_drafted=1), [first]
 
 
-def settle(
+def score_contest(
     allocator: SelfEvolving, memory: Memory, fresh: Sequence[Case], cases: CaseSource
 ) -> tuple[Memory, list[Row]]:
     """Count fresh cases toward the contest, and end it as soon as it is decided."""

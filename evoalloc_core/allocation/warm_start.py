@@ -2,37 +2,32 @@
 
 from dataclasses import replace
 
-from evoalloc_core.allocation.agent import replies
 from evoalloc_core.allocation.agent.decider import TEXT_LIMIT
+from evoalloc_core.allocation.agent.replies import NoAnswer, StrategyUpdate, consult
 from evoalloc_core.allocation.allocator import Situation
 from evoalloc_core.allocation.memory import Memory, WarmStart
 from evoalloc_core.base.prompts import clip
 from evoalloc_core.budget.meter import LimitReached
-from evoalloc_core.models.request import Request
 from evoalloc_core.records.tables import Experience, Notice, Row, Selectivity, Strategy
 
 
-def apply_warm_start(
-    situation: Situation, memory: Memory, earlier_run: WarmStart
-) -> tuple[Memory, list[Row]]:
+def apply_warm_start(situation: Situation, memory: Memory, earlier: WarmStart) -> tuple[Memory, list[Row]]:
     """Put its strategy in force. Its experiences are tentative again, as their cases are not this run's."""
     first = replace(
-        earlier_run.strategy,
+        earlier.strategy,
         strategy_id="s1",
         generation=situation.generation,
-        rationale=f"It was in force in run {earlier_run.run_id}.",
+        rationale=f"It was in force in run {earlier.run_id}.",
     )
     # Where a strategy is numbers, its selectivity only names them.
     if not situation.settings.evolve and not first.parameters:
         first = replace(first, selectivity="medium")
     notices: list[Row] = []
-    if earlier_run.cases:
+    if earlier.cases:
         try:
-            first = _drafted(situation, earlier_run, first)
-        except (replies.NoAnswer, LimitReached) as fault:
-            text = (
-                f"No first strategy was drafted ({fault}), so that of run {earlier_run.run_id} is in force."
-            )
+            first = _drafted(situation, earlier, first)
+        except (NoAnswer, LimitReached) as fault:
+            text = f"No first strategy was drafted ({fault}), so that of run {earlier.run_id} is in force."
             notices.append(Notice(generation=situation.generation, kind="warning", text=text))
     experiences = tuple(
         Experience(
@@ -42,7 +37,7 @@ def apply_warm_start(
             applies_when=earlier.applies_when,
             tendency=earlier.tendency,
         )
-        for number, earlier in enumerate(earlier_run.experiences, 1)
+        for number, earlier in enumerate(earlier.experiences, 1)
     )
     memory = replace(
         memory,
@@ -55,31 +50,11 @@ def apply_warm_start(
     return memory, [first, *experiences, *notices]
 
 
-def _drafted(situation: Situation, earlier_run: WarmStart, first: Strategy) -> Strategy:
-    settings, plan, prompts = situation.settings, situation.plan, situation.prompts
-    selectivity: Selectivity = "low" if settings.evolve else "medium"
-    system = prompts.render(
-        "draft_system",
-        description=clip(situation.description, 4000),
-        plan=plan,
-        look=len(plan.fixed_look(settings.partial_share)),
-        racing=settings.racing and not plan.staged,
-        selectivity=selectivity,
-    )
-    user, shorter = (
-        prompts.render("draft", legacy=earlier_run, cases=cases)
-        for cases in (earlier_run.cases, earlier_run.cases[-12:])
-    )
-    request = Request(
-        key="first_strategy",
-        role="strategy_update",
-        model=situation.model or "",
-        system=system,
-        user=user,
-        shorter=(shorter,),
-    )
-    update = replies.consult(situation, request, replies.StrategyUpdate)
-    rationale = f"Drafted from {len(earlier_run.cases)} cases of run {earlier_run.run_id}. {update.rationale}"
+def _drafted(situation: Situation, earlier: WarmStart, first: Strategy) -> Strategy:
+    selectivity: Selectivity = "low" if situation.settings.evolve else "medium"
+    versions = ({"legacy": earlier, "cases": cases} for cases in (earlier.cases, earlier.cases[-12:]))
+    update = consult(situation, StrategyUpdate, "draft", "first_strategy", versions, selectivity=selectivity)
+    rationale = f"Drafted from {len(earlier.cases)} cases of run {earlier.run_id}. {update.rationale}"
     return replace(
         first,
         selectivity=selectivity,

@@ -4,15 +4,7 @@ import difflib
 from collections.abc import Mapping
 from pathlib import Path
 
-from jinja2 import (
-    ChoiceLoader,
-    DictLoader,
-    FileSystemLoader,
-    PrefixLoader,
-    StrictUndefined,
-    TemplateError,
-    TemplateSyntaxError,
-)
+import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 
 from evoalloc_core.base.errors import BadInput
@@ -34,11 +26,11 @@ class Prompts:
     """Our templates, under a user's of the same name. Theirs can include ours as `default/NAME.md`."""
 
     def __init__(self, overrides: Mapping[str, str] | None = None) -> None:
-        ours = FileSystemLoader(BUILT_IN)
-        theirs = DictLoader({f"{name}.md": text for name, text in (overrides or {}).items()})
+        ours = jinja2.FileSystemLoader(BUILT_IN)
+        theirs = jinja2.DictLoader({f"{name}.md": text for name, text in (overrides or {}).items()})
         self._templates = SandboxedEnvironment(
-            loader=ChoiceLoader([theirs, ours, PrefixLoader({"default": ours})]),
-            undefined=StrictUndefined,
+            loader=jinja2.ChoiceLoader([theirs, ours, jinja2.PrefixLoader({"default": ours})]),
+            undefined=jinja2.StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,
             auto_reload=False,
@@ -48,7 +40,7 @@ class Prompts:
     def render(self, name: str, /, **values: object) -> str:
         try:
             return self._templates.get_template(f"{name}.md").render(values).strip()
-        except (TemplateError, TypeError, ArithmeticError, RecursionError) as error:
+        except (jinja2.TemplateError, TypeError, ArithmeticError, RecursionError) as error:
             raise BadInput(
                 f"The prompt `{name}` cannot be filled in: {error}. It is given {', '.join(sorted(values))}. "
                 "Correct the template; a run that has begun takes it with `resume --set prompts=FOLDER`."
@@ -66,6 +58,6 @@ def checked_templates(overrides: dict[str, str]) -> dict[str, str]:
             raise ValueError(f"`{name}` is over the limit of {MAX_TEMPLATE:,} characters")
         try:
             SandboxedEnvironment().parse(text)
-        except TemplateSyntaxError as error:
+        except jinja2.TemplateSyntaxError as error:
             raise ValueError(f"`{name}`, line {error.lineno}: {error.message}") from None
     return overrides

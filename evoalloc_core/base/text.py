@@ -1,5 +1,6 @@
-"""Stored text and scores, as the terminal, the report and Prefect's pages all show them."""
+"""Text and numbers as the terminal, the report, Prefect's pages and prompts show them."""
 
+import math
 import re
 
 # Control characters but tab and newline, marks that reorder or break a line, and lone surrogates.
@@ -17,3 +18,33 @@ def plain(text: str) -> str:
 def number(value: float | None) -> str:
     """A score to six significant digits, or a dash."""
     return "–" if value is None else f"{value:,.0f}" if 1e5 <= abs(value) < 1e12 else f"{value:,.6g}"
+
+
+def one_line(text: str, width: int) -> str:
+    """`plain` text on one line of at most `width` characters."""
+    line = plain(" ".join(text.split()))
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun if n == 1 else noun + 's'}"
+
+
+def money(cost: float | None) -> str:
+    return "price unknown" if cost is None else f"${cost:,.{4 if 0 < cost < 0.1 else 2}f}"
+
+
+def amount(value: float) -> str:
+    return "never" if math.isinf(value) else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min {rest} s" if minutes else f"{rest} s"
+
+
+def fenced(text: str, language: str = "") -> str:
+    """`text` in a fence that nothing inside it can close."""
+    bar = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", text))])
+    return f"{bar}{language}\n{text.rstrip()}\n{bar}"

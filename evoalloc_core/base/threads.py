@@ -1,6 +1,8 @@
 """The threads inside a task. A failure halts the run, but results in flight may still reach the disk."""
 
 import contextvars
+import heapq
+import itertools
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, wait
@@ -63,3 +65,52 @@ class Turns:
         with self._changed:
             self._next = max(self._next, generation + 1)
             self._changed.notify_all()
+
+
+class Slots:
+    """A semaphore that serves the oldest generation first, since all later ones wait for its commit."""
+
+    def __init__(self, capacity: Callable[[], int]) -> None:
+        self._capacity = capacity
+        self._lock = threading.Lock()
+        self.taken = 0
+        self._queue: list[tuple[float, int, threading.Event]] = []
+        self._tickets = itertools.count()
+
+    @property
+    def waiting(self) -> int:
+        return len(self._queue)
+
+    def acquire(self, rank: float) -> None:
+        """Wait for a slot. The lowest `rank` is served first, and equal ones in order of arrival."""
+        turn = threading.Event()
+        with self._lock:
+            heapq.heappush(self._queue, (rank, next(self._tickets), turn))
+        self._hand_out()
+        while not turn.wait(1):
+            self._hand_out()  # nothing announces that a cluster has grown
+
+    @contextmanager
+    def take(self, rank: float) -> Iterator[None]:
+        self.acquire(rank)
+        try:
+            yield
+        finally:
+            self.release()
+
+    def take_if_idle(self) -> bool:
+        """Take one that nobody wants. It must be released."""
+        with self._lock:
+            idle = not self._queue and self.taken < self._capacity()
+            self.taken += idle
+            return idle
+
+    def release(self) -> None:
+        self._hand_out(freed=1)
+
+    def _hand_out(self, freed: int = 0) -> None:
+        with self._lock:
+            self.taken -= freed
+            while self._queue and self.taken < self._capacity():
+                self.taken += 1
+                heapq.heappop(self._queue)[-1].set()

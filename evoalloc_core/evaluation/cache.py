@@ -1,11 +1,11 @@
 """The evaluation cache: a result is looked for in the journal, and put there the moment it arrives."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import count
+from itertools import count, takewhile
 
 from evoalloc_core.base.errors import EvoAllocError
 from evoalloc_core.base.journal import Journal, digest
@@ -17,7 +17,7 @@ from evoalloc_core.evaluation.workers import Workers
 from evoalloc_core.models.request import Ask
 from evoalloc_core.problems.problem import Contract
 from evoalloc_core.records.tables import Split
-from evoalloc_core.settings.solver import SolverSettings
+from evoalloc_core.settings.problem import SolverSettings
 
 RESULTS = "evaluation/"
 """Starts the journal key of every result."""
@@ -73,7 +73,8 @@ class EvaluationCache:
 
         def measure(units: Sequence[int]) -> list[UnitResult]:
             calls = list(map(call_of, units))
-            missing = _missing(journal, calls, key)
+            stored = _until_failure(journal, map(key, calls))
+            missing = [call for call, result in zip(calls, stored, strict=False) if result is None]
             to_come = count(len(missing) - 1, -1)
 
             def deliver(call: Call, result: UnitResult) -> None:
@@ -85,13 +86,13 @@ class EvaluationCache:
 
             try:
                 if missing:
-                    self.workers.step(claim, missing, deliver, spread=spread, check=check)
+                    self.workers.step(claim, missing, deliver, check, spread=spread)
             except LimitReached as limit:
                 if not limited and split == "search":
                     raise EvoAllocError(
                         f"The solver reached `{limit}` before the seed had a score. Raise that limit."
                     ) from None
-            return _known(journal, map(key, calls))
+            return list(filter(None, takewhile(bool, _until_failure(journal, map(key, calls)))))
 
         with self.workers.open(code, rank) as claim:
             yield measure
@@ -104,24 +105,9 @@ class EvaluationCache:
                 raise
 
 
-def _missing(journal: Journal, calls: Sequence[Call], key: Callable[[Call], str]) -> list[Call]:
-    """The calls that the journal has no result for, up to the first failure that it has."""
-    missing = []
-    for call in calls:
-        if (found := journal.get(key(call))) is None:
-            missing.append(call)
-        elif found["status"] != "ok":
-            break
-    return missing
-
-
-def _known(journal: Journal, keys: Iterable[str]) -> list[UnitResult]:
-    """The journal's results, up to the first that is missing or is a failure."""
-    results: list[UnitResult] = []
-    for key in keys:
-        if (found := journal.get(key)) is None:
-            break
-        results.append(UnitResult(**found))
-        if results[-1].status != "ok":
-            break
-    return results
+def _until_failure(journal: Journal, keys: Iterable[str]) -> Iterator[UnitResult | None]:
+    """The journal's results, with None for each that it lacks, up to and including its first failure."""
+    for found in map(journal.get, keys):
+        yield UnitResult(**found) if found else None
+        if found and found["status"] != "ok":
+            return

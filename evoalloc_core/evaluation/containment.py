@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from evoalloc_core.base.errors import BadInput
-from evoalloc_core.evaluation import toolchains
+from evoalloc_core.evaluation.interpreter import tool_folders
 from evoalloc_core.evaluation.results import FEEDBACK_CHARACTERS
 from evoalloc_core.evaluation.sandbox import landlock, seccomp
 from evoalloc_core.evaluation.sandbox.policy import Policy
 from evoalloc_core.problems.problem import Problem
-from evoalloc_core.settings.sandbox import SandboxSettings
+from evoalloc_core.settings.evaluation import SandboxSettings
 
 _GPU_VARIABLES = ("CUDA_", "NVIDIA_", "HIP_", "ROCM_", "ROCR_", "HSA_")
 _NETWORK_SIGNS = r"Network is unreachable|ENETUNREACH|name resolution|Could not resolve|EAI_AGAIN"
@@ -37,7 +37,7 @@ class Containment:
             enabled=settings.enabled,
             network=settings.network,
             gpu=settings.gpu,
-            tools=[str(path) for path in toolchains.folders()],
+            tools=[str(path) for path in tool_folders()],
             read=[_existing("sandbox.read", path) for path in settings.read],
             write=[_existing("sandbox.write", path, create=True) for path in settings.write],
             share=[*problem.companions, *(_shared(path, problem.folder) for path in settings.share)],

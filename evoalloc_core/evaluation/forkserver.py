@@ -1,4 +1,4 @@
-"""Handles on the fork servers, which fork a process for each evaluation. Their own code is in `sandbox/`."""
+"""A handle on a fork server, which forks a process for each evaluation. Its code is in `sandbox/`."""
 
 import contextlib
 import itertools
@@ -10,14 +10,13 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, Field
 
-from evoalloc_core.base.errors import BadInput, Interrupted, TransientError
+from evoalloc_core.base.errors import BadInput, TransientError
 from evoalloc_core.evaluation.containment import Containment
 from evoalloc_core.evaluation.interpreter import WAY_OUT, environment, find_interpreter
 from evoalloc_core.evaluation.runner import Solve, Solved
@@ -185,43 +184,6 @@ class ForkServer:
         if "trouble" in reply:
             raise scratch_trouble(reply["trouble"])
         return reply
-
-
-class ForkServers:
-    """A pool that starts a server whenever none is idle. Safe to use from many threads."""
-
-    def __init__(self, start: Callable[[], ForkServer]) -> None:
-        self._start = start
-        self._lock = threading.Lock()
-        self._all: set[ForkServer] = set()
-        self._idle: list[ForkServer] = []
-        self.closed = False
-
-    def take(self) -> ForkServer:
-        with self._lock:
-            if self.closed:
-                raise Interrupted
-            if self._idle:
-                return self._idle.pop()
-            try:
-                self._all.add(server := self._start())
-            except OSError as error:
-                raise scratch_trouble(error) from error
-            return server
-
-    def give_back(self, server: ForkServer) -> None:
-        self._idle.append(server)
-
-    def discard(self, server: ForkServer) -> None:
-        server.stop()
-        with self._lock:
-            self._all.discard(server)
-
-    def close(self) -> None:
-        with self._lock:
-            self.closed, servers = True, list(self._all)
-        for server in servers:
-            self.discard(server)
 
 
 def scratch_trouble(cause: object) -> TransientError:

@@ -1,13 +1,14 @@
-"""The interpreter that runs evaluators, and the environment that it gets."""
+"""The interpreter that runs evaluators, its environment, and the folders that the tools on PATH need."""
 
+import contextlib
 import os
 import shutil
 import site
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from evoalloc_core.base.errors import BadInput
-from evoalloc_core.evaluation import toolchains
 
 _INHERITED = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "TZ")
 _THREAD_POOLS = ("OMP", "OPENBLAS", "MKL", "NUMEXPR", "BLIS")
@@ -31,7 +32,7 @@ def environment(interpreter: Path, scratch: Path) -> dict[str, str]:
     """An allow-list, so that no API key reaches a candidate, plus what makes runs repeatable."""
     return {
         **{name: os.environ[name] for name in _INHERITED if name in os.environ},
-        **toolchains.variables(),
+        **_tool_variables(),
         **{f"{pool}_NUM_THREADS": "1" for pool in _THREAD_POOLS},
         "VECLIB_MAXIMUM_THREADS": "1",
         "PATH": f"{interpreter.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
@@ -44,3 +45,41 @@ def environment(interpreter: Path, scratch: Path) -> dict[str, str]:
         "PYTHONUSERBASE": site.getuserbase(),  # or moving HOME would hide what `pip install --user` put there
         "PYTHONUTF8": "1",
     }
+
+
+_BESIDE_BIN = ("lib", "lib64", "libexec", "include")
+_GO_ROOT = ("pkg", "src", "go.env", "VERSION")
+
+
+def _tool_variables() -> dict[str, str]:
+    """Locations that tools would look for under HOME, which the sandbox moves."""
+    rustup = Path(os.environ.get("RUSTUP_HOME") or Path.home() / ".rustup")
+    found = {"RUSTUP_HOME": str(rustup)} if os.access(rustup, os.R_OK) else {}
+    return found | {name: os.environ[name] for name in ("JAVA_HOME", "GOROOT") if name in os.environ}
+
+
+def tool_folders() -> list[Path]:
+    """What must be readable for the programs on PATH to run. Some of it may not exist."""
+    found = {*map(Path, _tool_variables().values()), *_listed("LD_LIBRARY_PATH")}
+    for folder in _listed("PATH"):
+        with contextlib.suppress(OSError):
+            found.update(_installation(folder))
+            for program in folder.iterdir() if folder not in (Path("/usr/bin"), Path("/usr/sbin")) else ():
+                if program.is_symlink() and (real := Path(os.path.realpath(program))).is_file():
+                    found.update(_installation(real.parent) if real.parent.name == "bin" else [real])
+    return sorted(found)
+
+
+def _listed(variable: str) -> set[Path]:
+    entries = os.environ.get(variable, "").split(os.pathsep)
+    return {Path(os.path.realpath(entry)) for entry in entries if entry.startswith("/")}
+
+
+def _installation(folder: Path) -> Iterator[Path]:
+    """Not all that is beside `bin`: ~/.cargo and ~/.local hold credentials too."""
+    yield folder
+    if folder.name == "shims":  # pyenv, asdf and their kind
+        yield folder.parent
+    elif folder.name == "bin":
+        is_go = (folder.parent / "go.env").exists()
+        yield from (folder.parent / name for name in _BESIDE_BIN + (_GO_ROOT if is_go else ()))

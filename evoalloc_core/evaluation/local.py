@@ -1,11 +1,11 @@
 """Runs evaluators on this machine: each evaluation is a process that a fork server has forked."""
 
 import re
+import threading
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from evoalloc_core.base.errors import BadInput, EvoAllocError, Interrupted
@@ -13,7 +13,6 @@ from evoalloc_core.evaluation.containment import Containment
 from evoalloc_core.evaluation.forkserver import (
     ChildAnswer,
     ForkServer,
-    ForkServers,
     Leftovers,
     ServerLost,
     scratch_trouble,
@@ -21,6 +20,7 @@ from evoalloc_core.evaluation.forkserver import (
 from evoalloc_core.evaluation.results import failure, interpret, interpret_stage
 from evoalloc_core.evaluation.runner import Call, Deliver, UnitResult
 from evoalloc_core.problems.problem import SHINKA, Contract, Problem
+from evoalloc_core.records.tables import Status
 from evoalloc_core.settings.evaluation import EvaluationSettings
 
 LOAD_SECONDS = 10.0
@@ -43,7 +43,10 @@ class LocalRunner:
         self.problem, self.settings, self.capacity = problem, settings, workers
         self.containment = containment or Containment()
         self.form = {"style": problem.style} | settings.model_dump(mode="json", include=_FORM)
-        self.servers = ForkServers(partial(ForkServer, problem, settings, self.containment))
+        self.closed = False
+        self.idle: list[ForkServer] = []
+        self._servers: set[ForkServer] = set()
+        self._lock = threading.Lock()
 
     def describe(self) -> Contract:
         path = self.problem.folder / self.problem.evaluator
@@ -56,7 +59,28 @@ class LocalRunner:
         return LocalEvaluation(self, code)
 
     def close(self) -> None:
-        self.servers.close()
+        with self._lock:
+            self.closed, servers = True, list(self._servers)
+        for server in servers:
+            self.discard(server)
+
+    def take_server(self) -> ForkServer:
+        """An idle one, or else a new one."""
+        with self._lock:
+            if self.closed:
+                raise Interrupted
+            try:
+                if not self.idle:
+                    self.idle.append(ForkServer(self.problem, self.settings, self.containment))
+            except OSError as error:
+                raise scratch_trouble(error) from error
+            self._servers.add(server := self.idle.pop())
+            return server
+
+    def discard(self, server: ForkServer) -> None:
+        server.stop()
+        with self._lock:
+            self._servers.discard(server)
 
 
 class LocalEvaluation:
@@ -81,7 +105,7 @@ class LocalEvaluation:
                     self._discard()
                     if losses == 1:
                         continue
-                    if not running or self._runner.servers.closed:
+                    if not running or self._runner.closed:
                         raise
                     result = failure("error", "The program killed the process that supervises it.", 0.0)
                 deliver(pending.popleft(), result)
@@ -140,12 +164,10 @@ class LocalEvaluation:
         if result is None:
             # A ShinkaEvolve script often prints its private metrics, and feedback goes into prompts.
             output = "" if self._runner.problem.style == SHINKA else leftovers.output
-            result = failure(
-                "timeout" if answer.timed_out else "error", answer.error or "", answer.seconds, output
-            )
-        return replace(
-            result, feedback=self._runner.containment.explain(result.feedback), isolated=answer.isolated
-        )
+            status: Status = "timeout" if answer.timed_out else "error"
+            result = failure(status, answer.error or "", answer.seconds, output)
+        feedback = self._runner.containment.explain(result.feedback)
+        return replace(result, feedback=feedback, isolated=answer.isolated)
 
     def _split(self) -> Contract:
         """Try a ShinkaEvolve script on the seed, to see whether its repeated runs can be instances."""
@@ -171,20 +193,20 @@ class LocalEvaluation:
 
     def _ask(self, method: str, *arguments: object) -> ChildAnswer:
         if self._server is None:
-            self._server = self._runner.servers.take()
+            self._server = self._runner.take_server()
             self._server.open(self._code)
         return self._server.ask(method, *arguments, timeout=max(self._settings.timeout, LOAD_SECONDS))
 
     def _end(self) -> Leftovers:
         assert self._server
         leftovers = self._server.end()
-        self._runner.servers.give_back(self._server)
+        self._runner.idle.append(self._server)
         self._server = None
         return leftovers
 
     def _discard(self) -> None:
         if self._server:
-            self._runner.servers.discard(self._server)
+            self._runner.discard(self._server)
             self._server = None
 
     @contextmanager
@@ -194,6 +216,6 @@ class LocalEvaluation:
             yield
         except BaseException as error:
             self._discard()
-            if self._runner.servers.closed and isinstance(error, EvoAllocError):
+            if self._runner.closed and isinstance(error, EvoAllocError):
                 raise Interrupted from None
             raise

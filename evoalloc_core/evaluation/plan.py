@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from math import fsum
 from statistics import mean
 
+from evoalloc_core.base.randomness import derive
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -47,6 +49,13 @@ class Plan:
             return (0,)
         wanted = self.look_size or max(1, round(share * self.instances))
         return tuple(range(min(wanted, self.instances, self.size - 1)))
+
+    def fixed_order(self, seed: int) -> tuple[int, ...]:
+        """The units, with instances shuffled by the seed: the first of a sorted list are a poor sample."""
+        if self.staged:
+            return tuple(range(self.size))
+        instances = derive(seed, 0, 0, "order").sample(range(self.instances), self.instances)
+        return tuple(repeat * self.instances + each for repeat in range(self.repeats) for each in instances)
 
     def beats(self, score: float | None, other: float | None) -> bool:
         """Better by more than rounding. Any score beats none."""

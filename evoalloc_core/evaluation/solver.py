@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from evoalloc_core.evaluation.runner import Solved
 from evoalloc_core.models.request import Ask, Request
-from evoalloc_core.settings.solver import SolverSettings
+from evoalloc_core.settings.problem import SolverSettings
 
 _SYSTEM = "Answer the question."
 """Stands in for none, since some providers reject an empty message."""

@@ -12,8 +12,7 @@ from functools import partial
 from statistics import fmean
 
 from evoalloc_core.base.errors import Interrupted
-from evoalloc_core.base.slots import Slots
-from evoalloc_core.base.threads import gather, spawn
+from evoalloc_core.base.threads import Slots, gather, spawn
 from evoalloc_core.evaluation.runner import Call, Deliver, OpenEvaluation, Runner, UnitResult
 
 SHORTEST_BATCH = 0.25

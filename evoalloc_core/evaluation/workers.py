@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from evoalloc_core.base.slots import Slots
+from evoalloc_core.base.threads import Slots
 from evoalloc_core.evaluation.runner import Call, Deliver, OpenEvaluation, Runner
 from evoalloc_core.evaluation.spreading import Spreader
 
@@ -57,13 +57,7 @@ class Workers:
                 self._slots.release()
 
     def step(
-        self,
-        claim: Claim,
-        calls: Sequence[Call],
-        deliver: Deliver,
-        *,
-        spread: bool,
-        check: Callable[[], None],
+        self, claim: Claim, calls: Sequence[Call], deliver: Deliver, check: Callable[[], None], spread: bool
     ) -> None:
         """As `OpenEvaluation.step`, once it has a worker and `check` has not raised.
 

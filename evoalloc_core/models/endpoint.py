@@ -12,8 +12,7 @@ from pydantic import BaseModel
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.models import vectors
 from evoalloc_core.models.failures import Failure, diagnose
-from evoalloc_core.models.library import litellm, response_cost
-from evoalloc_core.models.schemas import response_format
+from evoalloc_core.models.library import litellm, response_cost, response_format
 from evoalloc_core.settings.models import ModelSettings
 
 _NO_KEY = "no-key"
@@ -76,7 +75,7 @@ class Endpoint:
             name: value for name, value in wanted.items() if value is not None and name not in self._refused
         }
 
-    def give_way(self, failure: Failure, options: Mapping[str, Any]) -> bool:
+    def drop_refused_option(self, failure: Failure, options: Mapping[str, Any]) -> bool:
         """Stop sending the option that `failure` is about, if it is about one."""
         rejected = failure.status == "bad_request"
         named = [name for name in options if re.search(rf"\b{re.escape(name)}\b", failure.message)]

@@ -5,13 +5,13 @@ import random
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from typing import Any
 
 from evoalloc_core.base.errors import BadInput, EvoAllocError, Interrupted, TransientError
 from evoalloc_core.base.journal import Journal
 from evoalloc_core.base.prompts import clip
-from evoalloc_core.base.slots import Slots
+from evoalloc_core.base.threads import Slots, spawn
 from evoalloc_core.budget.meter import Meter
 from evoalloc_core.models.calls import Tries
 from evoalloc_core.models.endpoint import Completion, Endpoint
@@ -50,9 +50,9 @@ class Gateway:
         meter: Meter,
         *,
         api_base: str | None = None,
-        aides: Sequence[ModelSettings] = (),
+        embedders: Sequence[ModelSettings] = (),
     ) -> None:
-        self._endpoints = Endpoints(models, api_base, aides)
+        self._endpoints = Endpoints(models, api_base, embedders)
         self._provider = provider
         self._meter = meter
         self._slots = Slots(lambda: provider.concurrency)
@@ -77,7 +77,7 @@ class Gateway:
     def _ask(self, journal: Journal, generation: int, request: Request) -> Reply:
         tries = Tries(journal, request.key, request.about)
         prompts = (request.user, *request.shorter)
-        setbacks = 0
+        failures = 0
         while not (tries.calls and tries.calls[-1].status in _ANSWERED):
             overflows = sum(call.status == "overflow" and call.model == request.model for call in tries.calls)
             if overflows >= len(prompts):
@@ -92,9 +92,9 @@ class Gateway:
                 tries.add(call)
             if isinstance(result, Completion) or result.status in ("overflow", "refused"):
                 continue
-            if not endpoint.give_way(result, options):
-                self._back_off(endpoint, result, call, setbacks)
-                setbacks += 1
+            if not endpoint.drop_refused_option(result, options):
+                self._back_off(endpoint, result, call, failures)
+                failures += 1
         last = tries.calls[-1]
         return Reply(last.model, last.reply, None if last.status == "ok" else last.status)
 
@@ -126,16 +126,8 @@ class Gateway:
         )
 
     def _in_time(self, send: Callable[[], Completion | Failure]) -> Completion | Failure:
-        """Send from a thread that can be left behind: a socket's timeout sees no trickle, and no Ctrl-C."""
-        outcome: Future[Completion | Failure] = Future()
-
-        def work() -> None:
-            try:
-                outcome.set_result(send())
-            except Exception as error:  # noqa: BLE001 - raised again in the asking thread
-                outcome.set_exception(error)
-
-        threading.Thread(target=work, name="model request", daemon=True).start()
+        """Send from a thread that can be abandoned: a socket's timeout misses a slow trickle, and Ctrl-C."""
+        outcome = spawn(send, threading.Event())
         deadline = time.monotonic() + self._provider.timeout
         while not wait([outcome], _POLL).done:
             if self._meter.halted.is_set() and not wait([outcome], _GRACE).done:
@@ -144,21 +136,21 @@ class Gateway:
                 return Failure("timeout", f"No reply within {self._provider.timeout:g} s.")
         return outcome.result()
 
-    def _back_off(self, endpoint: Endpoint, failure: Failure, call: LlmCall, setbacks: int) -> None:
+    def _back_off(self, endpoint: Endpoint, failure: Failure, call: LlmCall, failures: int) -> None:
         """Wait until another try is in order, or raise if none is."""
         if failure.status == "abandoned":
             raise Interrupted
         retries, asked = self._provider.retries, failure.retry_after or 0.0
         may_pass = failure.status in TRANSIENT and asked <= self._provider.max_wait
         if failure.status == "unreachable" and not endpoint.has_answered:
-            may_pass &= setbacks < min(retries, _FIRST_CONTACT_RETRIES)
-        if not may_pass or setbacks >= retries:
+            may_pass &= failures < min(retries, _FIRST_CONTACT_RETRIES)
+        if not may_pass or failures >= retries:
             kind = TransientError if may_pass else EvoAllocError
             raise kind(_explain(endpoint.settings, failure, call.reply))
         # The jitter keeps threads that failed together from returning together. It moves no result.
         delay = (
             self._provider.backoff
-            * min(2**setbacks, _LONGEST_BACKOFF)
+            * min(2**failures, _LONGEST_BACKOFF)
             * random.SystemRandom().uniform(0.75, 1.25)
         )
         delay = max(delay, asked)

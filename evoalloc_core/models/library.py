@@ -6,6 +6,7 @@ Every use of a private or undocumented name of it is here, and tests/models/test
 import functools
 import logging
 import os
+import re
 import warnings
 from typing import Any
 
@@ -17,6 +18,8 @@ _OFFLINE = {
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
     "LITELLM_MODE": "PRODUCTION",  # in any other mode the import reads a `.env` file
 }
+_REFUSED = frozenset({"default", "minLength", "maxLength"})
+"""Keywords that some strict servers reject. The caller validates the reply, so nothing is lost."""
 
 
 @functools.cache
@@ -46,6 +49,22 @@ def response_header(error: Exception, name: str) -> str:
     return str((getattr(error, "litellm_response_headers", None) or {}).get(name, "")).strip()
 
 
-def strict_schema(shape: type[BaseModel]) -> Any:
-    """The `json_schema` of a response format, with every field required and every object closed."""
-    return litellm().utils.type_to_response_format_param(shape)["json_schema"]
+def response_format(shape: type[BaseModel]) -> dict[str, Any]:
+    """A reply's schema for OpenAI's strict mode, with every field required and every object closed."""
+    strict = litellm().utils.type_to_response_format_param(shape)["json_schema"]
+    name = re.sub(r"[^\w-]", "_", strict["schema"]["title"], flags=re.ASCII)
+    return {"type": "json_schema", "json_schema": strict | {"name": name, "schema": _plain(strict["schema"])}}
+
+
+def _plain(schema: Any) -> Any:
+    if isinstance(schema, list):
+        return [_plain(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: {name: _plain(inner) for name, inner in value.items()}
+        if key in ("properties", "$defs")
+        else _plain(value)
+        for key, value in schema.items()
+        if key not in _REFUSED
+    }

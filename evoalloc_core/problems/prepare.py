@@ -1,13 +1,16 @@
-"""From what the user typed to a problem and its settings."""
+"""From what the user typed to a problem and its settings: finding the folder, and reading it."""
 
+import difflib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from evoalloc_core.base.errors import BadInput
-from evoalloc_core.problems.load import load, locate, settings_layers
+from evoalloc_core.problems import seeds
 from evoalloc_core.problems.peers import folders
-from evoalloc_core.problems.problem import NATIVE, Problem
+from evoalloc_core.problems.problem import NATIVE, OPENEVOLVE, SKYDISCOVER, Problem
+from evoalloc_core.problems.redaction import redacted
 from evoalloc_core.settings.layers import Layer, combine, resolve
 from evoalloc_core.settings.run import Settings
 
@@ -44,3 +47,62 @@ def changes_in(config: Path) -> Layer:
             "start from this run's best programs: evoalloc run PROBLEM --config FILE --seed-from RUN"
         )
     return Layer.from_file(config)
+
+
+BUILT_IN = Path(__file__).with_name("builtin")
+
+
+def built_in_names() -> list[str]:
+    return sorted(path.parent.name for path in BUILT_IN.glob("*/evaluator.py"))
+
+
+def locate(name: str) -> Path:
+    """The folder of a built-in problem, or the folder at that path. `./name` is always a path."""
+    if name in built_in_names():
+        return BUILT_IN / name
+    folder = Path(name).expanduser()
+    if name and folder.is_dir():
+        if re.search("[\ud800-\udfff]", str(folder := folder.resolve())):
+            raise BadInput(f"The path {str(folder)!a} is not UTF-8. Rename the folder.")
+        return folder
+    if folder.is_file():
+        raise BadInput(f"{name} is a file. Give the problem's folder: {folder.parent}")
+    close = difflib.get_close_matches(name, built_in_names(), 1)
+    hint = f"Did you mean {close[0]}?" if close else f"The built-in ones: {', '.join(built_in_names())}."
+    raise BadInput(f"{name!r} is neither a folder nor a built-in problem. {hint}")
+
+
+def settings_layers(folder: Path) -> list[Layer]:
+    found = [path for path in (folder / "evoalloc.yaml", folder / "evoalloc.yml") if path.exists()]
+    if len(found) > 1:
+        raise BadInput(f"{folder} has both evoalloc.yaml and evoalloc.yml. Keep one.")
+    return [Layer.from_file(path) for path in found]
+
+
+def load(folder: Path, settings: Settings, style: str) -> Problem:
+    layout = settings.problem
+    stems = (
+        ("initial_program", "initial")
+        if style in (OPENEVOLVE, SKYDISCOVER)
+        else ("initial", "initial_program")
+    )
+    files = tuple(dict.fromkeys(layout.files)) or (seeds.find(folder, stems),)
+    evaluator = layout.evaluator or "evaluator.py"
+    if evaluator in files:
+        raise BadInput(f"problem.files lists the evaluator, {evaluator}. A program must not score itself.")
+    programs = seeds.read(folder, files, layout.seeds)
+    if (layout.evaluator or not settings.evaluation.command) and not (folder / evaluator).is_file():
+        raise BadInput(
+            f"There is no evaluator at {folder / evaluator}. Write one that defines evaluate(program_path), "
+            "name another file in the setting problem.evaluator, or set evaluation.command."
+        )
+    return Problem(
+        name=folder.name,
+        folder=folder,
+        program=files[0],
+        seeds=programs,
+        evaluator=evaluator,
+        style=style,
+        companions=files[1:],
+        redacted={name: text for name, text in redacted(folder).items() if name not in (*files, evaluator)},
+    )

@@ -13,7 +13,7 @@ from typing import TypedDict
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.problems.problem import Contract
 from evoalloc_core.settings.files import decode
-from evoalloc_core.settings.solver import QuestionSettings
+from evoalloc_core.settings.problem import QuestionSettings
 
 MAX_MB = 32
 MAX_QUESTIONS = 10_000

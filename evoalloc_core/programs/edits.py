@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from evoalloc_core.programs import blocks, replies
 from evoalloc_core.programs.hunks import apply_hunks
-from evoalloc_core.programs.lines import UnusableReply, lines_of, text_of
+from evoalloc_core.programs.lines import lines_of, text_of
 from evoalloc_core.programs.outline import is_elision
+from evoalloc_core.programs.replies import UnusableReply
 from evoalloc_core.programs.rewrites import apply_rewrite
 
 __all__ = ["Edit", "UnusableReply", "apply_reply"]

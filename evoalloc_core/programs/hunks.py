@@ -5,18 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from evoalloc_core.programs import blocks
-from evoalloc_core.programs.lines import (
-    UnusableReply,
-    indents,
-    lines_of,
-    norms,
-    occurrences,
-    restyle,
-    shift,
-    step,
-    text_of,
-)
-from evoalloc_core.programs.replies import Hunk
+from evoalloc_core.programs.lines import indents, lines_of, norms, occurrences, restyle, shift, step, text_of
+from evoalloc_core.programs.replies import Hunk, UnusableReply
 
 _FOUR_SPACES = "    "
 

@@ -6,10 +6,6 @@ from collections import Counter
 from collections.abc import Sequence
 
 
-class UnusableReply(ValueError):
-    """A reply holds no edit that can be applied. The message says why, in words meant for the model."""
-
-
 def lines_of(text: str) -> list[str]:
     """Lines without their ends."""
     return text.removesuffix("\n").split("\n") if text else []

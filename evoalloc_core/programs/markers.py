@@ -7,8 +7,9 @@ from typing import Self
 
 from evoalloc_core.programs import blocks
 from evoalloc_core.programs.blocks import END, START
-from evoalloc_core.programs.lines import UnusableReply, lines_of, norm, norms, occurrences, text_of
+from evoalloc_core.programs.lines import lines_of, norm, norms, occurrences, text_of
 from evoalloc_core.programs.outline import names
+from evoalloc_core.programs.replies import UnusableReply
 
 _UNCLEAR = f"it is unclear where the evolve block begins and ends; keep the {START} and {END} lines"
 _IMPORT = re.compile(r"(import|from|use|# include) ")

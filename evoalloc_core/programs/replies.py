@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from evoalloc_core.programs.lines import UnusableReply, indent, lines_of
+from evoalloc_core.programs.lines import indent, lines_of
 
 _SEARCH = re.compile(r"\s*<{3,}\s*SEARCH[\s:>]*", re.IGNORECASE)
 _DIVIDER = re.compile(r"\s*={3,}\s*")
@@ -11,6 +11,10 @@ _REPLACE = re.compile(r"\s*>{3,}\s*REPLACE\s*(`{3,}\s*)?", re.IGNORECASE)
 _FENCE = re.compile(r"\s*(`{3,}+|~{3,}+)\s*+([^`\s]*+)[^`]*")
 _LABEL = re.compile(r"[\s#*_<>-]*+description[\s*_]*+[:>][\s*_]*+(.*)", re.IGNORECASE)
 _DESCRIPTION_LENGTH = 200
+
+
+class UnusableReply(ValueError):
+    """A reply holds no edit that can be applied. The message says why, in words meant for the model."""
 
 
 @dataclass(frozen=True)

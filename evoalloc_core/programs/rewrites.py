@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from evoalloc_core.programs import blocks
-from evoalloc_core.programs.lines import UnusableReply, indents, norm, norms, occurrences, shift, text_of
+from evoalloc_core.programs.lines import indents, norm, norms, occurrences, shift, text_of
 from evoalloc_core.programs.markers import Layout, is_marker, mark
 from evoalloc_core.programs.outline import definitions, is_elision, names
-from evoalloc_core.programs.replies import Parts, Snippet
+from evoalloc_core.programs.replies import Parts, Snippet, UnusableReply
 
 _NOT_CODE = frozenset(
     {"bash", "sh", "shell", "console", "text", "txt", "plaintext", "output", "json", "math"}

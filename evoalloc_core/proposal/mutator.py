@@ -1,10 +1,11 @@
-"""What a mutator is given, and what it gives back."""
+"""What a mutator is given and what it gives back, and the plug-ins that the setting `mutator` can name."""
 
 import random
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from evoalloc_core.base.registry import Registry
 from evoalloc_core.models.request import Ask
 from evoalloc_core.settings.search import Operator
 
@@ -64,3 +65,20 @@ class Proposal:
 class Mutator(Protocol):
     def propose(self, assignment: Assignment, ask: Ask) -> Proposal:
         """Propose one program. Called from many threads; draws only from `assignment.rng`."""
+
+
+_REGISTRY = Registry[Mutator](
+    "mutator",
+    {},
+    lambda part: not isinstance(part, type) and callable(getattr(part, "propose", None)),
+    "an instance with a method propose(assignment, ask)",
+)
+
+
+def register_mutator(name: str, mutator: Mutator) -> None:
+    """Let runs in this process choose a mutator by name."""
+    _REGISTRY.register(name, mutator)
+
+
+def mutator_named(name: str) -> Mutator:
+    return _REGISTRY.find(name)

@@ -5,7 +5,7 @@ The store adds `run_id` and `created_at`. The docstrings are the tables' documen
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 Split = Literal["search", "holdout"]
 Status = Literal["ok", "invalid", "error", "timeout"]
@@ -15,9 +15,12 @@ Outcome = Literal["invalid", "no_gain", "beat_parent", "new_best"]
 Selectivity = Literal["low", "medium", "high"]
 ChoiceTopic = Literal["model", "operator", "block", "failure", "island", "handover"]
 RunStatus = Literal["running", "completed", "failed", "interrupted"]
-AllocatorRole = Literal["decision", "continuation", "experience_update", "strategy_update", "comparison"]
-ALLOCATOR_ROLES: tuple[AllocatorRole, ...] = get_args(AllocatorRole)
-"""The roles whose calls count as the cost of allocating. An allocator can consult a model in no other."""
+ALLOCATOR_ROLES = ("decision", "continuation", "experience_update", "strategy_update", "comparison")
+"""The roles whose calls count as the cost of allocating."""
+
+
+class Row:
+    """A row that a generation adds to a table. Only `Run` is replaced instead."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +75,7 @@ class Run:
 
 
 @dataclass(frozen=True, kw_only=True)
-class GenerationSummary:
+class GenerationSummary(Row):
     """A generation."""
 
     generation: int
@@ -85,7 +88,7 @@ class GenerationSummary:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Candidate:
+class Candidate(Row):
     """A seed or a proposal, usable or not."""
 
     candidate_id: str
@@ -113,7 +116,7 @@ class Candidate:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Case:
+class Case(Row):
     """The episode of a candidate that passed the screen. It holds only what was paid for."""
 
     candidate_id: str
@@ -161,7 +164,7 @@ class Case:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Decision:
+class Decision(Row):
     """One step of an episode."""
 
     candidate_id: str
@@ -180,7 +183,7 @@ class Decision:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evaluation:
+class Evaluation(Row):
     """One step of a candidate's evaluation."""
 
     candidate_id: str
@@ -200,7 +203,7 @@ class Evaluation:
 
 
 @dataclass(frozen=True, kw_only=True)
-class InstanceResult:
+class InstanceResult(Row):
     """One instance run."""
 
     candidate_id: str
@@ -215,7 +218,7 @@ class InstanceResult:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Counterfactual:
+class Counterfactual(Row):
     """An exploration draw on a denied candidate."""
 
     candidate_id: str
@@ -228,7 +231,7 @@ class Counterfactual:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Experience:
+class Experience(Row):
     """One version of an experience."""
 
     experience_id: str
@@ -242,7 +245,7 @@ class Experience:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Strategy:
+class Strategy(Row):
     """A strategy, adopted or not. The row keeps its latest status."""
 
     strategy_id: str
@@ -257,7 +260,7 @@ class Strategy:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Validation:
+class Validation(Row):
     """A finished contest."""
 
     generation: int
@@ -273,7 +276,7 @@ class Validation:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LlmCall:
+class LlmCall(Row):
     """A request to a model, failed ones too."""
 
     generation: int
@@ -292,7 +295,7 @@ class LlmCall:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Choice:
+class Choice(Row):
     """A decision on how to spend proposals."""
 
     generation: int
@@ -309,26 +312,9 @@ class Choice:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Notice:
+class Notice(Row):
     """Something that the user was told, or that was dropped."""
 
     generation: int
     kind: str
     text: str
-
-
-Row = (
-    GenerationSummary
-    | Candidate
-    | Case
-    | Decision
-    | Evaluation
-    | InstanceResult
-    | Counterfactual
-    | Experience
-    | Strategy
-    | Validation
-    | LlmCall
-    | Choice
-    | Notice
-)

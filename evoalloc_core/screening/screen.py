@@ -7,7 +7,7 @@ from dataclasses import replace
 from evoalloc_core.programs import blocks
 from evoalloc_core.records.tables import Candidate
 from evoalloc_core.screening.fingerprint import Unparsable, fingerprint
-from evoalloc_core.settings.screen import ScreenSettings
+from evoalloc_core.settings.search import ScreenSettings
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 

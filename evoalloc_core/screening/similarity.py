@@ -1,5 +1,7 @@
-"""Rejecting what an embedding model finds too like an earlier program."""
+"""Rejecting what an embedding model finds too like an earlier program, unless a judge model disagrees."""
 
+import difflib
+import json
 import threading
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
@@ -8,15 +10,14 @@ from functools import partial
 
 import numpy as np
 
-from evoalloc_core.base.prompts import Prompts
+from evoalloc_core.base.prompts import Prompts, clip
 from evoalloc_core.base.threads import fan_out
 from evoalloc_core.budget.meter import LimitReached
 from evoalloc_core.models import vectors
 from evoalloc_core.models.request import Ask, Request
 from evoalloc_core.records.tables import Candidate
 from evoalloc_core.screening.fingerprint import constants_of
-from evoalloc_core.screening.judge import finds_same
-from evoalloc_core.settings.screen import ScreenSettings
+from evoalloc_core.settings.search import ScreenSettings
 
 WINDOW = 256
 """A candidate is compared with its parent and at most this many others, the latest with its constants.
@@ -110,3 +111,29 @@ class Similarity:
     def _remember(self, known: _Known) -> None:
         self._groups[known.candidate.embedding_group].append(known)
         self._known[known.candidate.candidate_id] = known
+
+
+_LONGEST = 24_000
+
+
+def finds_same(model: str, earlier: Candidate, candidate: Candidate, prompts: Prompts, ask: Ask) -> bool:
+    """Only a plain `SAME` rejects: a lost idea costs more than a spare evaluation."""
+    before, after = earlier.code or "", candidate.code or ""
+    change = "\n".join(difflib.unified_diff(before.splitlines(), after.splitlines(), lineterm=""))
+    if len(change) > _LONGEST:  # the part cut off might be the one that matters
+        return False
+    request = Request(
+        key=f"judge/{candidate.candidate_id}",
+        about=before + after,
+        role="judge",
+        model=model,
+        system=prompts.render("judge_system"),
+        user=prompts.render("judge", earlier=json.dumps(clip(before, _LONGEST)), change=json.dumps(change)),
+        candidate_id=candidate.candidate_id,
+    )
+    try:
+        reply = ask(request)
+    except LimitReached:
+        return False
+    answer = reply.answer.strip()
+    return not reply.trouble and answer.rpartition("\n")[2].strip(" *`.").upper() == "SAME"

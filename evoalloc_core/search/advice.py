@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.evaluation.containment import gaps
+from evoalloc_core.search.archive import LENGTH
 from evoalloc_core.search.checkpoint import Checkpoint
-from evoalloc_core.search.diversity import LENGTH
 from evoalloc_core.search.search import Search
 from evoalloc_core.settings.run import MAX_LAG
 
@@ -23,10 +23,7 @@ def warnings(search: Search, checkpoint: Checkpoint, *, final: bool) -> Iterator
     """A topic and a text for each thing that is amiss."""
     ledger = checkpoint.ledger
     if not ledger.candidates and (missing := gaps(search.settings.sandbox)):
-        yield (
-            "sandbox",
-            f"{' '.join(missing)} Set sandbox.required to make this an error.",
-        )
+        yield ("sandbox", f"{' '.join(missing)} Set sandbox.required to make this an error.")
     seed = search.history.get(checkpoint.seed_id)
     if seed and (absent := [m for m in search.settings.search.diversity if m not in (*seed.metrics, LENGTH)]):
         offered = ", ".join([*seed.metrics, LENGTH])

@@ -2,15 +2,14 @@
 
 import math
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
 from evoalloc_core.allocation.cases import History
 from evoalloc_core.allocation.racing.logistic import sigmoid
-from evoalloc_core.base.direction import difference
+from evoalloc_core.base.direction import scaled_difference
 from evoalloc_core.records.tables import Case
-from evoalloc_core.search.diversity import LENGTH, elites
 from evoalloc_core.settings.search import SearchSettings
 
 SELECTION_PRESSURE = 10
@@ -51,7 +50,7 @@ class Archive:
         """Weighted by score, and by how little each was tried."""
         if self.settings.diversity and rng.random() < NICHE_SHARE:
             return rng.choice(elites(members, self._describe))
-        merits = [difference(self._merit(case), 0) for case in members]
+        merits = [scaled_difference(self._merit(case), 0) for case in members]
         middle = median(merits)
         spread = median(abs(value - middle) for value in merits) or (max(merits) - min(merits)) or 1.0
         weights = [
@@ -91,3 +90,32 @@ class Archive:
         if case.score is None:
             raise ValueError(f"{case.candidate_id} has no score")
         return self.sign * case.score
+
+
+BINS = 4
+LENGTH = "length"
+
+Describe = Callable[[Case], Sequence[object]]
+"""A program's value for each named metric."""
+
+
+def elites(ranked: Sequence[Case], describe: Describe) -> list[Case]:
+    """The best of each niche, given the programs best first. Numbers are binned over their present range."""
+    axes = [_binned(values) for values in zip(*map(describe, ranked), strict=True)]
+    niches: dict[tuple[object, ...], Case] = {}
+    for position, case in enumerate(ranked):
+        niches.setdefault(tuple(axis[position] for axis in axes), case)
+    return list(niches.values())
+
+
+def _binned(values: Sequence[object]) -> list[object]:
+    numbers = [value for value in values if isinstance(value, int | float) and math.isfinite(value)]
+    low, high = min(numbers, default=0), max(numbers, default=0)
+
+    def place(value: object) -> object:
+        if not isinstance(value, int | float) or not math.isfinite(value):
+            return repr(value)
+        span = scaled_difference(high, low)
+        return min(BINS - 1, int(scaled_difference(value, low) / span * BINS)) if span else 0
+
+    return [place(value) for value in values]

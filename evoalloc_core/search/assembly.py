@@ -14,10 +14,9 @@ from evoalloc_core.evaluation.runner import Runner
 from evoalloc_core.evaluation.workers import Workers
 from evoalloc_core.models.gateway import Gateway
 from evoalloc_core.problems.problem import Contract, Problem
-from evoalloc_core.proposal.mutator import Mutator
+from evoalloc_core.proposal.mutator import Mutator, mutator_named
 from evoalloc_core.proposal.mutators.builtin import BuiltInMutator
 from evoalloc_core.proposal.mutators.model import ModelMutator
-from evoalloc_core.proposal.mutators.plugins import mutator_named
 from evoalloc_core.proposal.policy.relay import check_strong_model
 from evoalloc_core.records.tables import Candidate, Case
 from evoalloc_core.screening.screen import Screen
@@ -47,9 +46,11 @@ def assemble(
     check_strong_model(settings)
     meter = Meter(settings.max_tokens, settings.max_cost, settings.max_time)
     allocator, prompts, history = allocator_for(settings), Prompts(settings.prompts), History()
-    aides = [settings.screen.embedding_model] if settings.screen.embedding_model else []
-    gateway = Gateway(settings.models, settings.provider, meter, api_base=settings.api_base, aides=aides)
-    gateway.preflight([*models_used(settings), *(aide.name for aide in aides)])
+    embedders = [settings.screen.embedding_model] if settings.screen.embedding_model else []
+    gateway = Gateway(
+        settings.models, settings.provider, meter, api_base=settings.api_base, embedders=embedders
+    )
+    gateway.preflight([*models_used(settings), *(embedder.name for embedder in embedders)])
     history.extend(cases)
     exclusive = settings.sandbox.gpu or bool(settings.dask.address and settings.dask.resources)
     return Search(

@@ -5,9 +5,26 @@ from dataclasses import dataclass, field
 from evoalloc_core.allocation.driver import Knowledge
 from evoalloc_core.budget.reservation import Reservation
 from evoalloc_core.proposal.policy.state import PolicyState
-from evoalloc_core.records.tables import Row
 from evoalloc_core.search.archive import Islands
-from evoalloc_core.search.final import RunOffResult
+
+
+@dataclass(frozen=True)
+class RunOffResult:
+    generation: int
+    """The last one before the run-off. If the search goes on, this result no longer names the winner."""
+    winner_id: str
+    winner_scores: tuple[float, ...]
+    """From repeats that played no part in choosing it."""
+    seed_scores: tuple[float, ...]
+    """The seed's, on the same repeats."""
+    failed: tuple[str, ...]
+    """Every leader that has failed on a repeat, in this run-off or an earlier one."""
+    next_rerun: int
+    """The first rerun that no program has had."""
+    limit: float | None
+    """The run's limit on evaluation at the time."""
+    cut: bool
+    """Whether a limit on time, tokens or money ended it early."""
 
 
 @dataclass(frozen=True)
@@ -39,9 +56,3 @@ class Checkpoint(Knowledge):
     def winner_id(self) -> str | None:
         """The program that the run reports as its best."""
         return self.current_run_off.winner_id if self.current_run_off else self.best_id
-
-
-@dataclass(frozen=True)
-class Commit:
-    rows: list[Row]
-    checkpoint: Checkpoint

@@ -1,16 +1,20 @@
-"""After the last generation: a run-off if scores are noisy, then the holdout, which informs no decision."""
+"""The end of a run: a run-off if scores are noisy, the holdout, and what it reports of its winner."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from statistics import mean
 from typing import Any
 
+from evoalloc_core.allocation.audit import audit
 from evoalloc_core.base.journal import Journal
 from evoalloc_core.base.threads import fan_out
 from evoalloc_core.evaluation.cache import RESULTS
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.evaluation.trial import Trial
 from evoalloc_core.models.calls import recorded_calls
-from evoalloc_core.records.tables import Notice, Row
+from evoalloc_core.records.tables import Notice, Row, Run
+from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.noise.runoff import RunOff, is_due
 from evoalloc_core.search.search import Search
 
@@ -26,7 +30,7 @@ class Closing:
 def close(search: Search, journal: Journal, earlier: Closing) -> tuple[Closing, list[Row]]:
     older, latest, rows = search.checkpoints[:-1], search.latest, list[Row]()
     if is_due(search):
-        latest, rows = RunOff(search, journal).play()
+        latest, rows = RunOff(search, journal).run()
         older = ()  # they know nothing of what it cost, so an extension must not start from them
     instances = search.evaluations.contract.holdout
     wanted = [c for c in dict.fromkeys((latest.seed_id, latest.winner_id)) if c and c not in earlier.holdout]
@@ -57,3 +61,49 @@ def close(search: Search, journal: Journal, earlier: Closing) -> tuple[Closing, 
     calls = recorded_calls(journal)
     search.checkpoints = (*older, replace(latest, ledger=latest.ledger.after(calls)))
     return Closing(scores, unfinished), [*rows, *calls]
+
+
+def with_winner(run: Run, search: Search, latest: Checkpoint) -> Run:
+    """After a run-off, the scores are those that played no part in choosing."""
+    run = replace(
+        run,
+        noisy=latest.noisy,
+        seed_score=search.score(latest.seed_id),
+        best_id=latest.winner_id,
+        best_score=search.score(latest.winner_id),
+    )
+    if not latest.current_run_off or not (own := latest.current_run_off.winner_scores):
+        return run
+    seeds = latest.current_run_off.seed_scores
+    best_low, best_high = interval(own)
+    gain_low, gain_high = interval([search.plan.sign * (a - b) for a, b in zip(own, seeds, strict=False)])
+    return replace(
+        run,
+        seed_score=mean(seeds) if seeds else run.seed_score,
+        best_score=mean(own),
+        final_repeats=len(own),
+        best_low=best_low,
+        best_high=best_high,
+        gain_low=gain_low,
+        gain_high=gain_high,
+    )
+
+
+def with_audit(run: Run, search: Search, latest: Checkpoint) -> Run:
+    """This reads every case, so it is for a run that has stopped."""
+    hidden = audit(search.history.through(latest.generation).all())
+    if hidden is None:
+        return run
+    return replace(run, hidden_bests=hidden.estimate, hidden_low=hidden.low, hidden_high=hidden.high)
+
+
+def interval(values: Sequence[float]) -> tuple[float, float] | tuple[None, None]:
+    """A 90% interval for the mean. One value gives none, nor do values too large to subtract."""
+    if len(values) < 2 or not all(map(math.isfinite, values)):
+        return None, None
+    from scipy.special import stdtrit  # slow to import, and only noisy runs need it
+
+    count, middle = len(values), mean(values)
+    error = math.hypot(*(value - middle for value in values)) / math.sqrt(count * (count - 1))
+    margin = float(stdtrit(count - 1, 0.95)) * error
+    return (middle - margin, middle + margin) if math.isfinite(abs(middle) + margin) else (None, None)

@@ -26,13 +26,14 @@ from evoalloc_core.evaluation.trial import Opener
 from evoalloc_core.models.calls import recorded_calls
 from evoalloc_core.proposal.policy.state import Order
 from evoalloc_core.records.tables import Candidate, Case, GenerationSummary, Notice, Row
-from evoalloc_core.search.assignments import assign, candidate_id
-from evoalloc_core.search.checkpoint import Checkpoint, Commit
+from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.lessons import counted, distil
 from evoalloc_core.search.noise.confirmation import confirm_bests
-from evoalloc_core.search.orders import Orders
+from evoalloc_core.search.orders import Orders, assign, candidate_id
 from evoalloc_core.search.policy_update import update_policies
 from evoalloc_core.search.search import Search
+
+Commit = Callable[[Sequence[Row], Checkpoint], None]
 
 
 class Generation:
@@ -93,9 +94,7 @@ class Generation:
         self.cases, self.rows, self._lessons = cases, rows, distilling.result()
         self._deciding_seconds = sum(episode.seconds for episode in finished)
 
-    def consolidate(
-        self, evidence: Callable[[Sequence[Case]], CaseSource], commit: Callable[[Commit], None]
-    ) -> None:
+    def consolidate(self, evidence: Callable[[Sequence[Case]], CaseSource], commit: Commit) -> None:
         """Learn and commit, in turn. `evidence` gives the run's cases, given those not yet committed."""
         search = self.search
         with search.consolidating.take(self.number):
@@ -119,7 +118,7 @@ class Generation:
                 best_score=search.score(after.best_id),
                 seconds=now - max(self._began, search.committed_at),
             )
-            commit(Commit([*self.cases, *rows, *learned, *lessons, *calls, summary], after))
+            commit([*self.cases, *rows, *learned, *lessons, *calls, summary], after)
             search.checkpoints, search.committed_at = search.including(after), now
 
     def _checkpoint(self, before: Checkpoint, after: Checkpoint) -> Checkpoint:

@@ -17,7 +17,7 @@ CASES_SHOWN = 30
 
 
 def counted(search: Search, checkpoint: Checkpoint, fresh: Sequence[Case]) -> int:
-    """The next checkpoint's `undistilled`. The generation that sees lessons due asks for them."""
+    """The next checkpoint's `undistilled`. A generation asks for lessons if its base has them due."""
     earlier = 0 if _due(search, checkpoint) else checkpoint.undistilled
     return earlier + sum(case.outcome is not None for case in fresh)
 

@@ -1,11 +1,11 @@
-"""Telling the policies what came of a generation's orders."""
+"""Updating the proposal policies with a generation's results."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from evoalloc_core.base.direction import difference
+from evoalloc_core.base.direction import scaled_difference
 from evoalloc_core.budget.ledger import Ledger
-from evoalloc_core.proposal.policy.credit import BLOCK_HALF_LIFE, edited
+from evoalloc_core.proposal.policy.bandit import BLOCK_HALF_LIFE, edited
 from evoalloc_core.proposal.policy.gains import rescaled, yield_of
 from evoalloc_core.proposal.policy.recovery import RECOVERY_HALF_LIFE, FailedCandidate, Recovery
 from evoalloc_core.proposal.policy.returns import Yield
@@ -67,7 +67,7 @@ def _blocks(search: Search, slot: _Slot) -> Sequence[str]:
 
 def _recovery(search: Search, checkpoint: Checkpoint, slots: Sequence[_Slot]) -> Recovery:
     before, settings, generation = checkpoint.policies.recovery, search.settings, checkpoint.generation
-    # A brood shares one parent, which leaves no slot for a follow-up.
+    # Where all proposals share one parent, no slot is left for a follow-up.
     if not settings.models or not settings.spending.repairs or search.allocator.brood > 1:
         return replace(before, failures=())
     failures = [failure for failure in before.failures if failure.generation >= generation - settings.lag]
@@ -96,7 +96,7 @@ def _relayed(
     scores = {member: score for member in members if (score := search.score(member)) is not None}
     origin = search.score(checkpoint.seed_id)
     origin = min(scores.values(), key=lambda score: search.plan.sign * score) if origin is None else origin
-    merits = {member: search.plan.sign * difference(score, origin) for member, score in scores.items()}
+    merits = {member: search.plan.sign * scaled_difference(score, origin) for member, score in scores.items()}
     bill = yield_of(None, Ledger().after(call for slot in slots for call in slot.calls), None)
     known = any(slot.result.weight for slot in slots)
     relay = relay.after(island, merits, search.codes, replace(bill, weight=float(known)))

@@ -39,9 +39,7 @@ class Schedule:
         search.begun = next(g for g in count(number) if not Reservation.load(self._journals(g))) - 1
         while not isinstance(upcoming := self._reserve(number), str):
             if search.settings.lag:
-                self._running[number] = spawn(
-                    partial(self._play_or_halt, play, upcoming), search.meter.halted
-                )
+                self._running[number] = spawn(partial(self._play, play, upcoming), search.meter.halted)
             else:
                 play(upcoming)
             number += 1
@@ -50,7 +48,7 @@ class Schedule:
             raise BadInput(f"{SEED_FAILED}{tried}. Mend it or the evaluator.\n{seed_failure(search)}")
         return upcoming
 
-    def _play_or_halt(self, play: Callable[[Generation], None], generation: Generation) -> None:
+    def _play(self, play: Callable[[Generation], None], generation: Generation) -> None:
         try:
             play(generation)
         except TransientError:  # its retries are used up, and later generations must not wait for it
@@ -76,9 +74,8 @@ class Schedule:
         for base in range(max(self._oldest, number - 1 - search.settings.lag), number):
             seen = self._await_commit(base)
             since = (self._reservations[generation] for generation in range(base + 1, number))
-            budget = search.driver.budget(seen).reserving(
-                *since, Reservation(repeats=run_off_size(search, seen))
-            )
+            run_off = Reservation(repeats=run_off_size(search, seen))
+            budget = search.driver.budget(seen).reserving(*since, run_off)
             if reason := self._stop_reason(seen, self._room(seen, budget)):
                 continue
             repeats = budget.evaluations_left(2 * CONFIRMATIONS) // 2 if seen.noisy else 0

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from evoalloc_core.allocation.allocator import Allocator
 from evoalloc_core.allocation.cases import History
@@ -16,7 +17,7 @@ from evoalloc_core.evaluation.trial import Opener
 from evoalloc_core.models.gateway import Gateway
 from evoalloc_core.problems.problem import Problem
 from evoalloc_core.proposal.mutator import Mutator, Program
-from evoalloc_core.records.tables import Case, Split
+from evoalloc_core.records.tables import Case
 from evoalloc_core.screening.screen import Screen
 from evoalloc_core.screening.similarity import Similarity
 from evoalloc_core.search.archive import Archive
@@ -67,7 +68,7 @@ class Search:
         return next(kept for kept in self.checkpoints if kept.generation == generation)
 
     def including(self, checkpoint: Checkpoint) -> tuple[Checkpoint, ...]:
-        """What `checkpoints` is to be once this one is committed."""
+        """The checkpoints to keep once this one is committed."""
         older = [kept for kept in self.checkpoints if kept.generation < checkpoint.generation]
         return (*older, checkpoint)[0 if checkpoint.generation < self.begun else -self.settings.lag - 1 :]
 
@@ -75,21 +76,10 @@ class Search:
     def driver(self) -> Driver:
         return Driver(self.settings, self.plan, self.allocator, self.prompts, self.history, self.codes)
 
-    def opener(
-        self,
-        journal: Journal,
-        generation: int,
-        name: str,
-        code: str,
-        *,
-        split: Split = "search",
-        limited: bool = True,
-    ) -> Opener:
-        """How to open an evaluation of a program, whose results are kept in `journal` under `name`."""
+    def opener(self, journal: Journal, generation: int, name: str, code: str, **options: Any) -> Opener:
+        """How to open an evaluation of a program. The options are those of `EvaluationCache.open`."""
         ask = self.gateway.bind(journal, generation)
-        return partial(
-            self.evaluations.open, journal, name, code, split=split, limited=limited, ask=ask, rank=generation
-        )
+        return partial(self.evaluations.open, journal, name, code, ask=ask, rank=generation, **options)
 
     def score(self, candidate_id: str | None) -> float | None:
         case = self.history.get(candidate_id)

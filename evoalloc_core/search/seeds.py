@@ -8,11 +8,11 @@ from evoalloc_core.allocation.outcome import case_of, rows_of
 from evoalloc_core.base.threads import fan_out
 from evoalloc_core.evaluation.results import CHOOSE_OBJECTIVE
 from evoalloc_core.records.tables import Candidate
-from evoalloc_core.search.assignments import candidate_id
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.generation import Generation
 from evoalloc_core.search.noise.confirmation import CONFIRMATIONS, confirm
 from evoalloc_core.search.noise.detection import detect
+from evoalloc_core.search.orders import candidate_id
 from evoalloc_core.search.search import Search
 
 
@@ -63,9 +63,8 @@ class Seeds(Generation):
 
     def _checkpoint(self, before: Checkpoint, after: Checkpoint) -> Checkpoint:
         after = super()._checkpoint(before, after)
-        return replace(
-            after, seed_id=after.best_id, stage_work=self.search.plan.stage_work, noisy=self._noisy
-        )
+        stage_work = self.search.plan.stage_work
+        return replace(after, seed_id=after.best_id, stage_work=stage_work, noisy=self._noisy)
 
 
 def seed_failure(search: Search) -> str:

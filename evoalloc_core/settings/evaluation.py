@@ -1,11 +1,12 @@
-"""How evaluators are run."""
+"""The sections `evaluation`, `sandbox` and `dask`: how, under what limits and where evaluators run."""
 
+import re
 import shlex
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, JsonValue
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
-from evoalloc_core.settings.base import Count, Duration, Natural, Number, Positive, Section
+from evoalloc_core.settings.base import Count, Duration, Natural, Number, Positive, Section, listed
 
 
 def _words(value: object) -> object:
@@ -51,3 +52,50 @@ class EvaluationSettings(Section):
     """The score with which a fixed cascade lets a candidate past each stage."""
     split_runs: bool = True
     """Whether a ShinkaEvolve script's repeated runs become instances, where their aggregate is a mean."""
+
+
+Paths = Annotated[tuple[Annotated[str, Field(pattern=r"^[^\x00]+$")], ...], BeforeValidator(listed)]
+Names = Annotated[tuple[Annotated[str, Field(pattern=r"^\w+$")], ...], BeforeValidator(listed)]
+
+
+class SandboxSettings(Section):
+    enabled: bool = True
+    """Whether the kernel confines evaluated code. The limits hold either way."""
+    required: bool = False
+    """Refuse to run where the kernel cannot enforce everything, rather than warn."""
+    network: bool = False
+    """Let evaluated code use the network."""
+    gpu: bool = False
+    """Let evaluated code use the GPUs."""
+    read: Paths = ()
+    """Further files and folders that the evaluator may read."""
+    write: Paths = ()
+    """Further files and folders that the evaluator may read and write, such as a cache."""
+    share: Paths = ()
+    """What a candidate run by `evoalloc.kit.call` may read too: paths in the problem, or absolute ones."""
+    env: Names = ()
+    """Names of environment variables to pass on. Candidates can read them too."""
+    processes: Count = 512
+    """Processes and threads that one evaluation may have at once."""
+    file_mb: Count = 1024
+    """Size of the largest file that an evaluation may write."""
+    scratch_mb: Count = 4096
+    """Total size of what one evaluation may write in its scratch folder."""
+
+
+def _address(text: str | None) -> str | None:
+    if not text:
+        return None
+    match = re.fullmatch(r"(?:[a-z]+://)?[\w.:\[\]-]+:(\d{1,5})", text)
+    if not match or not 0 < int(match[1]) < 2**16:
+        raise ValueError("expected a scheduler's address, such as tcp://host:8786")
+    return text
+
+
+class DaskSettings(Section):
+    address: Annotated[str | None, AfterValidator(_address)] = None
+    """The scheduler of the cluster that evaluates. With none, this machine does."""
+    resources: dict[str, Positive] = Field(default_factory=dict)
+    """The worker resources that each evaluation needs, such as `GPU: 1`."""
+    wait: Duration = 60
+    """How long the cluster may be without a usable worker before the run stops."""

@@ -7,15 +7,10 @@ from pydantic import AfterValidator, Field, JsonValue
 from evoalloc_core.base.prompts import checked_templates
 from evoalloc_core.settings.allocator import AllocatorSettings
 from evoalloc_core.settings.base import Count, Duration, Natural, Number, Positive, Section
-from evoalloc_core.settings.dask import DaskSettings
-from evoalloc_core.settings.evaluation import EvaluationSettings
+from evoalloc_core.settings.evaluation import DaskSettings, EvaluationSettings, SandboxSettings
 from evoalloc_core.settings.models import ApiBase, ModelSettings, ProviderSettings
-from evoalloc_core.settings.problem import ProblemSettings
-from evoalloc_core.settings.sandbox import SandboxSettings
-from evoalloc_core.settings.screen import ScreenSettings
-from evoalloc_core.settings.search import SearchSettings
-from evoalloc_core.settings.solver import QuestionSettings, SolverSettings
-from evoalloc_core.settings.spending import SpendingSettings
+from evoalloc_core.settings.problem import ProblemSettings, QuestionSettings, SolverSettings
+from evoalloc_core.settings.search import ScreenSettings, SearchSettings, SpendingSettings
 
 LIMITS = (
     "budget",

@@ -1,10 +1,11 @@
-"""How proposals are made."""
+"""The sections `search`, `spending` and `screen`: how proposals are made, paid for and rejected."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from evoalloc_core.settings.base import Count, Natural, Number, Section
+from evoalloc_core.settings.base import Count, Natural, Number, Section, Share
+from evoalloc_core.settings.models import ModelSettings
 
 Operator = Literal["diff", "rewrite", "crossover"]
 
@@ -37,3 +38,51 @@ class SearchSettings(Section):
         if not any(weights.values()):
             raise ValueError("give diff, rewrite or crossover a weight above 0")
         return weights
+
+
+class SpendingSettings(Section):
+    choose_model: bool = True
+    """Lean toward the models that gain most for their cost. If false, `weight` alone decides."""
+    choose_operator: bool = True
+    """The same for each model's operators. If false, `search.operators` alone decides."""
+    cost_weight: Share = 1
+    """How much cost counts: 1 compares gain per dollar or token, 0 gain per proposal."""
+    repairs: Annotated[Natural, Field(le=10)] = 1
+    """How many proposals in a row may follow up a candidate that failed. 0 turns that off."""
+    repair_share: Share = 0.25
+    """The most that follow-ups may take of a run's proposals, and of its money or tokens."""
+    strong_model: str | None = None
+    """For `escalate` and `relay`: one of the models, by its name or label. The others count as cheap."""
+    escalate: bool = False
+    """Let the strong model repair a cheap one's failures."""
+    relay: bool = False
+    """The cheap models explore, then hand their best programs to the strong one for good."""
+    relay_patience: Count = 3
+    """Hand over after this many generations in a row that barely improve the programs to hand over."""
+    relay_share: Share = 0.4
+    """Hand over at the latest when this share of a limit on money, tokens, work or counts is spent."""
+    edit_credit: bool = False
+    """Aim each proposal at one evolve block, leaning toward the blocks where edits have gained most."""
+
+
+def _named(value: object) -> object:
+    return {"name": value} if isinstance(value, str) else value
+
+
+class ScreenSettings(Section):
+    near_duplicates: bool = True
+    """Reject Python that repeats a program but for local names, docstrings and plain annotations."""
+    embedding_model: Annotated[ModelSettings | None, BeforeValidator(_named)] = None
+    """Also reject what this model finds similar. A LiteLLM name, or an entry as under `models`."""
+    similarity: Share = 0.99
+    """The cosine of two embeddings from which programs with the same constants count as similar."""
+    judge_model: str | None = None
+    """A model that reads each similar pair, and may let the candidate through."""
+    max_characters: Count = 500_000
+    """A proposal is rejected if it is longer than this, and than twice its seed."""
+
+    @model_validator(mode="after")
+    def _judges_something(self) -> Self:
+        if self.judge_model and not self.embedding_model:
+            raise ValueError("judge_model reads what an embedding model flags, so set embedding_model too")
+        return self

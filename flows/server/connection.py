@@ -9,8 +9,7 @@ from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_se
 
 from evoalloc_core.base.errors import EvoAllocError
 from flows.server.internals import flush
-from flows.server.launcher import Starter, is_up, own_server
-from flows.server.lease import leased
+from flows.server.launcher import Starter, is_up, leased, own_server
 
 
 @contextmanager

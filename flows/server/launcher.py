@@ -1,8 +1,9 @@
-"""Starting a Prefect server of our own, on loopback.
+"""Starting a Prefect server of our own on loopback, and sharing that of `evoalloc ui` through a lease.
 
 Prefect's launcher would share our terminal, and so our Ctrl-C, and would outlive a `kill -9`.
 """
 
+import fcntl
 import os
 import socket
 import subprocess
@@ -15,9 +16,9 @@ from pathlib import Path
 
 import httpx
 from filelock import FileLock
+from prefect.settings import get_current_settings
 
 from evoalloc_core.base.errors import BadInput, EvoAllocError
-from flows.server.lease import lease_file
 
 START_SECONDS = 180
 STOP_SECONDS = 10
@@ -119,3 +120,22 @@ def is_up(url: str) -> bool:
         return httpx.get(f"{url}/health", timeout=5, trust_env=False, verify=False).is_success
     except httpx.HTTPError:
         return False
+
+
+def lease_file() -> Path:
+    """Holds the server's API address. Borrowers share its lock; the server takes it alone before it ends."""
+    home = get_current_settings().home
+    home.mkdir(parents=True, exist_ok=True)
+    return home / "evoalloc-ui.lease"
+
+
+@contextmanager
+def leased() -> Iterator[str]:
+    """The address that was last announced, or nothing."""
+    with lease_file().open("a+") as file:
+        url = ""
+        with suppress(BlockingIOError):
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            file.seek(0)
+            url = file.read()
+        yield url

@@ -1,11 +1,14 @@
-"""Serving the deployments from this process, as `evoalloc ui` does."""
+"""Serving the deployments, as `evoalloc ui` does, and setting up the processes of their flow runs."""
 
 import asyncio
+import logging
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
+from types import TracebackType
 
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import FlowFilter, FlowRunFilter
@@ -15,8 +18,10 @@ from prefect.exceptions import ObjectNotFound
 from prefect.runner import Runner
 from prefect.states import Crashed
 
+from evoalloc_core.base.errors import EvoAllocError
+from evoalloc_core.base.text import plain
 from flows.server.internals import update_only
-from flows.server.lease import leased
+from flows.server.launcher import leased
 from storage.store import Store
 
 FLOWS = ("evolve", "resume")
@@ -89,3 +94,22 @@ def _deployment(flow: str, module: str, known: DeploymentResponse | None) -> Run
     # Schedules, default values, tags and limits are the user's.
     update_only(deployment, {"entrypoint", "paused", "enforce_parameter_schema"})
     return deployment
+
+
+def drop_our_tracebacks() -> None:
+    """In a flow run's own process. Prefect logs a traceback for every error, but ours explain themselves."""
+    for name in ("prefect.engine", "prefect.flow_runs", "prefect.task_runs"):
+        logging.getLogger(name).addFilter(_is_not_ours)
+    sys.excepthook = _excepthook
+
+
+def _is_not_ours(record: logging.LogRecord) -> bool:
+    """Our errors' messages are in the state of each run that they end, and Prefect logs those."""
+    return not (record.exc_info and isinstance(record.exc_info[1], EvoAllocError))
+
+
+def _excepthook(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+    if isinstance(error, EvoAllocError):
+        print(f"Error: {plain(str(error))}", file=sys.stderr)
+    elif not isinstance(error, KeyboardInterrupt):
+        sys.__excepthook__(kind, error, traceback)

@@ -21,10 +21,9 @@ from evoalloc_core.settings.run import Settings
 from storage.curves import completed, read_curves
 from storage.store import Store
 from tasks.run.opening import slug, start
-from tasks.run.recorded import stored_state
 from tasks.run.resuming import resume
 from tasks.run.session import Session
-from tasks.run.state import SNAPSHOT
+from tasks.run.state import SNAPSHOT, stored_state
 
 _PLACE = {"workers", "dask"}
 """Where evaluations run, which a continued run takes from the latest command."""

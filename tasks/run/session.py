@@ -5,18 +5,17 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from types import MappingProxyType
-from typing import Self
+from typing import Any, Self
 
 from evoalloc_core.base.errors import EvoAllocError
 from evoalloc_core.base.journal import Journal
 from evoalloc_core.models.calls import recorded_calls
 from evoalloc_core.records.tables import GenerationSummary, LlmCall, Notice, Row, Run, RunStatus
 from evoalloc_core.search import advice
-from evoalloc_core.search.checkpoint import Commit
-from evoalloc_core.search.closing import close
+from evoalloc_core.search.checkpoint import Checkpoint
+from evoalloc_core.search.closing import close, with_audit, with_winner
 from evoalloc_core.search.generation import Generation
 from evoalloc_core.search.noise.runoff import planned
-from evoalloc_core.search.result import with_audit, with_winner
 from evoalloc_core.search.schedule import Schedule
 from evoalloc_core.search.search import Search
 from storage import files
@@ -63,7 +62,7 @@ class Session:
             _open.set({name: other for name, other in _open.get().items() if other is not self})
 
     def run(self, play: Callable[[str, int], None]) -> None:
-        """Search to a limit. `play` takes a run's id and a generation's number through the five tasks."""
+        """Search until a limit is reached. `play(run_id, number)` runs a generation's five tasks."""
 
         def launch(generation: Generation) -> None:
             self._generations[generation.number] = generation
@@ -81,7 +80,7 @@ class Session:
         if error:
             raise EvoAllocError(error)
 
-    def standing(self) -> Run:
+    def run_row(self) -> Run:
         """The run's scores and totals as last committed: after a run-off, those of its winner."""
         return self._row(self.state, "running")
 
@@ -97,17 +96,17 @@ class Session:
         saved = self._save(notices, self.state, [], "running")
         self.opening_notices = [row for row in saved if isinstance(row, Notice)]
 
-    def commit(self, commit: Commit) -> None:
-        state = self.state.model_copy(update={"checkpoints": self.search.including(commit.checkpoint)})
-        self._write_best(commit.checkpoint.winner_id)
-        self._save(commit.rows, state, [f"g{commit.checkpoint.generation}"], "running")
+    def commit(self, rows: Sequence[Row], checkpoint: Checkpoint) -> None:
+        state = self.state.model_copy(update={"checkpoints": self.search.including(checkpoint)})
+        self._write_best(checkpoint.winner_id)
+        self._save(rows, state, [f"g{checkpoint.generation}"], "running")
 
     def _close(self, status: RunStatus, reason: str | None = None, error: str | None = None) -> None:
         self.stage = "closing"
         closing, rows = close(self.search, self.writer.journal(CLOSING), self.state.closing)
         state = self.state.model_copy(update={"closing": closing, "checkpoints": self.search.checkpoints})
         self._write_best(self.search.latest.winner_id)
-        self._save(rows, state, [CLOSING], status, reason, error)
+        self._save(rows, state, [CLOSING], status, stop_reason=reason, error=error)
 
     def _write_best(self, best_id: str | None) -> None:
         if best_id and best_id != self._written:
@@ -118,14 +117,9 @@ class Session:
             self._written = best_id
 
     def _save(
-        self,
-        rows: Sequence[Row],
-        state: State,
-        settles: list[str],
-        status: RunStatus,
-        reason: str | None = None,
-        error: str | None = None,
+        self, rows: Sequence[Row], state: State, drops: list[str], status: RunStatus, **ending: Any
     ) -> list[Row]:
+        """Commit, and drop these journals. `ending` goes into the run's row."""
         latest = state.checkpoints[-1]
         amiss = advice.warnings(self.search, latest, final=status != "running")
         news = {topic: text for topic, text in amiss if topic not in state.warned}
@@ -133,8 +127,8 @@ class Session:
         state = state.model_copy(
             update={"seconds": self.search.meter.seconds, "warned": (*state.warned, *news)}
         )
-        run = dataclasses.replace(self._row(state, status), stop_reason=reason, error=error)
-        self.writer.commit(rows, run, state.model_dump_json(), settles=settles)
+        run = dataclasses.replace(self._row(state, status), **ending)
+        self.writer.commit(rows, run, state.model_dump_json(), drops=drops)
         self.state = state
         for listener in self.listeners:
             listener(rows)
@@ -152,7 +146,7 @@ class Session:
         run = self._row(self.state, "failed" if failed else "interrupted", calls)
         if failed:
             run = dataclasses.replace(run, stop_reason="error", error=str(error) or type(error).__name__)
-        self.writer.leave([*calls, *unfinished], run)
+        self.writer.show_uncommitted([*calls, *unfinished], run)
 
     def _uncommitted_calls(self) -> list[LlmCall]:
         return [

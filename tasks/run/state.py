@@ -1,14 +1,21 @@
-"""What a run keeps beside its tables."""
+"""What a run keeps beside its tables, and reading a stored run without opening it."""
 
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
+from evoalloc_core.analysis.replay.trace import Entry, Trace
+from evoalloc_core.base.direction import sign_of
+from evoalloc_core.base.errors import BadInput
+from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.problems.problem import Contract, Problem
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.closing import Closing
 from evoalloc_core.settings.run import Settings
+from storage.manifest import Manifest
+from storage.query import select
+from storage.store import Store
 from tasks.run.migration import upgrade_checkpoints
 
 DEFINITION = "definition.json"
@@ -41,3 +48,43 @@ class State(BaseModel):
     """Who has given this run a budget."""
     warned: tuple[str, ...] = ()
     """The topics on which the user has been warned."""
+
+
+_EPISODES = """
+    SELECT candidate_id, e.parent_id, score, outcome, units, unit_scores, code, e.model, e.operator,
+        e.description
+    FROM episodes e JOIN candidates USING (run_id, candidate_id) ORDER BY e.generation, e.slot
+"""
+
+
+def stored_state(store: Store, run_id: str) -> State:
+    return State.model_validate_json(Manifest.load(store.run_folder(run_id)).state or "")
+
+
+def stored_plan(store: Store, run_id: str, state: State) -> Plan:
+    settings, contract = state.settings, Definition.load(store.run_folder(run_id)).contract
+    size = len(contract.instances)
+    stages = (state.checkpoints[-1].stage_work or (1.0,) * size) if contract.kind == "stages" else ()
+    return Plan(size, settings.evaluation.repeats, sign_of(settings.direction), stages)
+
+
+def stored_trace(store: Store, run_id: str) -> Trace:
+    """The candidates that passed the screen, with the results that the run paid for."""
+    entries = [
+        Entry(
+            id=row["candidate_id"],
+            parent_id=row["parent_id"],
+            score=row["score"],
+            failed=row["outcome"] == "invalid",
+            unit_scores=dict(zip(row["units"], row["unit_scores"], strict=True)),
+            code=row["code"],
+            model=row["model"],
+            operator=row["operator"],
+            description=row["description"],
+        )
+        for row in select(store, _EPISODES, run_id=run_id).records()
+    ]
+    if not entries:
+        raise BadInput(f"Run {run_id} has evaluated nothing yet. Continue it: evoalloc resume {run_id}")
+    state = stored_state(store, run_id)
+    return Trace(run_id, stored_plan(store, run_id, state), entries, description=state.settings.description)

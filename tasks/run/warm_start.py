@@ -22,8 +22,7 @@ from evoalloc_core.settings.run import Settings
 from storage.codec import decode
 from storage.query import connect, select
 from storage.store import Store
-from tasks.run.recorded import stored_plan, stored_state
-from tasks.run.state import Definition, State
+from tasks.run.state import Definition, State, stored_plan, stored_state
 
 INHERITED_SEEDS = 4
 DRAFTING_CASES = 50

@@ -9,9 +9,9 @@ import pytest
 from evoalloc_core.allocation.allocator import Verdict
 from evoalloc_core.allocation.allocators.learned import Learned
 from evoalloc_core.allocation.memory import Memory
+from evoalloc_core.allocation.racing.assessment import Price
 from evoalloc_core.allocation.racing.estimator import EVERY
-from evoalloc_core.allocation.racing.price import Price
-from evoalloc_core.allocation.strategy import settle
+from evoalloc_core.allocation.strategy import score_contest
 from evoalloc_core.allocation.validation import Contest
 from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.budget.limits import Budget
@@ -132,5 +132,5 @@ def test_a_stricter_challenger_that_wins_in_shadow_must_also_hold_up_on_past_cas
     )
     memory = Memory(incumbent, Contest("s1", challenger))
     seen = situation(memory, cases=[*past, *shadowed])
-    _, (result, *_) = settle(Learned(seen), memory, shadowed, seen.history)
+    _, (result, *_) = score_contest(Learned(seen), memory, shadowed, seen.history)
     assert (result.decided_by, result.adopted) == (decided_by, outcome == "no_gain")

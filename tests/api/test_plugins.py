@@ -3,7 +3,7 @@ import pytest
 import evoalloc
 from evoalloc import BadInput
 from evoalloc_core.allocation import allocators
-from evoalloc_core.proposal.mutators import plugins
+from evoalloc_core.proposal import mutator as plugins
 from tests.support import runs
 
 PACKAGE = """\

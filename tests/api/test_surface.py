@@ -43,7 +43,7 @@ def test_the_import_is_lazy_and_ask_tell_needs_no_infrastructure(python):
 def test_scipy_is_imported_only_for_an_interval(python):
     python("""
         import sys, evoalloc.cli, evoalloc.report.page, tasks.run.comparing
-        from evoalloc_core.search.final import interval
+        from evoalloc_core.search.closing import interval
         assert interval([]) == (None, None) and "scipy" not in sys.modules
     """)
 

@@ -10,8 +10,8 @@ import typer
 from typer.testing import CliRunner
 
 from evoalloc.commands import inspect, sql
-from evoalloc.terminal.text import plain
 from evoalloc_core.base.errors import BadInput, EvoAllocError
+from evoalloc_core.base.text import plain
 from storage.store import Store
 from tests.storage.sample import BEST_CODE, RUN, fill
 

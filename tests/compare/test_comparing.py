@@ -9,11 +9,12 @@ from evoalloc_core.analysis.compare.arms import parse_arms
 from evoalloc_core.analysis.compare.curves import Curve, Point
 from evoalloc_core.analysis.compare.metrics import compare
 from evoalloc_core.base.errors import BadInput
-from evoalloc_core.settings.dask import DaskSettings
+from evoalloc_core.settings.evaluation import DaskSettings
 from evoalloc_core.settings.layers import Layer
 from storage.curves import read_curves
 from tasks.run.comparing import plan_comparison
 from tasks.run.opening import runner_for
+from tests.support.curves import curve_from_rows
 from tests.support.runs import SEED, play, rows, search_of, write_problem
 
 
@@ -49,7 +50,7 @@ def test_an_interrupted_comparison_ends_as_an_unbroken_one_does(roster, store):
     finish(roster(name="whole"), committed.extend)
     assert search_of(store, "cut.full.1") == search_of(store, "whole.full.1")
     stored = read_curves(store, ["whole.full.1"])["whole.full.1"]
-    direct = Curve.from_rows(1, committed)
+    direct = curve_from_rows(1, committed)
     assert [pytest.approx(vars(point)) for point in stored.points] == list(map(vars, direct.points))
     assert stored.endings == direct.endings == {"full": sum(stored.endings.values())}
 

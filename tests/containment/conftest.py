@@ -15,8 +15,7 @@ from evoalloc_core.evaluation.containment import Containment, gaps
 from evoalloc_core.evaluation.local import LocalRunner
 from evoalloc_core.evaluation.runner import Call
 from evoalloc_core.problems.problem import Problem
-from evoalloc_core.settings.evaluation import EvaluationSettings
-from evoalloc_core.settings.sandbox import SandboxSettings
+from evoalloc_core.settings.evaluation import EvaluationSettings, SandboxSettings
 from tests.support.evaluations import evaluate
 
 IN_PROCESS = "import runpy\ndef evaluate(path): return runpy.run_path(path).get('result', 1)"

@@ -12,8 +12,8 @@ from evoalloc_core.base.errors import BadInput
 from evoalloc_core.evaluation import forkserver
 from evoalloc_core.evaluation.containment import gaps
 from evoalloc_core.evaluation.sandbox import landlock
+from evoalloc_core.settings.evaluation import SandboxSettings
 from evoalloc_core.settings.layers import Layer, combine
-from evoalloc_core.settings.sandbox import SandboxSettings
 
 
 def refused(result, setting=""):

@@ -7,8 +7,7 @@ from evoalloc_core.evaluation.containment import Containment
 from evoalloc_core.evaluation.local import LocalRunner
 from evoalloc_core.evaluation.runner import Call
 from evoalloc_core.problems.problem import Problem
-from evoalloc_core.settings.evaluation import EvaluationSettings
-from evoalloc_core.settings.sandbox import SandboxSettings
+from evoalloc_core.settings.evaluation import EvaluationSettings, SandboxSettings
 from tests.support.evaluations import evaluate
 
 RUNS_THE_PROGRAM = """

@@ -145,7 +145,7 @@ def test_close_interrupts_running_and_later_steps(make_runner, sleeper):
 HOST = """
 import pathlib, sys
 from evoalloc_core.evaluation.local import *
-from evoalloc_core.settings.sandbox import SandboxSettings
+from evoalloc_core.settings.evaluation import SandboxSettings
 grant = Containment(SandboxSettings(write=sys.argv[3]))
 problem = Problem("p", pathlib.Path(sys.argv[1]), "initial.py", ("",))
 LocalRunner(problem, EvaluationSettings(), 1, grant).open(sys.argv[2]).step([Call("search", 0, 0)], print)

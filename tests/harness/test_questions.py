@@ -9,10 +9,10 @@ import pyarrow.parquet
 import pytest
 
 from evoalloc_core.base.errors import BadInput
-from evoalloc_core.problems.load import BUILT_IN
+from evoalloc_core.problems.prepare import BUILT_IN
 from evoalloc_core.problems.problem import Contract
 from evoalloc_core.problems.questions import MAX_QUESTIONS, read, with_questions
-from evoalloc_core.settings.solver import QuestionSettings
+from evoalloc_core.settings.problem import QuestionSettings
 
 EXPECTED = ({"question": "a, b;\nπ?", "answer": 42}, {"question": "c", "answer": -7})
 

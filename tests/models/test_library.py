@@ -5,7 +5,7 @@ import inspect
 import pytest
 from pydantic import BaseModel
 
-from evoalloc_core.models.library import litellm, response_cost, response_header, strict_schema
+from evoalloc_core.models.library import litellm, response_cost, response_format, response_header
 from tests.support.model_server import ModelServer, Raw
 
 CHANGED = "LiteLLM has changed `{}`. Adapt evoalloc_core/models/library.py."
@@ -37,7 +37,7 @@ def test_a_schema_is_made_strict():
 
     changed = CHANGED.format("utils.type_to_response_format_param")
     assert hasattr(litellm().utils, "type_to_response_format_param"), changed
-    schema = strict_schema(Shape)["schema"]
+    schema = response_format(Shape)["json_schema"]["schema"]
     assert (schema["required"], schema["additionalProperties"]) == (["size"], False), changed
 
 

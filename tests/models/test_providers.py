@@ -7,7 +7,7 @@ import pytest
 
 from evoalloc_core.allocation.agent import replies
 from evoalloc_core.models.endpoint import Endpoint
-from evoalloc_core.models.schemas import response_format
+from evoalloc_core.models.library import response_format
 from evoalloc_core.settings.models import ModelSettings
 from tests.support.model_server import ModelServer, Raw, completion
 

@@ -8,25 +8,24 @@ from rich.console import Console
 
 from evoalloc.terminal.summary import print_summary, summarise
 from evoalloc_core.evaluation.runner import UnitResult
-from evoalloc_core.search.final import interval
+from evoalloc_core.search.closing import interval
 from evoalloc_core.settings.layers import Layer
 from flows.pages import Pages
 from tasks.run.resuming import resume
 from tasks.run.warm_start import with_seeds_from
+from tests.support.evaluations import InProcessRunner
 from tests.support.runs import SEED, open_run, play, rows, search_of, write_problem
 
 FIRST_RUN_OFF_REPEAT = 4
 
 
-class Noisy:
+class Noisy(InProcessRunner):
     """No program is better than another, unless `score` says so."""
 
     def __init__(self, spread=1.0, score=lambda code, call: 0.0):
         self.spread, self.score, self.calls, self.lock = spread, score, [], threading.Lock()
 
-    capacity = 1
-
-    def run(self, code, calls, deliver):
+    def step(self, code, calls, deliver):
         for call in calls:
             place = (code, call.split, call.index, call.repeat)
             with self.lock:
@@ -35,9 +34,6 @@ class Noisy:
                     return
                 self.calls.append(place)
                 deliver(call, UnitResult("ok", level + random.Random(repr(place)).gauss(0, self.spread)))
-
-    def close(self):
-        pass
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from prefect.blocks.system import Secret
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.settings.layers import combine
 from flows.form import Form
-from flows.pages import fenced
+from flows.pages import code_block
 from flows.server.connection import using
 
 
@@ -29,7 +29,7 @@ def test_an_error_names_its_field(fields, said):
 
 @pytest.mark.parametrize("text", ["```\n# title", "a\n`````\n<b>b</b>", "\r```\r</script>", "~~~\n\x1b[2J"])
 def test_nothing_closes_a_fence(text):
-    (block,) = MarkdownIt().parse(fenced(text))
+    (block,) = MarkdownIt().parse(code_block(text))
     assert block.type == "fence"
     assert block.content == text.replace("\r", "\\r").replace("\x1b", "\\x1b") + "\n"
 

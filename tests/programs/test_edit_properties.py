@@ -1,8 +1,7 @@
 import contextlib
 import random
 
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from evoalloc_core.programs import blocks
 from evoalloc_core.programs.edits import UnusableReply, apply_reply

@@ -10,10 +10,9 @@ from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.programs import bundle
 from evoalloc_core.proposal.mutator import Assignment, Program
 from evoalloc_core.proposal.mutators.builtin import BuiltInMutator
-from evoalloc_core.proposal.policy import bank
-from evoalloc_core.proposal.policy.bandit import Bandit
-from evoalloc_core.proposal.policy.credit import edited
+from evoalloc_core.proposal.policy.bandit import Bandit, edited
 from evoalloc_core.proposal.policy.gains import LARGEST_GAIN, rescaled, yield_of
+from evoalloc_core.proposal.policy.relay import fill_bank
 from evoalloc_core.proposal.policy.returns import Returns, Yield
 from evoalloc_core.records.tables import Case
 from evoalloc_core.settings.layers import Layer, resolve
@@ -90,7 +89,7 @@ def test_the_paper_chooses_only_models():
 
 def test_the_bank_prefers_a_different_program_to_a_slightly_better_twin():
     codes = {"best": "x = a + b", "twin": "x = a + b", "other": "return f(y)"}
-    assert list(bank.fill({"twin": 0.9, "other": 0.7, "best": 1.0}, codes)) == ["best", "other", "twin"]
+    assert list(fill_bank({"twin": 0.9, "other": 0.7, "best": 1.0}, codes)) == ["best", "other", "twin"]
 
 
 @pytest.mark.parametrize("block", range(3))

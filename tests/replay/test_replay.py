@@ -13,7 +13,7 @@ from evoalloc_core.analysis.replay.trace import Entry, Trace
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.settings.layers import Layer
-from tasks.run.recorded import stored_trace
+from tasks.run.state import stored_trace
 from tests.support.model_server import ModelServer
 from tests.support.runs import run, write_problem
 

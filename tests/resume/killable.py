@@ -197,9 +197,9 @@ def _die_at_a_new_boundary(killable):
         if path.name == "manifest.json":
             boundary(f"{name} written")
 
-    def committing(writer, rows, run, state, *, settles=()):
-        doing[0] = settles[0] if settles else "opening"
-        commit(writer, rows, run, state, settles=settles)
+    def committing(writer, rows, run, state, *, drops=()):
+        doing[0] = drops[0] if drops else "opening"
+        commit(writer, rows, run, state, drops=drops)
         doing[0] = f"after-{doing[0]}"
 
     files.append, files.write_atomic, RunWriter.commit = appending, writing, committing

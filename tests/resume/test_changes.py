@@ -36,7 +36,7 @@ def go_on(store, **changes):
 def stop_before_a_commit(store, problem, **settings):
     def until_the_first_commit(run_id, number):
         if number == 1:
-            session_of(run_id).commit = lambda _: (_ for _ in ()).throw(KeyboardInterrupt)
+            session_of(run_id).commit = lambda *_: (_ for _ in ()).throw(KeyboardInterrupt)
         play(run_id, number)
 
     with pytest.raises(KeyboardInterrupt), open_run(store, problem, **settings) as session:

@@ -43,7 +43,7 @@ def verdicts(store):
 def test_a_changed_constant_passes_and_a_resume_pays_for_no_embedding_again(store, tmp_path):
     def until_the_last_commit(run_id, number):
         if number == len(EDITS):
-            session_of(run_id).commit = lambda _: (_ for _ in ()).throw(KeyboardInterrupt)
+            session_of(run_id).commit = lambda *_: (_ for _ in ()).throw(KeyboardInterrupt)
         play(run_id, number)
 
     with serving() as server:

@@ -2,7 +2,7 @@ import pytest
 
 from evoalloc_core.records.tables import Candidate
 from evoalloc_core.screening.screen import Screen
-from evoalloc_core.settings.screen import ScreenSettings
+from evoalloc_core.settings.search import ScreenSettings
 
 F = "def f(x):\n    y = x + 1\n    z = x * 2\n    return y - z\n"
 C = '#define N 4\nint f(int a) {\n  puts("a  b");\n  return a - -N;\n}\n'

@@ -6,6 +6,7 @@ import pytest
 
 from evoalloc_core.evaluation.runner import UnitResult
 from tasks.run.resuming import resume
+from tests.support.evaluations import InProcessRunner
 from tests.support.model_server import ModelServer
 from tests.support.runs import SEED, open_run, play, rows, search_of, write_problem
 
@@ -54,21 +55,16 @@ CASES = {
 }
 
 
-class Scored:
-    capacity = 1
-
+class Scored(InProcessRunner):
     def __init__(self, score):
         self.score = score
 
-    def run(self, code, calls, deliver):
+    def step(self, code, calls, deliver):
         for call in calls:
             if (score := self.score(code, call)) is None:
                 deliver(call, UnitResult("error", feedback="flaky"))
                 return
             deliver(call, UnitResult("ok", score, metrics={"odd": 5e-324 * (len(code) % 2)}))
-
-    def close(self):
-        pass
 
 
 def finish(session, score, play=play):

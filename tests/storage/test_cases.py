@@ -38,7 +38,7 @@ def source(request, store):
         writer.commit(CASES[:split], RUN, "")
         source = writer.cases(CASES[split:])
         writer.commit([*CASES[split:], case("later", 4, outcome="no_gain")], RUN, "")
-        writer.leave([case("left", 5, outcome="no_gain")], RUN)
+        writer.show_uncommitted([case("left", 5, outcome="no_gain")], RUN)
         yield source
 
 

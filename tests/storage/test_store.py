@@ -81,7 +81,7 @@ def test_a_near_miss_is_suggested_and_a_taken_id_refused(filled):
 def test_a_run_exists_from_its_first_commit(filled):
     with filled.create("r") as writer:
         writer.journal("g0").put("a", {})
-        writer.leave(ROWS, RUN)
+        writer.show_uncommitted(ROWS, RUN)
     assert filled.run_ids() == ["demo"]
     assert select(filled, "SELECT DISTINCT run_id FROM candidates").rows == [("demo",)]
     with filled.create("r") as writer:

@@ -100,7 +100,7 @@ def test_left_rows_are_shown_until_the_next_commit(store, small_chunks, reopen):
     writer.commit(FIRST, RUN, "1")
     before = shown(store)
     for _ in range(2):
-        writer.leave(SECOND, replace(RUN, status="failed"))
+        writer.show_uncommitted(SECOND, replace(RUN, status="failed"))
     assert shown(store) == [["a", "b"], ["a", "b"], [("s0", "retired"), ("s1", "active")]]
     assert select(store, "SELECT status FROM runs").rows == [("failed",)]
     if reopen:
@@ -123,19 +123,19 @@ def test_a_commit_cut_at_any_write_is_all_or_nothing(store, small_chunks, monkey
         with monkeypatch.context() as patch:
             fail_at(patch, boundary, Killed)
             try:
-                writer.commit(SECOND, RUN, "2", settles=["g2"])
+                writer.commit(SECOND, RUN, "2", drops=["g2"])
                 break
             except Killed:
                 pass
         if survives:
-            writer.leave([candidate("left")], replace(RUN, status="failed"))
+            writer.show_uncommitted([candidate("left")], replace(RUN, status="failed"))
         writer.close()
         with store.open("r") as writer:
             states.add(writer.state)
             if writer.state == "1":
                 assert writer.read(Strategy) == FIRST[2:]
                 assert writer.journal("g2").entries() == {"paid": {"score": 1}}
-                writer.commit(SECOND, RUN, "2", settles=["g2"])
+                writer.commit(SECOND, RUN, "2", drops=["g2"])
             assert writer.journal_names() == []
             writer.commit([], RUN, "3")
         assert shown(store) == [["a", "b"], ["a", "b"], [("s0", "retired"), ("s1", "active")]]
@@ -194,7 +194,7 @@ def test_a_settled_name_starts_afresh_and_late_results_are_turned_away(filled):
     with filled.open("demo") as writer:
         old = writer.journal("holdout")
         old.put("old", {})
-        writer.commit([], RUN, "", settles=["holdout", "never used"])
+        writer.commit([], RUN, "", drops=["holdout", "never used"])
         with pytest.raises(Interrupted):
             old.put("late", {})
         (new := writer.journal("holdout")).put("new", {})

@@ -17,6 +17,8 @@ SIMILAR_CASES = 4
 RECENT_DECISIONS = 20
 ANCESTORS = 5
 SIBLINGS = 6
+SCALES = (1, 0.25)
+"""The usual size of a prompt, and that for a context that overflows."""
 
 
 def quoted(value: object) -> str:

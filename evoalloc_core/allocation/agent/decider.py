@@ -1,23 +1,19 @@
 """A model that decides about candidates."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 from evoalloc_core.allocation.agent import context, replies
 from evoalloc_core.allocation.allocator import Allocator, Brief, Verdict
-from evoalloc_core.allocation.experience import MAX_LIVE, MAX_STALE
 from evoalloc_core.allocation.racing.assessment import Assessment, Racing
 from evoalloc_core.base.prompts import clip
 from evoalloc_core.budget.meter import LimitReached
 from evoalloc_core.evaluation.trial import Evidence
-from evoalloc_core.models.request import Request
-from evoalloc_core.records.tables import AllocatorRole, Strategy
+from evoalloc_core.records.tables import Strategy
 
 TEXT_LIMIT = 2000
 LONGEST_RACE = 0.5
-"""The share of an evaluation after which the model is asked, however the race stands."""
+"""The share of an evaluation after which the model is asked, even if the candidate is ahead."""
 
 
 class Decider(Allocator):
@@ -66,16 +62,11 @@ class Decider(Allocator):
             "experiences": [context.experience_card(experience) for experience in live.values()],
             "chance": assessment.estimate.chance if assessment and situation.settings.show_estimate else None,
         }
-        request = self._request(
-            "allocate",
-            "decision" if evidence.empty else "continuation",
-            f"{brief.candidate_id}/{strategy.strategy_id if strategy else ''}",
-            lambda scale: context.decision(situation, brief, evidence, scale=scale) | values,
-        )
-        own = brief.candidate_id
-        request = replace(request, candidate_id=own, about=situation.codes.get(own, ""))
+        role = "decision" if evidence.empty else "continuation"
+        key = f"{role}/{brief.candidate_id}/{strategy.strategy_id if strategy else ''}"
+        versions = (context.decision(situation, brief, evidence, scale=s) | values for s in context.SCALES)
         try:
-            choice = replies.consult(situation, request, shape)
+            choice = replies.consult(situation, shape, "allocate", key, versions, brief)
         except LimitReached as limit:  # no fault of the model's, so no fallback
             return Verdict.grant(evidence, f"The allocator could not be asked: {limit} was reached.")
         except replies.NoAnswer as fault:
@@ -92,26 +83,3 @@ class Decider(Allocator):
         if assessment:
             return self.racing.step(evidence, assessment)
         return self.situation.plan.fixed_look(self.situation.settings.partial_share)
-
-    def _request(
-        self, template: str, role: AllocatorRole, key: str, values: Callable[[float], dict[str, Any]]
-    ) -> Request:
-        situation, prompts = self.situation, self.situation.prompts
-        system = prompts.render(
-            f"{template}_system",
-            description=clip(situation.description, 4000),
-            plan=situation.plan,
-            look=len(situation.plan.fixed_look(situation.settings.partial_share)),
-            racing=situation.settings.racing and not situation.plan.staged,
-            max_live=MAX_LIVE,
-            max_stale=MAX_STALE,
-        )
-        user, *shorter = (prompts.render(template, plan=situation.plan, **values(s)) for s in (1, 0.25))
-        return Request(
-            key=f"{role}/{key}",
-            role=role,
-            model=situation.model or "",
-            system=system,
-            user=user,
-            shorter=tuple(shorter),
-        )

@@ -1,15 +1,15 @@
-"""The agent's replies: JSON, asked for by schema and always validated here."""
+"""Consulting the agent's model. Its replies are JSON, asked for by schema and always validated here."""
 
 import json
 import re
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from evoalloc_core.allocation.allocator import Situation
-from evoalloc_core.allocation.experience import Operation
+from evoalloc_core.allocation.allocator import Brief, Situation
+from evoalloc_core.allocation.experience import MAX_LIVE, MAX_STALE, Operation
+from evoalloc_core.base.prompts import clip
 from evoalloc_core.models.request import Request
 from evoalloc_core.records.tables import ALLOCATOR_ROLES, Selectivity
 
@@ -62,17 +62,48 @@ class NoAnswer(Exception):
     """The model gave no usable reply. The message says why."""
 
 
-def consult(situation: Situation, request: Request, shape: type[Shape]) -> Shape:
-    """Ask, and once more with the reason if the reply is unusable. Raises `NoAnswer` or `LimitReached`."""
-    if request.role not in ALLOCATOR_ROLES:
-        raise ValueError(f"Add the role {request.role!r} to AllocatorRole, so that its cost is counted.")
-    request, fault = replace(request, schema=shape), ""
+def consult(
+    situation: Situation,
+    shape: type[Shape],
+    template: str,
+    key: str,
+    versions: Iterable[Mapping[str, Any]],
+    *briefs: Brief,
+    **system_values: object,
+) -> Shape:
+    """Ask the allocator's model about these candidates, and once more with the reason if that is of no use.
+
+    `versions` fill the template: the usual values, then ever shorter ones for a context that overflows. The
+    shape's title is the request's role. Raises `NoAnswer` or `LimitReached`.
+    """
+    if (role := shape.model_config["title"] or "") not in ALLOCATOR_ROLES:
+        raise ValueError(f"Add the role {role!r} to ALLOCATOR_ROLES, so that its cost is counted.")
+    prompts, plan, settings = situation.prompts, situation.plan, situation.settings
+    system = prompts.render(
+        f"{template}_system",
+        description=clip(situation.description, 4000),
+        plan=plan,
+        look=len(plan.fixed_look(settings.partial_share)),
+        racing=settings.racing and not plan.staged,
+        max_live=MAX_LIVE,
+        max_stale=MAX_STALE,
+        **system_values,
+    )
+    users, fault = [prompts.render(template, plan=plan, **values) for values in versions], ""
     for attempt in (0, 1):
-        note = "\n\n" + situation.prompts.render("allocate_retry", fault=fault) if fault else ""
-        shorter = tuple(text + note for text in request.shorter)
-        reply = situation.ask(
-            replace(request, key=f"{request.key}/{attempt}", user=request.user + note, shorter=shorter)
+        note = "\n\n" + prompts.render("allocate_retry", fault=fault) if fault else ""
+        request = Request(
+            key=f"{key}/{attempt}",
+            about="".join(situation.codes.get(brief.candidate_id, "") for brief in briefs),
+            role=role,
+            model=situation.model or "",
+            system=system,
+            user=users[0] + note,
+            shorter=tuple(text + note for text in users[1:]),
+            schema=shape,
+            candidate_id=briefs[0].candidate_id if len(briefs) == 1 else None,
         )
+        reply = situation.ask(request)
         fault = f"the reply was {reply.trouble}" if reply.trouble else "it held no JSON object"
         for found in _objects(reply.answer):
             try:

@@ -1,7 +1,6 @@
 """The baseline with a fixed gate, as in OpenEvolve."""
 
 from evoalloc_core.allocation.allocator import Allocator, Brief, Verdict
-from evoalloc_core.allocation.allocators.order import fixed_order
 from evoalloc_core.allocation.outcome import reference_score
 from evoalloc_core.evaluation.trial import Evidence
 from evoalloc_core.records.tables import Strategy
@@ -19,7 +18,7 @@ class Cascade(Allocator):
         if evidence.failed:
             return Verdict.deny(evidence, "It failed.")
         if evidence.empty:
-            look = fixed_order(situation)[: len(plan.fixed_look(LOOK))]
+            look = plan.fixed_order(situation.seed)[: len(plan.fixed_look(LOOK))]
             return Verdict("PARTIAL_EVAL", "Every candidate is tried at the gate.", look)
         if plan.staged and seen <= len(situation.thresholds):
             bar, name = situation.thresholds[seen - 1], "the threshold"

@@ -4,7 +4,6 @@ from collections import defaultdict
 from functools import cached_property
 
 from evoalloc_core.allocation.allocator import Allocator, Brief, Verdict
-from evoalloc_core.allocation.allocators.order import fixed_order
 from evoalloc_core.evaluation.trial import Evidence
 from evoalloc_core.records.tables import Strategy
 
@@ -35,7 +34,7 @@ class Halving(Allocator):
 
     @cached_property
     def _order(self) -> tuple[int, ...]:
-        return fixed_order(self.situation)
+        return self.situation.plan.fixed_order(self.situation.seed)
 
     @cached_property
     def _rungs(self) -> list[int]:

@@ -10,14 +10,13 @@ from evoalloc_core.allocation.allocators import learned_experiences
 from evoalloc_core.allocation.cases import CaseSource
 from evoalloc_core.allocation.experience import Operation
 from evoalloc_core.allocation.memory import Memory
-from evoalloc_core.allocation.racing.assessment import Racing
+from evoalloc_core.allocation.racing.assessment import Racing, surplus
 from evoalloc_core.allocation.racing.estimator import WINDOW
-from evoalloc_core.allocation.racing.price import surplus
 from evoalloc_core.evaluation.trial import Evidence
 from evoalloc_core.records.tables import Case, Selectivity, Strategy
 
 BARS: dict[float, Selectivity] = {0.6: "low", 0.8: "low", 1.0: "low", 1.25: "medium", 1.6: "high"}
-"""A strategy is a bar: how many times its price a step must be expected to buy."""
+"""A strategy is a threshold, or bar: a step is taken if its expected gain over its price reaches it."""
 OBSERVED_CASES = 60
 
 
@@ -43,7 +42,7 @@ class Learned(SelfEvolving):
             f"{when}, its chance to beat the best is {assessment.estimate.chance:.1%}: "
             f"worth {assessment.value:.2f} times the price of going on."
         )
-        if assessment.value < bar:
+        if assessment.value < bar:  # this is where a race is lost
             verdict = Verdict.deny(evidence, reason)
         elif situation.plan.divisible and (situation.settings.racing or evidence.empty):
             verdict = Verdict("PARTIAL_EVAL", reason, self.racing.step(evidence, assessment))
@@ -64,7 +63,7 @@ class Learned(SelfEvolving):
         return list(learned_experiences.operations(self.racing.estimator.effects, memory.experiences, known))
 
     def reflect(self, memory: Memory, cases: CaseSource) -> Draft | None:
-        """The next bar up or down, if half of the past cases speak for it. `holds_up` asks the other half."""
+        """The next bar up or down, if it does better on half of the past cases. `holds_up` tries the rest."""
         fitted, bar, bars = _half(cases, 0), _bar(memory.strategy), list(BARS)
         place = min(range(len(bars)), key=lambda n: abs(bars[n] - bar))
         gains = {

@@ -16,10 +16,10 @@ from evoalloc_core.base.randomness import derive
 from evoalloc_core.base.threads import fan_out
 from evoalloc_core.budget.meter import LimitReached
 from evoalloc_core.evaluation.trial import Evidence
-from evoalloc_core.models.request import Request
 from evoalloc_core.records.tables import Strategy
 
 PROGRAMS_SHOWN = 10
+PROGRAM_COUNTS = (PROGRAMS_SHOWN - 1, 2, 0)
 PROGRAM_LIMIT = 6000
 
 
@@ -56,8 +56,12 @@ class Rpm(Allocator):
     def _compare(self, pair: tuple[Brief, Brief]) -> tuple[str, Verdict]:
         """The loser, and why. With no answer the second loses, which is a fair lot."""
         first, second = (brief.candidate_id for brief in pair)
+        a, b = (quoted({"description": clip(x.description, 600), "diff": x.diff}) for x in pair)
+        parent, others = self._program(pair[0].parent_id), self._evaluated(pair[0].parent_id)
+        versions = ({"parent": parent, "programs": others[:n], "a": a, "b": b} for n in PROGRAM_COUNTS)
+        key = f"comparison/{first}/{second}"
         try:
-            choice = replies.consult(self.situation, self._request(*pair), Preference)
+            choice = replies.consult(self.situation, Preference, "knockout", key, versions, *pair)
         except LimitReached as limit:
             return second, Verdict("DISCARD", f"It lost to {first} by lot: {limit} was reached.")
         except replies.NoAnswer as fault:
@@ -66,26 +70,6 @@ class Rpm(Allocator):
         winner, loser = (first, second) if choice.winner == "A" else (second, first)
         said = clip(choice.reason, TEXT_LIMIT)
         return loser, Verdict("DISCARD", f"It lost to {winner}, which was shown as {choice.winner}. {said}")
-
-    def _request(self, first: Brief, second: Brief) -> Request:
-        situation, prompts = self.situation, self.situation.prompts
-        a, b = (quoted({"description": clip(x.description, 600), "diff": x.diff}) for x in (first, second))
-        parent, others = self._program(first.parent_id), self._evaluated(first.parent_id)
-        user, *shorter = (
-            prompts.render("knockout", parent=parent, programs=others[:count], a=a, b=b)
-            for count in (PROGRAMS_SHOWN - 1, 2, 0)
-        )
-        return Request(
-            key=f"comparison/{first.candidate_id}/{second.candidate_id}",
-            about="".join(situation.codes.get(brief.candidate_id, "") for brief in (first, second)),
-            role="comparison",
-            model=situation.model or "",
-            system=prompts.render(
-                "knockout_system", description=clip(situation.description, 4000), plan=situation.plan
-            ),
-            user=user,
-            shorter=tuple(shorter),
-        )
 
     def _evaluated(self, parent_id: str | None) -> list[str]:
         """The best program, then the latest with a known outcome."""

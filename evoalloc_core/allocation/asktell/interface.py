@@ -39,7 +39,7 @@ _SETTINGS = (
 
 @dataclass(frozen=True, kw_only=True)
 class Step:
-    """Where a candidate stands: what to evaluate next, or how it ended."""
+    """A candidate's state: what to evaluate next, or how it ended."""
 
     id: str
     code: str

@@ -1,6 +1,5 @@
 """One generation's estimate, fitted to the cases before it."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -21,7 +20,7 @@ WINDOW = 300
 FAMILIES = 20
 MAX_FEATURES = 48
 MAX_WEIGHT = 10
-"""An explored case stands for 1 / probability of its kind, but one alone must not overturn the rest."""
+"""An explored case is weighted by 1 / its probability, up to this, so that one cannot outweigh the rest."""
 EVERY = "any candidate"
 FEATURE_SPREAD, WORD_SPREAD = 0.5, 0.3
 USUAL_GAIN_ODDS = -1.2
@@ -96,7 +95,7 @@ class Estimator:
             beliefs |= {
                 t: beliefs.get(t, 0) + lift for t, lift in by_edit.items() if t not in (*BELIEFS, EVERY)
             }
-        # A candidate that was discarded unseen would only teach the estimate its own opinion.
+        # The label of a candidate that was never evaluated is only the estimate's own output.
         cases = [case for case in self.estimated if case.outcome or len(case.path) > 1]
         outlooks = [case.notes["steps"][0]["outlook"] for case in cases]
         return _fit_features(cases, [label(case) for case in cases], outlooks, beliefs)
@@ -107,10 +106,11 @@ class Estimator:
         explored = [case for case in self.estimated if case.cause == "explore"]
         expected = sum(case.chance or 0 for case in explored)
         found = sum(case.outcome == "new_best" for case in explored)
-        fewer = sum(
-            math.exp(n * math.log(expected or 1e-12) - expected - math.lgamma(n + 1)) for n in range(found)
-        )
-        return found < 2 or fewer < 0.98
+        if found < 2:
+            return True
+        from scipy.special import pdtr  # Poisson's distribution function; slow to import, and seldom needed
+
+        return bool(pdtr(found - 1, expected) < 0.98)
 
     @cached_property
     def _calibration(self) -> tuple[float, float]:
@@ -138,7 +138,7 @@ def label(case: Case) -> float:
     """An estimate, 1 or 0 where it is known, of whether a case was a new best.
 
     A candidate that lost its race counts as its last chance. If it was explored, the error of that chance is
-    added once for each such candidate that it stands for.
+    added, weighted by 1 / the probability of exploring it.
     """
     chance, won = case.chance or 0.0, float(case.outcome == "new_best")
     if case.cause == "explore" and len(case.path) > 1:

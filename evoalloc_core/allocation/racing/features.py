@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from evoalloc_core.allocation.allocator import Brief, Situation
-from evoalloc_core.base.direction import difference
+from evoalloc_core.base.direction import scaled_difference
 from evoalloc_core.records.tables import Case
 
 WORD = "the edit touches "
@@ -60,4 +60,4 @@ class Features:
     def _gap(self, score: float | None) -> float:
         best = self._situation.best
         known = best.score if best else None
-        return 0.0 if known is None or score is None else abs(difference(known, score))
+        return 0.0 if known is None or score is None else abs(scaled_difference(known, score))

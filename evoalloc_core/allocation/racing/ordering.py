@@ -30,9 +30,9 @@ class Ordering:
 
     order: NDArray[np.intp]
     whitening: Floats
-    """Lower triangular. It turns differences into independent surprises of equal variance."""
+    """Lower triangular. It turns differences into independent residuals of equal variance."""
     weights: Floats
-    """What each surprise adds to the expected sum of all differences."""
+    """What each residual adds to the expected sum of all differences."""
     unexplained: Floats
     """The variance of that sum before each instance is run."""
 
@@ -40,7 +40,7 @@ class Ordering:
 def order_instances(scores: Floats, differences: Floats, places: Floats, favour: Floats | None) -> Ordering:
     """From programs' scores and their differences from their parents, a row each.
 
-    `places` are the instances' places in their list, from 0 to 1. `favour` multiplies how telling each seems;
+    `places` are the instances' places in their list, from 0 to 1. `favour` weights each one's information;
     without it they run as listed.
     """
     covariance = _covariance(scores, differences, places)

@@ -11,15 +11,15 @@ from typing import Protocol
 import numpy as np
 
 from evoalloc_core.allocation.racing.ordering import Floats, Ordering, order_instances
-from evoalloc_core.base.direction import difference
+from evoalloc_core.base.direction import scaled_difference
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.evaluation.trial import Evidence
 from evoalloc_core.records.tables import Case
 
 POOL = 400
 """A race runs over at most this many units, drawn at random: ordering them costs the cube of that."""
-ORDERS, SNUB = 3, 0.6
-"""Generations take turns at favouring other instances: one order would repeat its blind spot for ever."""
+ORDERS, UNFAVOURED = 3, 0.6
+"""Generations rotate among this many orders, as a single one would always miss the same differences."""
 FIRST_SHARE = 0.015
 GROWTH, GROWTH_WHEN_AHEAD = 1.2, 1.6
 MAX_LEAD = 4.0
@@ -46,9 +46,9 @@ class _Fit:
     magnitude: float
     """Scores are divided by this, so that none overflows when squared."""
     noise: float | None
-    """The usual variance of a surprise."""
+    """The usual variance of a residual: a difference from the parent, less what earlier ones predict."""
     firmness: float
-    """How many surprises that guess is worth. Few, if some edits move scores far more than others."""
+    """How many residuals that guess counts for. Few, if some edits move scores far more than others."""
 
 
 class InstanceRace:
@@ -81,20 +81,20 @@ class InstanceRace:
         if not differences.any():
             return max(-MAX_LEAD, -TIE_PENALTY * math.log1p(seen) - (parent is not self._best))
         differences += self._luck(parent, theirs)[units]
-        surprises = fit.ordering.whitening[:seen, :seen] @ differences
-        # The first surprise is mostly the candidate's level, and says little about its noise.
-        guess = fit.noise or float(surprises[0] ** 2) or float(differences @ differences)
-        noise = (fit.firmness * guess + float(surprises[1:] @ surprises[1:])) / (fit.firmness + seen - 1)
+        residuals = fit.ordering.whitening[:seen, :seen] @ differences
+        # The first residual is mostly the candidate's level, and says little about its noise.
+        guess = fit.noise or float(residuals[0] ** 2) or float(differences @ differences)
+        noise = (fit.firmness * guess + float(residuals[1:] @ residuals[1:])) / (fit.firmness + seen - 1)
         variance = (fit.ordering.unexplained[seen] if seen < pool else 0) + pool * (
             1 - pool / self._plan.size
         )
-        margin = self._plan.sign * (float(fit.ordering.weights[:seen] @ surprises) - behind)
+        margin = self._plan.sign * (float(fit.ordering.weights[:seen] @ residuals) - behind)
         t, freedom = margin / math.sqrt(noise * variance or 1e-300), fit.firmness + 1 + TAILS * (seen - 1)
         normal = math.sqrt((freedom - 0.5) * math.log1p(min(abs(t), 1e100) ** 2 / freedom))
         return math.copysign(min(normal, MAX_LEAD), t)
 
     def _luck(self, parent: Case, scores: Floats) -> Floats:
-        """The part of the parent's ups and downs that is noise, which its child will not repeat."""
+        """The part of the parent's scores that is noise, which its child will not repeat."""
         others = [case.unit_scores for case, _ in self._families[-8:] if case is not parent]
         unusual = scores - (_scaled(others, self._fit.magnitude).mean(axis=0) if others else 0)
         unusual -= unusual.mean()
@@ -115,9 +115,9 @@ class StageRace:
     def lead(self, evidence: Evidence, parent: Case) -> float:
         stage = len(evidence.units) - 1
         level = self._best.unit_scores[stage]
-        gap = self._plan.sign * difference(evidence.scores[stage], level)
+        gap = self._plan.sign * scaled_difference(evidence.scores[stage], level)
         reached = (case.unit_scores[stage] for case in self._cases if len(case.unit_scores) > stage)
-        earlier = (abs(difference(score, level)) for score in reached)
+        earlier = (abs(scaled_difference(score, level)) for score in reached)
         usual = median([size for size in (*earlier, abs(gap)) if size] or [1])
         return max(-MAX_LEAD, min(MAX_LEAD, 2 * (gap / usual)))
 
@@ -139,7 +139,7 @@ def _fit(
     ]
     # Any smaller, and the mean of a pair's squares could underflow to zero.
     differences = np.array([pair for pair in pairs if pair @ pair > 1e-300]).reshape(-1, len(pool))
-    favour = None if turn is None else np.where((np.arange(len(pool)) + turn) % ORDERS == 0, 1.0, SNUB)
+    favour = None if turn is None else np.where((np.arange(len(pool)) + turn) % ORDERS == 0, 1.0, UNFAVOURED)
     made = order_instances(scores, differences, (pool % plan.instances) / plan.instances, favour)
     noises = ((differences[:, made.order] @ made.whitening.T)[:, 1:] ** 2).mean(axis=1)
     logs = np.log(noises[noises > 0])

@@ -1,12 +1,14 @@
-"""A run, reduced to what a comparison needs of it."""
+"""A run as its best-so-far curve, and what such curves cost to reach a score, signed so higher is better."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Literal
 
-from evoalloc_core.budget.ledger import Ledger
-from evoalloc_core.records.tables import Case, GenerationSummary, Row
+import numpy as np
+
+from evoalloc_core.analysis.compare.bootstrap import ROUNDING, Array
 
 Axis = Literal["work", "full_evals", "tokens", "candidates", "seconds"]
 AXES: tuple[Axis, ...] = ("work", "full_evals", "tokens", "candidates", "seconds")
@@ -44,24 +46,43 @@ class Curve:
     def final(self) -> float:
         return self.scores[-1] if self.reported is None else self.reported
 
-    @classmethod
-    def from_rows(cls, seed: int, rows: Iterable[Row], holdout: float | None = None) -> "Curve":
-        """For a search that kept no store."""
-        by_generation: dict[int, list[Row]] = defaultdict(list)
-        for row in rows:
-            by_generation[row.generation].append(row)
-        spent, seconds, points, endings = Ledger(), 0.0, [], list[str]()
-        for _, own in sorted(by_generation.items()):
-            spent = spent.after(own)
-            endings += [row.path[-1] for row in own if isinstance(row, Case) and row.path]
-            for row in own:
-                if isinstance(row, GenerationSummary):
-                    seconds += row.seconds
-                    totals = (spent.work, spent.full_evals, spent.tokens, spent.candidates, seconds)
-                    points.append(Point(row.best_score, *totals))
-        return cls(seed, points, holdout, count_endings(endings))
-
 
 def count_endings(actions: Iterable[str]) -> dict[str, int]:
     """How many episodes ended in each way. One that a limit cut short is not counted."""
     return dict(Counter(ENDINGS[action] for action in actions if action in ENDINGS))
+
+
+def cost_to_reach(curves: Sequence[Curve], sign: int, axis: Axis, weights: Array, targets: Array) -> Array:
+    """For each row of weights, the least cost at which the mean is at its target; infinity if never.
+
+    A run that has ended keeps its last score. There is no mean while a run has no score.
+    """
+    steps = [_steps(curve, sign, axis) for curve in curves]
+    grid = np.unique(np.concatenate([costs for costs, _ in steps]))
+    table = np.array([np.append(np.nan, best)[np.searchsorted(at, grid, "right")] for at, best in steps])
+    means = weights @ np.nan_to_num(table)
+    reached = means >= (targets - ROUNDING * np.abs(targets))[:, None]
+    reached &= weights @ np.isnan(table) == 0
+    return np.where(reached.any(axis=1), grid[reached.argmax(axis=1)], np.inf)
+
+
+def saving(cost: Array, reference: Array) -> Array:
+    """The share of the reference's cost that was not needed."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(cost == reference, 0.0, 1 - cost / reference)
+
+
+def area(curve: Curve, sign: int, horizon: float) -> float:
+    """The best so far, averaged over work up to the horizon. The first score counts from the start."""
+    costs, best = _steps(curve, sign, "work")
+    if horizon == 0:
+        return float(best[-1])
+    return float(np.diff([0, *costs[1:], horizon]) / horizon @ best)
+
+
+def _steps(curve: Curve, sign: int, axis: Axis) -> tuple[Array, Array]:
+    """The costs at which the best changed, and what it became."""
+    scored = [(getattr(point, axis), sign * point.best) for point in curve.points if point.best is not None]
+    changes = [scored[0], *(after for before, after in pairwise(scored) if after[1] != before[1])]
+    costs, best = np.array(changes, dtype=float).T
+    return costs, best

@@ -7,7 +7,7 @@ from math import fsum
 from statistics import fmean
 
 from evoalloc_core.analysis.replay.trace import Entry, Trace
-from evoalloc_core.base.direction import difference
+from evoalloc_core.base.direction import scaled_difference
 from evoalloc_core.records.tables import Case
 
 MARGIN = 1e-9
@@ -93,7 +93,7 @@ class Replayed:
             return 1.0
         first, record = self._scored[0][1], max(score for _, score in self._scored)
         best = max([first, *(score for fate, score in self._scored if fate.evaluated)])
-        return difference(best, first) / difference(record, first)
+        return scaled_difference(best, first) / scaled_difference(record, first)
 
 
 def overall(replays: Sequence[Replayed]) -> Figures:

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -11,15 +12,16 @@ from typing import Any
 from distributed import Future
 
 from evoalloc_core.base.errors import EvoAllocError, Interrupted
+from evoalloc_core.base.threads import spawn
 from evoalloc_core.evaluation.dask.scheduler import WAY_OUT, SchedulerClient, patience, unanswered
 from evoalloc_core.evaluation.dask.worker import RunSetup, enter, pack
-from evoalloc_core.settings.dask import DaskSettings
+from evoalloc_core.settings.evaluation import DaskSettings
 
 POLL_SECONDS = 0.5
 QUIET_SECONDS = 5.0
 """A wait for workers is announced once it has lasted this long."""
 GREETING_SECONDS = 5.0
-"""Dask's own timeout ends once a port accepts, and it would wait for the greeting for ever."""
+"""Dask's own timeout ends once a port accepts, so it would wait for a silent one for ever."""
 CLOSE_SECONDS = 10.0
 ADMISSIONS = 8
 """Workers to which the problem travels at once."""
@@ -30,6 +32,7 @@ class DaskWorker:
     address: str
     slots: int
     lease: Future[Any] | None = None
+    """A task on the worker, which keeps our problem for as long as we hold it."""
     ready: bool = False
     obstacle: str = ""
     """Why it cannot be used."""
@@ -116,22 +119,16 @@ class DaskPool:
         if scheduler := self._scheduler:
             # Only for a while: a worker that does not hear us still cleans up when its lease goes.
             leases = {worker.address: worker.lease for worker in self._usable() if worker.lease is not None}
-            farewell = threading.Thread(target=self._dismiss, args=(scheduler, leases), daemon=True)
-            farewell.start()
-            farewell.join(CLOSE_SECONDS)
+            wait([spawn(partial(scheduler.dismiss, leases), threading.Event())], CLOSE_SECONDS)
             with suppress(OSError):
                 scheduler.close()
-
-    def _dismiss(self, scheduler: SchedulerClient, leases: dict[str, Future[Any]]) -> None:
-        with suppress(Exception):  # a connection that is closed under a call fails in many ways
-            scheduler.dismiss(leases)
 
     def _usable(self) -> list[DaskWorker]:
         with self._changed:
             return [worker for worker in self._workers.values() if worker.ready and self.has(worker)]
 
     def _find(self, evaluation: object, alone: bool) -> DaskWorker:
-        since, wait = time.monotonic(), self._settings.wait
+        since, limit = time.monotonic(), self._settings.wait
         while True:
             self.check()
             usable = self._usable()
@@ -140,14 +137,14 @@ class DaskPool:
                 return min(free, key=lambda worker: len(worker.evaluations) / worker.slots)
             if usable or not self._scheduler:
                 since = time.monotonic()
-            elif time.monotonic() - since > wait:
+            elif time.monotonic() - since > limit:
                 self._failure = EvoAllocError(
-                    f"The Dask cluster at {self._settings.address} had no usable worker for {wait:g} s "
+                    f"The Dask cluster at {self._settings.address} had no usable worker for {limit:g} s "
                     f"(the setting dask.wait). {self._why_none()} {WAY_OUT}"
                 )
                 continue
             elif time.monotonic() - since > QUIET_SECONDS:
-                self._warn(f"Waiting up to {wait:g} s for a usable Dask worker. {self._why_none()}")
+                self._warn(f"Waiting up to {limit:g} s for a usable Dask worker. {self._why_none()}")
             self._changed.wait(POLL_SECONDS)
 
     def _why_none(self) -> str:

@@ -19,7 +19,7 @@ from evoalloc_core.evaluation.local import LocalRunner
 from evoalloc_core.evaluation.results import failure
 from evoalloc_core.evaluation.runner import Call, Deliver, UnitResult
 from evoalloc_core.problems.problem import Contract
-from evoalloc_core.settings.dask import DaskSettings
+from evoalloc_core.settings.evaluation import DaskSettings
 
 DEATHS = 3
 """A call under which this many workers have died is what killed them."""

@@ -13,7 +13,7 @@ from distributed import Client, Future
 
 from evoalloc_core.base.errors import BadInput, EvoAllocError
 from evoalloc_core.evaluation.dask import worker
-from evoalloc_core.settings.dask import DaskSettings
+from evoalloc_core.settings.evaluation import DaskSettings
 
 CONNECT_SECONDS = 10.0
 SILENCE_SECONDS = 60.0

@@ -1,12 +1,12 @@
 """Proposals from a language model."""
 
 import json
-import re
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Literal
 
 from evoalloc_core.base.prompts import Prompts, clip
+from evoalloc_core.base.text import fenced
 from evoalloc_core.budget.meter import LimitReached
 from evoalloc_core.models.request import Ask, Request
 from evoalloc_core.programs import blocks, bundle
@@ -130,16 +130,16 @@ class ModelMutator:
             aim=None if assignment.block is None else _aim(parent.code, assignment.block),
             bundled=bundle.is_separator(parent.code.partition("\n")[0] + "\n"),
             fault=fault,
-            previous=_fenced(clip(previous, room.notes)) if previous.strip() else "",
+            previous=fenced(clip(previous, room.notes)) if previous.strip() else "",
         )
 
     def _listing(self, program: Program, code: str, limit: int) -> _Listing:
         metrics = json.dumps(dict(program.metrics), ensure_ascii=False, sort_keys=True, default=str)
         return _Listing(
-            code=_fenced(code, PurePath(self._filename).suffix.removeprefix(".")),
+            code=fenced(code, PurePath(self._filename).suffix.removeprefix(".")),
             score=None if program.score is None else f"{program.score:.10g}",
             metrics=clip(metrics, limit) if program.metrics else "",
-            feedback=_fenced(clip(program.feedback, limit)) if program.feedback.strip() else "",
+            feedback=fenced(clip(program.feedback, limit)) if program.feedback.strip() else "",
         )
 
 
@@ -152,12 +152,6 @@ def _aim(code: str, block: int) -> str:
 def _quoted(attempt: Attempt, limit: int) -> str:
     outcome = {"failed": clip(attempt.failure, limit)} if attempt.score is None else {"score": attempt.score}
     return json.dumps({"edit": clip(attempt.description, limit), **outcome}, ensure_ascii=False)
-
-
-def _fenced(text: str, language: str = "") -> str:
-    """`text` in a fence that nothing inside it can close."""
-    bar = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", text))])
-    return f"{bar}{language}\n{text.rstrip()}\n{bar}"
 
 
 def _abridge(code: str, limit: int) -> str:

@@ -1,18 +1,20 @@
-"""Which model proposes, and with which operator."""
+"""Which model proposes, with which operator, and for which evolve block."""
 
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from evoalloc_core.programs import blocks
 from evoalloc_core.proposal.policy.returns import LEAST_COST, Odds, Prior, Returns, Yield
 from evoalloc_core.records.tables import Candidate
 from evoalloc_core.settings.run import Settings
+from evoalloc_core.settings.search import SpendingSettings
 
 MODEL_HALF_LIFE = 64
 MODEL_OWN_HALF_LIFE = 48
-"""A model dries up by being used, while one that stands idle should keep its bad record."""
+"""A model's results also decay with its own use, since its gains run out; an idle one's do not."""
 MODELS = Prior(hope=1.0, greed=4, floor=0.001)
-"""Hopeful, so the dear model gets its turn as soon as the cheap one falters, with no costly trials before."""
+"""An optimistic prior: the expensive model is tried once the cheap one stops gaining, and not before."""
 OPERATOR_HALF_LIFE = 100
 OPERATORS = Prior(strength=3)
 """Operators differ less than models, so it takes more to tell them apart."""
@@ -53,3 +55,20 @@ class Bandit:
             own = [(candidate.operator, result) for candidate, result in results if candidate.model == model]
             operators[model] = operators.get(model, Returns()).after(own, OPERATOR_HALF_LIFE)
         return Bandit(self.models.after(by_model, MODEL_HALF_LIFE, MODEL_OWN_HALF_LIFE), operators)
+
+
+BLOCK_HALF_LIFE = 60
+
+
+def block_odds(returns: Returns, settings: SpendingSettings, seed: str, rng: random.Random) -> Odds | None:
+    """Over the blocks' numbers, from 1. None if there is nothing to choose."""
+    if not settings.edit_credit or (count := len(blocks.editable(seed))) == 1:
+        return None
+    weights = {str(number + 1): 1.0 for number in range(count)}
+    return returns.odds(weights, rng, cost_weight=settings.cost_weight)
+
+
+def edited(parent: str, child: str) -> Sequence[str]:
+    """The blocks that did change, which need not be the one that was asked for."""
+    pairs = zip(blocks.bodies(parent), blocks.bodies(child), strict=True)
+    return [str(number) for number, (before, after) in enumerate(pairs, start=1) if before != after]

@@ -1,9 +1,9 @@
 """What a generation's proposals gained and cost, on a scale that suits any problem."""
 
 import math
+import sys
 from collections.abc import Sequence
 
-from evoalloc_core.base.direction import difference
 from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.proposal.policy.returns import Yield
 from evoalloc_core.records.tables import Case
@@ -53,4 +53,4 @@ def _closeness(case: Case, scale: float) -> float:
 
 
 def _log_distance(one: float, other: float) -> float:
-    return math.log(max(abs(difference(one, other)), math.ulp(0)))
+    return math.log(min(max(abs(one - other), math.ulp(0)), sys.float_info.max))

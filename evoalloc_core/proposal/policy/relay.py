@@ -1,12 +1,14 @@
 """Cheap models explore an island a generation. When the bank stops growing, the strong one takes over."""
 
 import random
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.budget.ledger import Ledger
-from evoalloc_core.proposal.policy import bank
+from evoalloc_core.programs import blocks
 from evoalloc_core.proposal.policy.returns import Odds, Returns, Yield
 from evoalloc_core.settings.run import Settings
 
@@ -43,7 +45,7 @@ class Relay:
         """`merits` are gains over the seed: the bank's, and those of the generation's programs."""
         top = max(merits.values())
         qualities = {member: max(0.0, merit) / (top or 1) for member, merit in merits.items()}
-        old, new = bank.fill({m: qualities[m] for m in self.bank}, codes), bank.fill(qualities, codes)
+        old, new = fill_bank({m: qualities[m] for m in self.bank}, codes), fill_bank(qualities, codes)
         added = max(0.0, sum(new.values()) - sum(old.values()))
         return Relay(
             bank=tuple(new),
@@ -75,3 +77,33 @@ def check_strong_model(settings: Settings) -> None:
             "Give two or more with --model, and name one of them in `spending.strong_model`. "
             f"The models are: {', '.join(sorted(names)) or 'none'}."
         )
+
+
+BANK_SIZE = 4
+VARIETY = 0.5
+"""The share of a program's worth that it loses by being just like a better one."""
+
+
+def fill_bank(qualities: Mapping[str, float], codes: Mapping[str, str]) -> dict[str, float]:
+    """The bank is a few programs that are good and unlike each other.
+
+    Gives them best first, with what each is worth beside those before it. Qualities are 0 to 1."""
+    phrases = {member: _phrases(codes[member]) for member in qualities}
+    bank: dict[str, float] = {}
+
+    def worth(member: str) -> float:
+        likeness = max((_jaccard(phrases[member], phrases[other]) for other in bank), default=0.0)
+        return qualities[member] * (1 - VARIETY * likeness)
+
+    while len(bank) < min(BANK_SIZE, len(qualities)):
+        chosen = max((member for member in qualities if member not in bank), key=worth)
+        bank[chosen] = worth(chosen)
+    return bank
+
+
+def _phrases(code: str) -> set[tuple[str, str]]:
+    return set(pairwise(re.findall(r"\w+|\S", "".join(blocks.bodies(code)))))
+
+
+def _jaccard(one: set[tuple[str, str]], other: set[tuple[str, str]]) -> float:
+    return len(one & other) / (len(one | other) or 1)

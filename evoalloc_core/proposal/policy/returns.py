@@ -19,7 +19,7 @@ class Prior:
     """What is believed of options before they are tried, and how boldly the evidence is followed."""
 
     strength: float = 1.0
-    """The belief weighs as much as this many typical gains."""
+    """The prior counts for as much as this many typical gains."""
     hope: float | None = None
     """The gain expected of one proposal of the dearest option. None expects what all have averaged."""
     greed: float = 2
@@ -37,13 +37,13 @@ class Yield:
 
     gain: float
     weight: float
-    """How many proposals its outcome stands for: 0 if it is unknown, over 1 if it was explored."""
+    """Its importance weight: 0 if its outcome is unknown, over 1 if it was explored."""
     bill: Ledger
 
 
 @dataclass(frozen=True)
 class Tally:
-    """An option's record. `gain` and `known` fade; the costs are recent means for one proposal."""
+    """An option's history. `gain` and `known`, its count of outcomes, decay; costs are recent means."""
 
     tries: int = 0
     known: float = 0.0

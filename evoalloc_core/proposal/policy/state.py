@@ -1,4 +1,4 @@
-"""What the policies have learned, and what they order for a slot."""
+"""What the policies have learned, and what they choose for one proposal."""
 
 from dataclasses import dataclass, field
 

@@ -9,8 +9,7 @@ from evoalloc_core.base.journal import Journal
 from evoalloc_core.base.threads import fan_out
 from evoalloc_core.evaluation.trial import Trial
 from evoalloc_core.records.tables import Case, Notice, Row
-from evoalloc_core.search.checkpoint import Checkpoint
-from evoalloc_core.search.final import RunOffResult
+from evoalloc_core.search.checkpoint import Checkpoint, RunOffResult
 from evoalloc_core.search.noise.confirmation import CONFIRMATIONS, FIRST_RERUN
 from evoalloc_core.search.noise.detection import evaluation_limit, run_off_size
 from evoalloc_core.search.search import Search
@@ -31,7 +30,7 @@ def planned(journal: Journal) -> int:
 
 
 class RunOff:
-    """Running it again finds every paid result in the journal."""
+    """Drops the worst leader after each fresh repeat. Running it again finds its results in the journal."""
 
     def __init__(self, search: Search, journal: Journal) -> None:
         self._search, self._journal, self._latest = search, journal, search.latest
@@ -45,7 +44,7 @@ class RunOff:
             journal.put(PLAN, {"room": room, "limit": evaluation_limit(search)})
         self._room, self._limit = planned(journal), (journal.get(PLAN) or {})["limit"]
 
-    def play(self) -> tuple[Checkpoint, list[Row]]:
+    def run(self) -> tuple[Checkpoint, list[Row]]:
         """The latest checkpoint with the outcome, and the rows of all that was run."""
         latest = self._latest
         # Half of the room scores the winner and the seed. Rounds of 4, 3 and 2 leaders take 9 of the rest.
