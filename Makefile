@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test install
+.PHONY: demo test analyse pytest install
 
 demo: install
 	$(BIN)/evoalloc run scheduling --budget 50
@@ -9,9 +9,17 @@ demo: install
 test: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	@$(MAKE) --no-print-directory -j 2 analyse pytest
+
+# It runs beside the tests, which leave a core idle whenever they wait for a server.
+analyse: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n 2 --dist loadfile
+
+# A sandbox writes no bytecode, so each of hundreds would compile its own source.
+pytest: .venv/dev
+	$(BIN)/python -m compileall -q evoalloc evoalloc_core flows storage tasks
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 install: .venv/product
 

@@ -6,6 +6,8 @@ import pytest
 
 from storage.store import Store
 
+pytest_plugins = ["tests.support.speed"]
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_folders(tmp_path_factory):

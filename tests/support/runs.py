@@ -4,7 +4,7 @@ from textwrap import dedent
 
 from evoalloc_core.problems.prepare import prepare
 from evoalloc_core.settings.layers import Layer
-from storage.query import select
+from storage.query import connect, select
 from tasks.run.opening import start
 from tasks.run.session import session_of
 
@@ -79,7 +79,10 @@ def search_of(store, run_id):
         "choices",
     ]
     leave_out |= dict.fromkeys(untimed, "run_id, created_at")
-    return {
-        table: rows(store, f"select * exclude ({columns}) from {table} order by all", run_id)
-        for table, columns in leave_out.items()
-    }
+    with connect(store, run_id=run_id) as database:  # one for all, since opening it outweighs a query
+        return {
+            table: database.sql(f"select * exclude ({columns}) from {table} order by all")
+            .to_arrow_table()
+            .to_pylist()
+            for table, columns in leave_out.items()
+        }
