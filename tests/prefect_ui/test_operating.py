@@ -34,6 +34,11 @@ def evaluate(path):
         time.sleep(0.05)
     return -abs(program["X"] - 4) - abs(program["Y"] - 5)
 """
+# With no GPU, drawing the graph 60 times a second takes a whole core.
+FEW_FRAMES = """
+window.requestAnimationFrame = draw => setTimeout(() => draw(performance.now()), 250);
+window.cancelAnimationFrame = clearTimeout;
+"""
 
 
 def until(condition, seconds=180):
@@ -205,7 +210,7 @@ def test_a_command_line_run_reports_to_the_ui(ui):
 
     def ended():
         with contextlib.suppress(psutil.Error):
-            servers.update(child for child in run.children() if "server_process" in " ".join(child.cmdline()))
+            servers.update(child for child in run.children() if "server/process" in " ".join(child.cmdline()))
         return run.poll() is not None
 
     until(ended)
@@ -218,14 +223,15 @@ def page(ui):
     """A browser that can reach nothing but the UI, and must try nothing else."""
     if not (chromium := shutil.which("chromium")):
         pytest.skip("there is no chromium on PATH")
-    strays = []
+    own, strays = (f"{ui.origin}/", f"blob:{ui.origin}/"), []
     with sync_playwright() as playwright:
-        no_names = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        page = playwright.chromium.launch(executable_path=chromium, args=[no_names]).new_page()
-        page.route(
-            lambda url: not url.startswith(f"{ui.origin}/"),
-            lambda route: strays.append(route.request.url) or route.abort(),
-        )
+        # The resolver keeps it in. Routing requests through Playwright would turn its cache off.
+        address = ui.origin.removeprefix("http://")
+        only_the_ui = f"--host-resolver-rules=MAP {address} {address}, MAP * ~NOTFOUND"
+        browser = playwright.chromium.launch(executable_path=chromium, args=[only_the_ui])
+        page = browser.new_page(extra_http_headers={"Accept-Encoding": "identity"})  # spares the server gzip
+        page.add_init_script(FEW_FRAMES)
+        page.on("request", lambda sent: sent.url.startswith(own) or strays.append(sent.url))
         page.set_default_timeout(90_000)
         expect.set_options(timeout=90_000)
         yield page

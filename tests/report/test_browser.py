@@ -25,19 +25,23 @@ SHOWN = MARKUP.replace("\x1b", "\\x1b")
 
 
 @pytest.fixture(scope="module")
-def browser():
+def window():
+    """Each test opens a tab in it, since a new window takes Chromium seconds."""
     if not (chromium := shutil.which("chromium")):
         pytest.skip("there is no chromium on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
+        browser = playwright.chromium.launch(
             executable_path=chromium, args=["--host-resolver-rules=MAP * ~NOTFOUND"]
         )
+        context = browser.new_context(viewport={"width": 390, "height": 800})
+        context.new_page()  # or the window would close with its last tab
+        yield context
 
 
 @pytest.fixture
-def visit(browser, store, tmp_path):
+def visit(window, store, tmp_path):
     file, faults = tmp_path / "report.html", []
-    page = browser.new_page(viewport={"width": 390, "height": 800})
+    page = window.new_page()
     page.set_default_timeout(120_000)
     page.on("console", lambda message: message.type == "error" and faults.append(message.text))
     page.on("pageerror", lambda error: faults.append(error))
