@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from storage.store import Store
+from tests.support.command import run_here
 
 pytest_plugins = ["tests.support.speed"]
 
@@ -48,3 +49,9 @@ def cli(store, tmp_path):
         )
 
     return call
+
+
+@pytest.fixture
+def cli_here(store, tmp_path):
+    """`cli` without the seconds that a new process takes. Imports, signals and libraries' logs need `cli`."""
+    return lambda *arguments, server=None: run_here(arguments, store, tmp_path, server)

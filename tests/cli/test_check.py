@@ -27,68 +27,68 @@ def test_what_init_writes_passes_check_and_improves(cli, store, tmp_path):
     assert result["best_score"] < result["seed_score"] == pytest.approx(found["seed_score"])
 
 
-def test_init_overwrites_nothing(cli, tmp_path):
+def test_init_overwrites_nothing(cli_here, tmp_path):
     (tmp_path / "evaluator.py").write_text("mine")
-    done = cli("init", ".")
+    done = cli_here("init", ".")
     assert (done.returncode, (tmp_path / "evaluator.py").read_text()) == (2, "mine")
     assert not (tmp_path / "initial.py").exists()
 
 
-def test_it_warns_of_an_evaluator_that_ignores_the_program(cli, tmp_path):
-    done = cli("check", write_problem(tmp_path / "p", evaluator="def evaluate(path): return 0.5"))
+def test_it_warns_of_an_evaluator_that_ignores_the_program(cli_here, tmp_path):
+    done = cli_here("check", write_problem(tmp_path / "p", evaluator="def evaluate(path): return 0.5"))
     assert done.returncode == 0
     assert "ignores the program" in done.stdout
 
 
-def test_it_notices_noise_and_a_candidate_in_the_evaluators_process(cli, tmp_path):
+def test_it_notices_noise_and_a_candidate_in_the_evaluators_process(cli_here, tmp_path):
     noisy = "import random, runpy\ndef evaluate(path): return runpy.run_path(path)['f'](random.random())"
-    found = checked(cli, write_problem(tmp_path / "p", evaluator=noisy))
+    found = checked(cli_here, write_problem(tmp_path / "p", evaluator=noisy))
     assert (found["noisy"], found["isolated"]) == (True, False)
     assert "evoalloc.kit.call" in found["warnings"][0]
 
 
-def test_a_seed_with_no_score_stops_it_and_the_keys_are_listed(cli, tmp_path):
+def test_a_seed_with_no_score_stops_it_and_the_keys_are_listed(cli_here, tmp_path):
     problem = write_problem(
         tmp_path / "p", evaluator="def evaluate(path): return {'accuracy': 0.9, 'ms': 500}"
     )
-    done = cli("check", problem)
+    done = cli_here("check", problem)
     assert done.returncode == 2
     assert all(word in done.stderr for word in ("accuracy", "ms", "evaluation.objective"))
-    assert checked(cli, problem, "--set", "evaluation.objective=accuracy")["seed_score"] == 0.9
+    assert checked(cli_here, problem, "--set", "evaluation.objective=accuracy")["seed_score"] == 0.9
 
 
-def test_each_model_is_asked_once(cli):
+def test_each_model_is_asked_once(cli_here):
     with ModelServer(lambda request: "OK" if request.model == "up" else error(401, "bad key")) as server:
         models = ["--model", "openai/up", "--model", "openai/down", "--api-base", server.url]
-        found = checked(cli, "circle-packing", *models, code=1)
+        found = checked(cli_here, "circle-packing", *models, code=1)
     assert found["models"]["openai/up"] is None
     assert "key" in found["models"]["openai/down"]
     assert [request.model for request in server.requests] == ["up", "down"]
     assert found["proposal_tokens"] > 200
 
 
-def test_the_embedding_model_is_tried_and_a_brood_is_counted(cli, tmp_path):
+def test_the_embedding_model_is_tried_and_a_brood_is_counted(cli_here, tmp_path):
     with ModelServer(lambda r: embedding([3.0, 4.0]) if r.path.endswith("/embeddings") else "OK") as server:
         flags = ["--model", "openai/m", "--api-base", server.url, "--set", "screen.embedding_model=openai/e"]
-        found = checked(cli, write_problem(tmp_path / "p"), *flags, "--allocator", "rpm", "--budget", 30)
+        found = checked(cli_here, write_problem(tmp_path / "p"), *flags, "--allocator", "rpm", "--budget", 30)
     assert found["models"] == {"openai/m": None, "openai/e": None}
     assert server.requests[-1].path.endswith("/embeddings")
     assert "450 candidates" in found["budget"]
 
 
-def test_it_finds_the_run_to_learn_from_and_says_what_is_done_about_noise(cli, store, tmp_path):
+def test_it_finds_the_run_to_learn_from_and_says_what_is_done_about_noise(cli_here, store, tmp_path):
     run(store, problem := write_problem(tmp_path / "p", settings="description:"), "elder", max_candidates=8)
-    done = cli("check", problem, "--learn-from", "elder", "--set", "evaluation.noisy=true")
+    done = cli_here("check", problem, "--learn-from", "elder", "--set", "evaluation.noisy=true")
     assert done.returncode == 0, done.stderr
     assert "run-off" in done.stdout
-    assert "Did you mean elder" in cli("check", problem, "--learn-from", "eldre").stderr
+    assert "Did you mean elder" in cli_here("check", problem, "--learn-from", "eldre").stderr
 
 
-def test_a_run_whose_seed_failed_points_to_check(cli, store, tmp_path):
+def test_a_run_whose_seed_failed_points_to_check(cli_here, store, tmp_path):
     problem = write_problem(tmp_path / "p", evaluator="def evaluate(path): return None")
     with pytest.raises(BadInput, match="The seed has no score"):
         run(store, problem)
-    assert f"evoalloc check {problem}" in cli("show", "r").stdout
+    assert f"evoalloc check {problem}" in cli_here("show", "r").stdout
 
 
 def test_a_mutator_that_asks_no_model_costs_no_tokens(store, tmp_path):

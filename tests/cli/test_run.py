@@ -54,8 +54,8 @@ def test_a_run_with_no_usable_proposal_fails(cli, tmp_path, prefect_url):
         (["scheduling", "--run-id", "../up"], "cannot be a run id"),
     ],
 )
-def test_bad_input_is_explained_and_leaves_no_run(cli, store, arguments, said):
-    done = cli("run", *arguments)
+def test_bad_input_is_explained_and_leaves_no_run(cli_here, store, arguments, said):
+    done = cli_here("run", *arguments)
     assert done.returncode == 2
     assert said in done.stderr
     assert "Traceback" not in done.stderr

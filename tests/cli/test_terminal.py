@@ -43,8 +43,8 @@ def test_ctrl_c_while_it_loads_exits_with_130(monkeypatch):
         entry.main()
 
 
-def test_resume_says_that_a_peers_config_is_for_a_new_run(cli, tmp_path):
+def test_resume_says_that_a_peers_config_is_for_a_new_run(cli_here, tmp_path):
     (tmp_path / "config.yaml").write_text("max_iterations: 5\n")
-    done = cli("resume", "r", "--config", "config.yaml")
+    done = cli_here("resume", "r", "--config", "config.yaml")
     assert done.returncode == 2
     assert "OpenEvolve's style, which only a new run reads" in done.stderr

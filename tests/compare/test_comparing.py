@@ -100,7 +100,7 @@ def test_bad_input_is_found_before_any_run(roster, store, given, message):
     assert not store.root.exists()
 
 
-def test_the_command_ties_its_runs_together_and_pays_once(cli, store, tmp_path, prefect_url):
+def test_the_command_ties_its_runs_together_and_pays_once(cli, cli_here, store, tmp_path, prefect_url):
     problem, ablated = write_problem(tmp_path / "line"), "learned:allocator.exploration_rate=0"
     command = ("compare", problem, "--allocators", f"full,{ablated}", "--seeds", 1, "--budget", 3, "--json")
     first = cli(*command, server=prefect_url)
@@ -111,7 +111,7 @@ def test_the_command_ties_its_runs_together_and_pays_once(cli, store, tmp_path, 
     ]
     assert json.loads(runs[1]["config"])["allocator"]["exploration_rate"] == 0
     assert [arm["final"]["mean"]["value"] for arm in result["arms"]] == [run["best_score"] for run in runs]
-    assert json.loads(cli(*command, server=prefect_url).stdout) == result
+    assert json.loads(cli_here(*command, server=prefect_url).stdout) == result
     assert rows(store, "from runs order by started_at") == runs
 
 

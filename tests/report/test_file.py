@@ -7,9 +7,9 @@ from tests.storage.sample import ROWS, RUN, case, fill
 from tests.support.runs import rows
 
 
-def test_the_command_names_the_file_after_the_run(cli, store, tmp_path):
+def test_the_command_names_the_file_after_the_run(cli_here, store, tmp_path):
     fill(store)
-    done = cli("report", "demo")
+    done = cli_here("report", "demo")
     assert (done.returncode, done.stdout) == (0, "Wrote demo.html\n")
     assert "20.0% better than the seed, but the gain is gone" in (tmp_path / "demo.html").read_text()
 

@@ -48,11 +48,11 @@ def stuck(store, tmp_path):
             process.kill()
 
 
-def test_a_busy_run_is_refused_and_a_killed_one_leaves_no_process(stuck, cli, store):
+def test_a_busy_run_is_refused_and_a_killed_one_leaves_no_process(stuck, cli_here, store):
     process, family = stuck(server=None)
-    assert any("server_process.py" in " ".join(child.cmdline()) for child in family)
+    assert any("flows/server/process.py" in " ".join(child.cmdline()) for child in family)
     assert rows(store, "select status from runs") == [{"status": "running"}]
-    for rival in (cli("resume", "r"), cli("delete", "r")):
+    for rival in (cli_here("resume", "r"), cli_here("delete", "r")):
         assert rival.returncode == 2
         assert "in use by another process" in rival.stderr
 
@@ -74,7 +74,9 @@ def test_a_signal_stops_it_in_the_middle_of_an_evaluation(stuck, store, prefect_
     assert survivors(family) == []
 
 
-def test_it_outlasts_an_outage_and_a_refused_key_and_stores_no_secret(cli, store, tmp_path, prefect_url):
+def test_it_outlasts_an_outage_and_a_refused_key_and_stores_no_secret(
+    cli, cli_here, store, tmp_path, prefect_url
+):
     settings = SETTINGS + "provider: {retries: 1, backoff: 0.01}\nmax_candidates: 6\n"
     problem = write_problem(tmp_path / "line", SEED, EVALUATOR, settings)
     (problem / ".env").write_text(f"LINE_KEY={KEY}")
@@ -106,7 +108,7 @@ def test_it_outlasts_an_outage_and_a_refused_key_and_stores_no_secret(cli, store
         assert not [p for p in store.root.rglob("*") if p.is_file() and KEY.encode() in p.read_bytes()]
 
         trouble = None
-        done = cli("resume", "r", "--json", server=prefect_url)
+        done = cli_here("resume", "r", "--json", server=prefect_url)
         assert (done.returncode, json.loads(done.stdout)["status"]) == (0, "completed")
         asked = sorted(answered)
         answered.clear()
