@@ -1,10 +1,10 @@
 """Take each candidate's first decision, and the challenger's in shadow."""
 
+from tasks.generation_task import generation_task
 from tasks.run.session import session_of
-from tasks.stage import stage
 
 
-@stage
+@generation_task
 def allocate(run_id: str, number: int, passed: list[str]) -> list[str]:
     generation = session_of(run_id).enter(number, "allocate")
     generation.allocate()

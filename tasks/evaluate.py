@@ -1,10 +1,10 @@
 """Drive each episode to its end: partial evidence, continue or stop, exploration, full evaluation."""
 
+from tasks.generation_task import generation_task
 from tasks.run.session import session_of
-from tasks.stage import stage
 
 
-@stage
+@generation_task
 def evaluate(run_id: str, number: int, opened: list[str]) -> list[str]:
     generation = session_of(run_id).enter(number, "evaluate")
     generation.evaluate()

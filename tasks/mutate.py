@@ -1,10 +1,10 @@
 """Pick parents, and propose a generation's candidates."""
 
+from tasks.generation_task import generation_task
 from tasks.run.session import session_of
-from tasks.stage import stage
 
 
-@stage
+@generation_task
 def mutate(run_id: str, number: int) -> list[str]:
     generation = session_of(run_id).enter(number, "mutate")
     generation.mutate()

@@ -1,10 +1,10 @@
 """Reject what has no usable edit, does not parse, changes frozen code or repeats a program."""
 
+from tasks.generation_task import generation_task
 from tasks.run.session import session_of
-from tasks.stage import stage
 
 
-@stage
+@generation_task
 def screen(run_id: str, number: int, proposed: list[str]) -> list[str]:
     generation = session_of(run_id).enter(number, "screen")
     generation.screen()

@@ -72,9 +72,8 @@ class _Progress:
         grid.add_row("Decisions", self._decisions())
         if latest.memory.strategy:
             grid.add_row("Strategy", Text(self._strategy()))
-        grid.add_row(
-            "Now", f"generation {latest.generation + 1}: {session.stage} · {runs} · {duration(meter.seconds)}"
-        )
+        now = f"generation {latest.generation + 1}: {session.activity}"
+        grid.add_row("Now", f"{now} · {runs} · {duration(meter.seconds)}")
         return grid
 
     def _note_generation(self, row: GenerationSummary) -> None:

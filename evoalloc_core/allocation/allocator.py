@@ -30,6 +30,7 @@ class Situation:
     memory: Memory
     history: History
     best: Case | None
+    """None while no program has a score."""
     model: str | None
     ask: Ask
     prompts: Prompts
@@ -73,18 +74,22 @@ class Verdict:
 
     @classmethod
     def grant(cls, evidence: Evidence, reason: str) -> "Verdict":
+        """Evaluate the candidate in full."""
         return cls("FULL_EVAL" if evidence.empty else "CONTINUE_TO_FULL", reason)
 
     @classmethod
     def deny(cls, evidence: Evidence, reason: str) -> "Verdict":
+        """Evaluate it no further."""
         return cls("DISCARD" if evidence.empty else "STOP", reason)
 
 
 class Allocator(ABC):
-    """Decides one generation. It keeps no state of its own, so it may be called from many threads."""
+    """Decides how much evaluation a generation's candidates get. Many threads call it, so keep no state."""
 
     warms_up: ClassVar[bool] = False
+    """Whether the first candidates are evaluated in full, whatever it decides."""
     explores: ClassVar[bool] = False
+    """Whether some denied candidates are evaluated anyway, to audit the denials."""
     exploration_rate: ClassVar[float] = 0.3
     """Unless the settings give one."""
     needs_model: ClassVar[bool] = False

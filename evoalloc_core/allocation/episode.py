@@ -18,12 +18,12 @@ from evoalloc_core.records.tables import Action, Cause, Strategy
 
 @dataclass(frozen=True)
 class Side:
-    """A strategy that decides in an episode. It is shown only the evidence that it asked for."""
+    """The strategy in force or its challenger. Each is shown only the evidence that it asked for."""
 
     allocator: Allocator
     strategy: Strategy | None
     shadow: bool = False
-    """True for the challenger."""
+    """True for the challenger, which decides in shadow so that it can be validated."""
     verdicts: tuple[Verdict, ...] = ()
     evidence: Evidence = field(default_factory=Evidence)
     must_decide: bool = True
@@ -87,7 +87,8 @@ def step(episode: Episode, answer: Verdict | Sequence[UnitResult]) -> Episode:
         trial = episode.trial.after(request, answer)
         if trial.cut or request.fidelity == "full":
             return replace(episode, trial=trial, cause=None if trial.cut else request.cause, request=None)
-        episode, side = replace(episode, trial=trial), episode.sides[request.cause == "validation"]
+        episode = replace(episode, trial=trial)
+        side = next(each for each in episode.sides if each.path[-1] == "PARTIAL_EVAL")  # the one that asked
         side = replace(side, evidence=trial.evidence(request.units), must_decide=True)
     else:
         raise TypeError(f"{answer!r} does not answer {type(request).__name__}")

@@ -18,9 +18,10 @@ class Budget:
 
     def reserving(self, *reservations: Reservation) -> "Budget":
         """The budget as it would be if these reservations were spent in full."""
-        units = sum(each.episodes + each.repeats for each in reservations)
+        evaluations = sum(each.episodes + each.confirmations for each in reservations)
         proposals = sum(each.proposals for each in reservations)
-        return replace(self, spent=self.spent.plus(candidates=proposals, full_evals=units, work=units))
+        spent = self.spent.plus(candidates=proposals, full_evals=evaluations, work=evaluations)
+        return replace(self, spent=spent)
 
     def usage(self) -> dict[str, tuple[float, float]]:
         """What is spent and what is allowed, by the name of each limit that is set."""

@@ -1,6 +1,6 @@
 """Reservations: work is set aside before it starts, so that a limit on work or counts is never passed."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from evoalloc_core.base.journal import Journal
 
@@ -9,21 +9,19 @@ _KEY = "reservation"
 
 @dataclass(frozen=True)
 class Reservation:
-    """The most that a generation may spend. Its commit refunds what it did not use."""
+    """The most that a generation may spend. It counts as spent until the commit charges what was used."""
 
     proposals: int = 0
     episodes: int = 0
-    """How many of the proposals may be evaluated, each for up to one unit of work."""
-    repeats: int = 0
+    """How many of the proposals may be evaluated, each for up to one full evaluation."""
+    confirmations: int = 0
     """Further full evaluations, for confirming noisy scores."""
     base: int = -1
     """The last committed generation whose results it may use."""
 
     def save(self, journal: Journal) -> None:
-        """Once saved, it holds even if a resume raises the limits."""
-        journal.put(
-            _KEY, {"slots": self.proposals, "size": self.episodes, "spare": self.repeats, "seen": self.base}
-        )
+        """Once saved, it holds even if a resume raises the limits. The keys are those of store format 1."""
+        journal.put(_KEY, dict(zip(("slots", "size", "spare", "seen"), astuple(self), strict=True)))
 
     @classmethod
     def load(cls, journal: Journal) -> "Reservation | None":

@@ -19,7 +19,7 @@ class Plan:
     stage_work: tuple[float, ...] = ()
     """What each stage costs, in any unit. With these, the units are stages, which run only in order."""
     look_size: int | None = None
-    """How many instances a fixed look takes, whatever share is asked for."""
+    """How many instances a look, a partial evaluation of fixed size, takes, whatever its share."""
 
     @property
     def staged(self) -> bool:

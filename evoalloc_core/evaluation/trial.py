@@ -24,8 +24,10 @@ class Evidence:
 
     units: tuple[int, ...] = ()
     scores: tuple[float, ...] = ()
+    """One for each of `units`."""
     status: Status = "ok"
     score: float | None = None
+    """Their mean, or the last stage's. None if it is `empty` or `failed`."""
     metrics: Mapping[str, Any] = field(default_factory=dict)
     feedback: str = ""
 

@@ -11,7 +11,7 @@ class Request:
     key: str
     """Says what this is, uniquely within its generation. A reply found under it is not paid for again."""
     about: str = ""
-    """The code that the request is about. Its digest is part of the key."""
+    """The text of the program that the request is about. Its digest is part of the key."""
     role: str
     model: str
     system: str

@@ -87,22 +87,22 @@ class Generation:
         finished = gather(finishing)
         cases, rows = list(map(case_of, finished)), [row for each in finished for row in rows_of(each)]
         if self.base.noisy:
-            reserved = self.reservation.episodes + self.reservation.repeats
+            reserved = self.reservation.episodes + self.reservation.confirmations
             counted = reserved if self.search.settings.full_evals else None
             room = Budget(Ledger().after(rows), reserved, counted).evaluations_left(reserved)
             cases, rows = confirm_bests(self.search.plan, cases, rows, room, self._opener)
         self.cases, self.rows, self._lessons = cases, rows, distilling.result()
         self._deciding_seconds = sum(episode.seconds for episode in finished)
 
-    def consolidate(self, evidence: Callable[[Sequence[Case]], CaseSource], commit: Commit) -> None:
-        """Learn and commit, in turn. `evidence` gives the run's cases, given those not yet committed."""
+    def consolidate(self, source_of: Callable[[Sequence[Case]], CaseSource], commit: Commit) -> None:
+        """Learn and commit, in turn. `source_of` gives the run's cases, given those not yet committed."""
         search = self.search
         with search.consolidating.take(self.number):
             if (before := search.latest).generation >= self.number:
                 return
             rows = [*self.screened, *self.rows]
             after, learned = search.driver.consolidate(
-                before, self.cases, rows, self.ask, evidence(self.cases)
+                before, self.cases, rows, self.ask, source_of(self.cases)
             )
             calls = recorded_calls(self.journal)
             ledger = after.ledger.after(calls).plus(allocator_seconds=self._deciding_seconds)

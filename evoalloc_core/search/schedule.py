@@ -66,20 +66,20 @@ class Schedule:
         return Generation(self._search, journal, number, self._await_commit(reservation.base), reservation)
 
     def _plan(self, number: int) -> Reservation | str:
-        """It starts from the oldest checkpoint that the lag allows and that leaves it room.
+        """Size a generation's reservation, or give the reason to stop.
 
-        Where the reservations made since then leave none, it waits for their refunds.
+        Its base is the oldest checkpoint that the lag allows and whose later reservations leave it room.
         """
         search, reason = self._search, ""
         for base in range(max(self._oldest, number - 1 - search.settings.lag), number):
             seen = self._await_commit(base)
             since = (self._reservations[generation] for generation in range(base + 1, number))
-            run_off = Reservation(repeats=run_off_size(search, seen))
+            run_off = Reservation(confirmations=run_off_size(search, seen))  # if scores are noisy
             budget = search.driver.budget(seen).reserving(*since, run_off)
             if reason := self._stop_reason(seen, self._room(seen, budget)):
                 continue
             repeats = budget.evaluations_left(2 * CONFIRMATIONS) // 2 if seen.noisy else 0
-            left = self._room(seen, budget.reserving(Reservation(repeats=repeats)))
+            left = self._room(seen, budget.reserving(Reservation(confirmations=repeats)))
             if search.allocator.brood > 1:  # only the winner among them is evaluated
                 return Reservation(min(search.allocator.brood, left["max_candidates"]), 1, repeats, base)
             size = min(search.settings.generation_size, *left.values())

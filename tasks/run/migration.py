@@ -18,7 +18,7 @@ def _from_format_1(old: dict[str, Any], previous: dict[str, Any]) -> dict[str, A
     allocating, evaluating = overhead["allocating"], overhead["evaluating"]
     proposals = max(old["size"], ledger["candidates"] - previous["ledger"]["candidates"])
     return old | {
-        "reservation": {"proposals": proposals, "episodes": old["size"], "repeats": old["spare"]},
+        "reservation": {"proposals": proposals, "episodes": old["size"], "confirmations": old["spare"]},
         "memory": old["memory"] | {"warm_start": old["memory"]["legacy"]},
         "run_off": old["final"],
         "policies": old["spending"],

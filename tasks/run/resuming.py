@@ -59,7 +59,7 @@ def _revised(state: State, writer: RunWriter, changes: Sequence[Layer], grant: G
     *older, latest = state.checkpoints
     journals = [writer.journal(name) for name in writer.journal_names()]
     reservations = [
-        Reservation.load(journal) or Reservation(repeats=planned(journal)) for journal in journals
+        Reservation.load(journal) or Reservation(confirmations=planned(journal)) for journal in journals
     ]
     committed = Budget(latest.ledger).reserving(*reservations).spent
     settings, grants = revise(state.settings, changes, committed), state.grants

@@ -38,7 +38,7 @@ class Session:
         self.run_id, self.search, self.writer, self.state = writer.run_id, search, writer, state
         self.listeners: list[Callable[[Sequence[Row]], None]] = []
         """Called with the rows of each commit."""
-        self.stage = "starting"
+        self.activity = "starting"
         self.opening_notices: Sequence[Notice] = ()
         self._generations: dict[int, Generation] = {}
         self._ended = False
@@ -84,8 +84,8 @@ class Session:
         """The run's scores and totals as last committed: after a run-off, those of its winner."""
         return self._row(self.state, "running")
 
-    def enter(self, number: int, stage: str) -> Generation:
-        self.stage = stage
+    def enter(self, number: int, task: str) -> Generation:
+        self.activity = task
         return self._generations[number]
 
     def journal(self, generation: int) -> Journal:
@@ -102,7 +102,7 @@ class Session:
         self._save(rows, state, [f"g{checkpoint.generation}"], "running")
 
     def _close(self, status: RunStatus, reason: str | None = None, error: str | None = None) -> None:
-        self.stage = "closing"
+        self.activity = "closing"
         closing, rows = close(self.search, self.writer.journal(CLOSING), self.state.closing)
         state = self.state.model_copy(update={"closing": closing, "checkpoints": self.search.checkpoints})
         self._write_best(self.search.latest.winner_id)

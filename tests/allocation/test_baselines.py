@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from evoalloc_core.allocation.allocators import ALLOCATORS
 from evoalloc_core.allocation.allocators.cascade import Cascade
 from evoalloc_core.allocation.allocators.halving import Halving
 from evoalloc_core.allocation.allocators.lineage_ucb import LineageUcb
@@ -120,3 +121,9 @@ def test_rpm_draws_lots_where_it_gets_no_answer(reply, fallbacks):
 @pytest.mark.parametrize("count", [0, 1])
 def test_rpm_asks_nothing_with_no_pair_to_compare(count):
     assert len(knockout(None, count)[0]) == count
+
+
+def test_of_the_baselines_only_one_step_explores():
+    assert all(ALLOCATORS[name].explores for name in ("evoalloc", "learned", "one-step"))
+    others = ("full", "random", "lineage-ucb", "rpm", "cascade", "halving")
+    assert not any(ALLOCATORS[name].explores for name in others)

@@ -70,10 +70,6 @@ def test_a_candidate_that_wins_everywhere_becomes_the_best(kind, sign):
     assert outcomes == ({"new_best", None} if kind is Random else {"new_best"})  # a coin looks at nothing
 
 
-def test_of_the_baselines_only_one_step_explores(kind):
-    assert kind.explores == (kind in (ALLOCATORS[name] for name in ("evoalloc", "learned", "one-step")))
-
-
 def test_a_rate_of_zero_explores_nothing(kind):
     allocator = ready(kind, exploration_rate=0)
     for slot in range(20):

@@ -44,7 +44,7 @@ def play(run_id, number):
     generation.screen()
     generation.allocate()
     generation.evaluate()
-    generation.consolidate(evidence=session.writer.cases, commit=session.commit)
+    generation.consolidate(session.writer.cases, session.commit)
 
 
 def open_run(store, problem, run_id="r", **settings):

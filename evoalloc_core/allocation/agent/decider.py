@@ -38,9 +38,9 @@ class Decider(Allocator):
         if settings.racing and not evidence.empty and assessment.value >= 1:
             step = self.racing.step(evidence, assessment)
             if situation.plan.work((*evidence.units, *step)) <= LONGEST_RACE:
-                return assessment.noted_on(
-                    Verdict("PARTIAL_EVAL", "The race against the best is still open.", step)
-                )
+                reason = "The race against the best is still open."
+                return assessment.noted_on(Verdict("PARTIAL_EVAL", reason, step))
+        # The race has not begun, is being lost or has gone on long enough, so the model decides.
         return assessment.noted_on(self._consult(brief, evidence, strategy, assessment))
 
     def exploration_probability(self, verdict: Verdict) -> float:

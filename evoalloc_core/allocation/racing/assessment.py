@@ -16,7 +16,7 @@ from evoalloc_core.records.tables import Case
 from evoalloc_core.settings.run import CANDIDATES_PER_UNIT
 
 BASE = 0.16
-"""The price while work is not what limits the run."""
+"""The price, in new bests for a full evaluation, while work is not what limits the run."""
 CAUTION = 0.03
 """Without paired results the estimate is poor, so the base price applies at this fraction."""
 MIN_RANKED = 8
@@ -25,7 +25,7 @@ LATELY = 80
 
 @dataclass(frozen=True)
 class Price:
-    """What a unit of work must be expected to buy, in new bests."""
+    """What a full evaluation must be expected to buy, in new bests."""
 
     plan: Plan
     paced: float
@@ -35,7 +35,7 @@ class Price:
     def now(cls, situation: Situation, estimator: Estimator) -> "Price":
         allowance, cases = _allowance(situation.budget), estimator.recent[-LATELY:]
         if situation.plan.divisible:
-            # As work grows scarcer than candidates, the price rises to what a unit has lately bought.
+            # As work grows scarcer than candidates, the price rises to what work has lately bought.
             work, bought = sum(case.work for case in cases), sum(case.outcome == "new_best" for case in cases)
             scarcity = max(0, 1 - allowance * (len(cases) + 1) / (work + 1))
             return cls(situation.plan, scarcity * (bought + 0.5) / (work + 5))

@@ -1,4 +1,4 @@
-"""What the five tasks share."""
+"""The Prefect options that the five tasks share: retries, and no stored results."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ def _may_pass(_task: object, _task_run: object, state: State[Any]) -> bool:
     return isinstance(state.data, TransientError)
 
 
-stage = task(
+generation_task = task(
     cache_policy=NO_CACHE,
     persist_result=False,
     retries=len(RETRY_DELAYS),
