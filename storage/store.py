@@ -82,7 +82,8 @@ class Store:
         """Begin a run, clearing whatever a crash left under its id."""
         folder = self.run_folder(run_id)
         with self._usable("write to"), ExitStack() as on_failure:
-            self._mark_format()
+            if not self._check_format():
+                self.mark_format()
             lock = RunLock(folder)
             on_failure.callback(lock.release)
             if self.exists(run_id):
@@ -102,7 +103,6 @@ class Store:
             lock = RunLock(self.run_folder(run_id))
             on_failure.callback(lock.release)
             self.require(run_id)  # it may have been deleted before we had the lock
-            self._mark_format()
             writer = self._writer(run_id, lock)
             on_failure.pop_all()
         return writer
@@ -131,8 +131,8 @@ class Store:
             if path.parent.parent == self.tables or path.name not in (WRITER, ALIVE):
                 files.remove(path)
 
-    def _mark_format(self) -> None:
-        """Before any write, so that an earlier release refuses what it would misread."""
+    def mark_format(self) -> None:
+        """Call this before a run's first commit, so that an earlier release refuses what it would misread."""
         if self._check_format() < FORMAT:
             files.make_folder(self.root)
             files.write_atomic(self.root / "format.json", json.dumps({"version": FORMAT}).encode())

@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, TypeVar
@@ -73,9 +73,8 @@ class RunWriter:
             self._committed()
             return self._journals.names()
 
-    def commit(self, rows: Iterable[Row], run: Run, state: str, *, drops: Sequence[str] = ()) -> None:
+    def commit(self, rows: Sequence[Row], run: Run, state: str, *, drops: Sequence[str] = ()) -> None:
         """Add the rows, replace the run's row and state, and drop the journals: all of it, or none."""
-        rows = list(rows)
         with self._mutex:
             last = self._write(rows, run)
             extents = {TABLE_OF[record]: log.extent for record, log in last.logs.items()}
@@ -84,9 +83,8 @@ class RunWriter:
             self._journals.drop(manifest.settled)
             self._cache = _Committed(manifest, last.logs)
 
-    def show_uncommitted(self, rows: Iterable[Row], run: Run) -> None:
+    def show_uncommitted(self, rows: Sequence[Row], run: Run) -> None:
         """Write an unfinished generation's rows and the run's status, until the next commit replaces them."""
-        rows = list(rows)
         with self._mutex:
             self._write(rows, run)
 

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from evoalloc.terminal.parts import figures_table
-from evoalloc_core.analysis.replay.figures import Fate, Figures, Replayed, overall
+from evoalloc_core.analysis.replay.figures import Figures, Replayed, ReplayedEntry, overall
 from evoalloc_core.base.text import count, one_line, plain
 from evoalloc_core.settings.run import Settings
 
@@ -74,7 +74,7 @@ def _figures_json(figures: Figures) -> dict[str, object]:
     return {**asdict(figures), "recall": figures.recall}
 
 
-def _fate_json(fate: Fate) -> dict[str, object]:
+def _fate_json(fate: ReplayedEntry) -> dict[str, object]:
     entry = fate.entry
     return {
         "id": entry.id,

@@ -2,10 +2,11 @@
 
 import random
 from dataclasses import dataclass
+from functools import partial
 
 from evoalloc_core.base.errors import SEED_FAILED, BadInput, EvoAllocError
 from evoalloc_core.base.journal import MemoryJournal
-from evoalloc_core.evaluation.trial import Opener, Trial
+from evoalloc_core.evaluation.trial import Trial
 from evoalloc_core.models.request import Reply, Request
 from evoalloc_core.programs import blocks
 from evoalloc_core.proposal.mutator import Assignment, Program
@@ -38,15 +39,16 @@ class CheckResult:
 def check_problem(search: Search) -> CheckResult:
     """Raises `BadInput` if the seed has no score."""
     plan, seed = search.plan, search.problem.seeds[0]
-    first = Trial("check", 0, plan).run(_opener(search, seed), "seed")
+    opener = partial(search.opener, MemoryJournal(), 0, "check", limited=False)
+    first = Trial("check", 0, plan).run(opener(seed), "seed")
     evidence = first.evidence()
     if evidence.score is None:
         raise BadInput(f"{SEED_FAILED} ({evidence.status}).\n{evidence.feedback}")
     sample = range(min(plan.size, BROKEN_UNITS))
     expected = first.evidence(sample)
-    noisy, _ = detect(first, _opener(search, seed))
+    noisy, _ = detect(first, opener(seed))
     wrecked = blocks.splice(seed, [_BROKEN] * len(blocks.editable(seed)))
-    broken = Trial("check", 0, plan).run(_opener(search, wrecked), "seed", sample).evidence()
+    broken = Trial("check", 0, plan).run(opener(wrecked), "seed", sample).evidence()
     tokens, cost = _proposal_size(
         search, Program("seed", seed, evidence.score, evidence.metrics, evidence.feedback)
     )
@@ -63,10 +65,6 @@ def check_problem(search: Search) -> CheckResult:
         proposal_tokens=tokens,
         proposal_cost=cost,
     )
-
-
-def _opener(search: Search, code: str) -> Opener:
-    return search.opener(MemoryJournal(), 0, "check", code, limited=False)
 
 
 def _trouble_with(search: Search, model: str, *, embedding: bool = False) -> str | None:

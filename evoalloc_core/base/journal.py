@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 
 def digest(text: str) -> str:
-    """Identifies a program in a key, so that what was paid for one program is never used for another."""
+    """Identifies a text in a key, so that what was paid for one program is never used for another."""
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 

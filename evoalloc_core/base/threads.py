@@ -73,7 +73,7 @@ class Slots:
     def __init__(self, capacity: Callable[[], int]) -> None:
         self._capacity = capacity
         self._lock = threading.Lock()
-        self.taken = 0
+        self._taken = 0
         self._queue: list[tuple[float, int, threading.Event]] = []
         self._tickets = itertools.count()
 
@@ -101,8 +101,8 @@ class Slots:
     def take_if_idle(self) -> bool:
         """Take one that nobody wants. It must be released."""
         with self._lock:
-            idle = not self._queue and self.taken < self._capacity()
-            self.taken += idle
+            idle = not self._queue and self._taken < self._capacity()
+            self._taken += idle
             return idle
 
     def release(self) -> None:
@@ -110,7 +110,7 @@ class Slots:
 
     def _hand_out(self, freed: int = 0) -> None:
         with self._lock:
-            self.taken -= freed
-            while self._queue and self.taken < self._capacity():
-                self.taken += 1
+            self._taken -= freed
+            while self._queue and self._taken < self._capacity():
+                self._taken += 1
                 heapq.heappop(self._queue)[-1].set()

@@ -94,7 +94,7 @@ class EvaluationCache:
                     ) from None
             return list(filter(None, takewhile(bool, _until_failure(journal, map(key, calls)))))
 
-        with self.workers.open(code, rank) as claim:
+        with self.workers.open(code, rank, staged=staged) as claim:
             yield measure
 
     def _check(self, limited: bool) -> None:

@@ -95,6 +95,9 @@ class LocalEvaluation:
 
     def step(self, calls: Sequence[Call], deliver: Deliver) -> None:
         pending, losses = deque(calls), 0
+        with suppress(ServerLost), self._guarded():
+            if self._server and self._ask("ping").error:  # it died between steps, as of an alarm that it set
+                self._end()
         while pending:
             with self._guarded():
                 try:

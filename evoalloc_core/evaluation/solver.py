@@ -1,10 +1,10 @@
 """The host's side of `evoalloc.kit.solver`: a query is judged, then asked like any other request."""
 
-import hashlib
 from dataclasses import dataclass
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from evoalloc_core.base.journal import digest
 from evoalloc_core.evaluation.runner import Solved
 from evoalloc_core.models.request import Ask, Request
 from evoalloc_core.settings.problem import SolverSettings
@@ -53,10 +53,10 @@ class Solver:
         parameters: dict[str, float] = query.model_dump(include={"temperature"}, exclude_none=True)
         parameters["max_tokens"] = min(query.max_tokens or settings.max_tokens, settings.max_tokens)
         # A program that draws its prompts at random must not be handed the reply to another on a resume.
-        digest = hashlib.sha256(query.model_dump_json().encode()).hexdigest()[:8]
+        asked = digest(query.model_dump_json())[:8]
         reply = self.ask(
             Request(
-                key=f"solve/{self.place}/{number:04d}-{digest}",
+                key=f"solve/{self.place}/{number:04d}-{asked}",
                 role="solve",
                 model=settings.model,
                 system=query.system.strip() or _SYSTEM,

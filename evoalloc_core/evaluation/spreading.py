@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -20,7 +20,8 @@ SHORTEST_BATCH = 0.25
 START_UPS_PER_BATCH = 20
 """A batch lasts this many times as long as it takes to start a process and load the evaluator."""
 TIMED_BATCHES = 2
-"""Batches of two calls find out those times. What a first call takes longer is set-up, such as a cache."""
+"""The run's first batches have two calls each, to time a start and a call before anything is spread."""
+Helpers = list[Future[None]]
 
 
 @dataclass
@@ -35,17 +36,19 @@ class _SharedStep:
 
 
 class Spreader:
-    def __init__(self, take_idle: Callable[[], bool], slots: Slots, runner: Runner) -> None:
-        """`take_idle` takes one of the `slots`, if there is one to spare."""
-        self._take_idle, self._slots, self._runner = take_idle, slots, runner
+    def __init__(self, slots: Slots, runner: Runner) -> None:
+        self._slots, self._runner = slots, runner
         self._lock = threading.Lock()
         self._call_seconds = 0.0
         self._start_seconds = math.inf
         self._batches = 0
 
-    def step(self, code: str, evaluation: OpenEvaluation, calls: Sequence[Call], deliver: Deliver) -> None:
-        """Results come in any order and thread. Every call up to the first failure is made, maybe more."""
-        job, helpers = _SharedStep(code, deque(calls), deliver), list[Future[None]]()
+    def step(self, code: str, evaluation: OpenEvaluation, calls: Sequence[Call], deliver: Deliver) -> Helpers:
+        """Do this evaluation's part of a step, and give the idle workers that are still doing theirs.
+
+        Results come in any order and thread. Every call up to the first failure is made, and maybe more.
+        """
+        job, helpers = _SharedStep(code, deque(calls), deliver), Helpers()
         try:
             while batch := self._next_batch(job):
                 while extra := self._batch_for_idle_worker(job):
@@ -55,7 +58,7 @@ class Spreader:
             job.over.set()
             gather(helpers)  # what they have under way is paid for
             raise
-        gather(helpers)
+        return helpers
 
     def _help(self, job: _SharedStep, batch: list[Call]) -> None:
         """Run batches for as long as nobody else wants the worker."""
@@ -68,7 +71,7 @@ class Spreader:
             self._slots.release()
 
     def _batch_for_idle_worker(self, job: _SharedStep) -> list[Call]:
-        if self._batches < TIMED_BATCHES or not job.calls or not self._take_idle():
+        if self._batches < TIMED_BATCHES or not job.calls or not self._slots.take_if_idle():
             return []
         if not (batch := self._next_batch(job)):
             self._slots.release()
@@ -98,6 +101,8 @@ class Spreader:
             if warm := spent[started:]:
                 self._batches += 1
                 self._call_seconds += (fmean(warm) - self._call_seconds) / min(self._batches, 5)
-            if started:  # the least that was seen, as a worker's first process also pays for the worker
+            if (
+                started
+            ):  # a slow first call counts too; take the least, as the very first also starts a server
                 set_up = max(0.0, spent[0] - (fmean(warm) if warm else self._call_seconds))
                 self._start_seconds = min(self._start_seconds, outside_calls + set_up)

@@ -28,6 +28,7 @@ _GRACE = 1.0
 _FIRST_CONTACT_RETRIES = 2
 """An address where nothing has ever answered is more likely wrong than down."""
 _LONGEST_BACKOFF = 40
+_SHORT_PAUSE = 2
 _CAUSES = {
     "unauthorized": ("refused the key", "Check the key, and the model's api_key_env"),
     "not_found": ("was not found", "Check the model's name and api_base"),
@@ -145,7 +146,9 @@ class Gateway:
         if failure.status == "unreachable" and not endpoint.has_answered:
             may_pass &= failures < min(retries, _FIRST_CONTACT_RETRIES)
         if not may_pass or failures >= retries:
-            kind = TransientError if may_pass else EvoAllocError
+            # A retry of the task would not heed a long Retry-After, and a timeout may have been billed.
+            soon = may_pass and asked <= _SHORT_PAUSE and failure.status != "timeout"
+            kind = TransientError if soon else EvoAllocError
             raise kind(_explain(endpoint.settings, failure, call.reply))
         # The jitter keeps threads that failed together from returning together. It moves no result.
         delay = (

@@ -1,6 +1,9 @@
 """Putting a search together from its settings and, on a resume, its records."""
 
 from collections.abc import Sequence
+from functools import partial
+
+import psutil
 
 from evoalloc_core.allocation.allocators import allocator_for
 from evoalloc_core.allocation.cases import History
@@ -25,6 +28,8 @@ from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.search import Search
 from evoalloc_core.settings.evaluation import EvaluationSettings
 from evoalloc_core.settings.run import Settings
+
+MEMORY_PERCENT = 75
 
 
 def assemble(
@@ -52,7 +57,7 @@ def assemble(
     )
     gateway.preflight([*models_used(settings), *(embedder.name for embedder in embedders)])
     history.extend(cases)
-    exclusive = settings.sandbox.gpu or bool(settings.dask.address and settings.dask.resources)
+    workers = Workers(runner, partial(_spare_memory, settings))
     return Search(
         problem=problem,
         settings=settings,
@@ -64,9 +69,7 @@ def assemble(
             look_size=settings.allocator.partial_size,
         ),
         meter=meter,
-        evaluations=EvaluationCache(
-            Workers(runner, exclusive=exclusive), contract, meter, settings.solver, settings.evaluation.spread
-        ),
+        evaluations=EvaluationCache(workers, contract, meter, settings.solver, settings.evaluation.spread),
         gateway=gateway,
         prompts=prompts,
         mutator=_mutator(problem, settings, prompts),
@@ -88,6 +91,13 @@ def models_used(settings: Settings) -> list[str]:
     if settings.screen.judge_model:
         names.append(settings.screen.judge_model)
     return list(dict.fromkeys(names))
+
+
+def _spare_memory(settings: Settings) -> bool:
+    """A GPU may have no room for a second process. A cluster's memory is not ours to see."""
+    if settings.dask.address:
+        return not (settings.sandbox.gpu or settings.dask.resources)
+    return not settings.sandbox.gpu and psutil.virtual_memory().percent < MEMORY_PERCENT
 
 
 def _stage_work(

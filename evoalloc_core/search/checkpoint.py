@@ -30,14 +30,14 @@ class RunOffResult:
 @dataclass(frozen=True)
 class Checkpoint(Knowledge):
     reservation: Reservation = field(default_factory=Reservation)
-    """What this generation reserved. Those that began before its commit still count that."""
+    """What this generation reserved. Under lag, a generation with an older base counts it as spent."""
     islands: Islands = ()
     lessons: tuple[str, ...] = ()
     undistilled: int = 0
     """Known outcomes since the lessons were last distilled."""
     seed_id: str | None = None
     """The best of the seeds."""
-    barren: int = 0
+    unusable_streak: int = 0
     """Generations in a row with nothing past the screen."""
     stagnant: int = 0
     """Generations in a row with no new best."""

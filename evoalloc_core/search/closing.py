@@ -32,17 +32,15 @@ def close(search: Search, journal: Journal, earlier: Closing) -> tuple[Closing, 
     if is_due(search):
         latest, rows = RunOff(search, journal).run()
         older = ()  # they know nothing of what it cost, so an extension must not start from them
-    instances = search.evaluations.contract.holdout
+    instances, generation = search.evaluations.contract.holdout, latest.generation
     wanted = [c for c in dict.fromkeys((latest.seed_id, latest.winner_id)) if c and c not in earlier.holdout]
     for key, result in earlier.unfinished.items():
         journal.put(key, result)
 
     def test(name: str) -> Trial:
         plan = Plan(len(instances), search.plan.repeats, search.plan.sign)
-        opener = search.opener(
-            journal, latest.generation, name, search.codes[name], split="holdout", limited=False
-        )
-        return Trial(name, latest.generation, plan, "holdout").run(opener, "holdout")
+        opener = search.opener(journal, generation, name, search.codes[name], split="holdout", limited=False)
+        return Trial(name, generation, plan, "holdout").run(opener, "holdout")
 
     scores = dict(earlier.holdout)
     trials = fan_out(test, wanted if instances else [], search.meter.halted)
@@ -52,12 +50,12 @@ def close(search: Search, journal: Journal, earlier: Closing) -> tuple[Closing, 
         rows += trial.rows()
         if evidence.failed:
             text = f"{trial.candidate_id} failed on the holdout: {evidence.feedback[-300:]}"
-            rows.append(Notice(generation=latest.generation, kind="warning", text=text))
+            rows.append(Notice(generation=generation, kind="warning", text=text))
     unfinished = {}
     if any(trial.cut for trial in trials):
         unfinished = {key: result for key, result in journal.entries().items() if key.startswith(RESULTS)}
         text = f"The holdout needs the solver, and `{search.meter.reached()}` is used up. Resume with more."
-        rows.append(Notice(generation=latest.generation, kind="warning", text=text))
+        rows.append(Notice(generation=generation, kind="warning", text=text))
     calls = recorded_calls(journal)
     search.checkpoints = (*older, replace(latest, ledger=latest.ledger.after(calls)))
     return Closing(scores, unfinished), [*rows, *calls]

@@ -16,6 +16,7 @@ from evoalloc_core.allocation.cases import CaseSource
 from evoalloc_core.allocation.driver import drive
 from evoalloc_core.allocation.episode import Episode
 from evoalloc_core.allocation.outcome import case_of, rows_of
+from evoalloc_core.base.errors import BadInput
 from evoalloc_core.base.journal import Journal
 from evoalloc_core.base.threads import fan_out, gather, spawn
 from evoalloc_core.budget.ledger import Ledger
@@ -101,9 +102,8 @@ class Generation:
             if (before := search.latest).generation >= self.number:
                 return
             rows = [*self.screened, *self.rows]
-            after, learned = search.driver.consolidate(
-                before, self.cases, rows, self.ask, source_of(self.cases)
-            )
+            source = source_of(self.cases)
+            after, learned = search.driver.consolidate(before, self.cases, rows, self.ask, source)
             calls = recorded_calls(self.journal)
             ledger = after.ledger.after(calls).plus(allocator_seconds=self._deciding_seconds)
             after = self._checkpoint(before, replace(after, ledger=ledger))
@@ -126,9 +126,7 @@ class Generation:
         search = self.search
         # The first programs with a score, seeds as a rule, go to every island.
         homes = {c.candidate_id: c.island if before.best_id else None for c in self.screened}
-        arrivals = {
-            case.candidate_id: homes[case.candidate_id] for case in self.cases if case.score is not None
-        }
+        arrivals = {c.candidate_id: homes[c.candidate_id] for c in self.cases if c.score is not None}
         migrate = after.ledger.candidates % search.settings.search.migration_interval < len(self.screened)
         migrate &= not before.policies.relay.exploring(search.settings)
         return replace(
@@ -137,7 +135,7 @@ class Generation:
             islands=search.archive(self.number).admit(before.islands, arrivals, migrate=migrate),
             lessons=self._lessons or before.lessons,
             undistilled=counted(search, before, self.cases),
-            barren=0 if self.cases else before.barren + 1,
+            unusable_streak=0 if self.cases else before.unusable_streak + 1,
             stagnant=before.stagnant + 1 if after.best_id == before.best_id else 0,
         )
 
@@ -151,6 +149,9 @@ class Generation:
             proposal = self.search.mutator.propose(assignment, self.ask)
         except LimitReached:
             return None
+        texts = proposal.code, proposal.model, proposal.operator, proposal.description, proposal.fault
+        if not all(isinstance(text, str | None) for text in texts):  # in the journal, it would be for good
+            raise BadInput(f"The mutator {self.search.settings.mutator} must put only text in a Proposal.")
         candidate = Candidate(
             candidate_id=assignment.candidate_id,
             generation=self.number,
@@ -160,7 +161,7 @@ class Generation:
             code=proposal.code,
             model=proposal.model,
             operator=proposal.operator,
-            description=proposal.description,
+            description=proposal.description or "",
             screen_detail=proposal.fault,
         )
         self.journal.put(key, vars(candidate))

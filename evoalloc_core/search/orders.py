@@ -22,10 +22,10 @@ TYPICAL_TOKENS = 3000, 1000
 class Orders:
     """A function of the checkpoint and the seed alone. Follow-ups of failures take the first slots."""
 
-    def __init__(self, search: Search, seen: Checkpoint, generation: int, slots: int) -> None:
-        self._search, self._seen, self._generation = search, seen, generation
+    def __init__(self, search: Search, base: Checkpoint, generation: int, slots: int) -> None:
+        self._search, self._base, self._generation = search, base, generation
         self.choices: list[Choice] = []
-        settings, policies, rng = search.settings, seen.policies, partial(derive, search.seed, generation, -1)
+        settings, policies, rng = search.settings, base.policies, partial(derive, search.seed, generation, -1)
         prices = {m: search.gateway.price(m, *TYPICAL_TOKENS) for m in policies.relay.allowed(settings)}
         self._models = policies.bandit.model_odds(settings, prices, rng("models"))
         self._operators = cache(
@@ -38,7 +38,7 @@ class Orders:
             self.island = self._draw(None, "island", policies.relay.island_odds(settings, rng("islands")))
         self.slots: list[Order] = []
         for failure, action, odds in policies.recovery.decide(
-            settings, seen.ledger, generation, slots, rng("failures")
+            settings, base.ledger, generation, slots, rng("failures")
         ):
             slot = None if action == "drop" else len(self.slots)
             self._note(slot, "failure", action, odds, failure.candidate_id)
@@ -52,9 +52,9 @@ class Orders:
         # The built-in mutator has operators of its own, so there is no decision to record.
         operators = self._operators(model)
         operator = self._draw(slot, "operator", operators, noted=model is not None)
-        aimed = self._blocks if self._seen.best_id else None
+        aimed = self._blocks if self._base.best_id else None
         return Order(
-            island=int(self.island or self._generation + lead) % len(self._seen.islands),
+            island=int(self.island or self._generation + lead) % len(self._base.islands),
             model=model,
             operator=operator,
             block=int(self._draw(slot, "block", aimed)) if aimed else None,
@@ -65,7 +65,7 @@ class Orders:
         if action != "escalate" and model not in self._models.weights:
             model = self._draw(slot, "model", self._models)
         operator = self._draw(slot, "operator", self._operators(model)) if action == "resample" else "repair"
-        island = failure.island % len(self._seen.islands)
+        island = failure.island % len(self._base.islands)
         return Order(island=island, model=model, operator=operator, failure=failure, action=action)
 
     def _draw(self, slot: int | None, question: ChoiceTopic, odds: Odds, *, noted: bool = True) -> str:
@@ -99,10 +99,10 @@ def candidate_id(generation: int, slot: int) -> str:
     return f"g{generation}-{slot}"
 
 
-def assign(search: Search, seen: Checkpoint, generation: int, slot: int, order: Order) -> Assignment:
-    rng, archive = partial(derive, search.seed, generation, slot), search.archive(seen.generation)
+def assign(search: Search, base: Checkpoint, generation: int, slot: int, order: Order) -> Assignment:
+    rng, archive = partial(derive, search.seed, generation, slot), search.archive(base.generation)
     lead = slot if search.allocator.brood == 1 else 0  # else all share one parent
-    members = archive.members(seen.islands[order.island])
+    members = archive.members(base.islands[order.island])
     failed = archive.history.get(order.failure.candidate_id) if order.failure else None
     if failed:  # a follow-up is the failed candidate's sibling, so that it has a score to be judged by
         (parent,) = archive.members([failed.parent_id or ""])
@@ -120,7 +120,7 @@ def assign(search: Search, seen: Checkpoint, generation: int, slot: int, order: 
             map(search.program, archive.inspirations(members, parent, count, rng("inspiration")))
         ),
         attempts=_failed_attempts(archive.history, parent),
-        lessons=seen.lessons,
+        lessons=base.lessons,
         operator="diff" if repairing else cast(Operator, order.operator),
         broken=search.program(failed) if failed and repairing else None,
         block=None if order.block is None else order.block - 1,

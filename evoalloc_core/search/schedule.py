@@ -17,7 +17,7 @@ from evoalloc_core.search.noise.detection import nearly_reached, run_off_size
 from evoalloc_core.search.search import Search
 from evoalloc_core.search.seeds import Seeds, repairs, seed_failure
 
-BARREN_LIMIT = 5
+UNUSABLE_LIMIT = 5
 
 
 class Schedule:
@@ -71,24 +71,24 @@ class Schedule:
         Its base is the oldest checkpoint that the lag allows and whose later reservations leave it room.
         """
         search, reason = self._search, ""
-        for base in range(max(self._oldest, number - 1 - search.settings.lag), number):
-            seen = self._await_commit(base)
-            since = (self._reservations[generation] for generation in range(base + 1, number))
-            run_off = Reservation(confirmations=run_off_size(search, seen))  # if scores are noisy
-            budget = search.driver.budget(seen).reserving(*since, run_off)
-            if reason := self._stop_reason(seen, self._room(seen, budget)):
+        for earlier in range(max(self._oldest, number - 1 - search.settings.lag), number):
+            base = self._await_commit(earlier)
+            since = (self._reservations[generation] for generation in range(earlier + 1, number))
+            run_off = Reservation(confirmations=run_off_size(search, base))  # if scores are noisy
+            budget = search.driver.budget(base).reserving(*since, run_off)
+            if reason := self._stop_reason(base, self._room(base, budget)):
                 continue
-            repeats = budget.evaluations_left(2 * CONFIRMATIONS) // 2 if seen.noisy else 0
-            left = self._room(seen, budget.reserving(Reservation(confirmations=repeats)))
+            repeats = budget.evaluations_left(2 * CONFIRMATIONS) // 2 if base.noisy else 0
+            left = self._room(base, budget.reserving(Reservation(confirmations=repeats)))
             if search.allocator.brood > 1:  # only the winner among them is evaluated
-                return Reservation(min(search.allocator.brood, left["max_candidates"]), 1, repeats, base)
+                return Reservation(min(search.allocator.brood, left["max_candidates"]), 1, repeats, earlier)
             size = min(search.settings.generation_size, *left.values())
-            return Reservation(size, size, repeats, base)
+            return Reservation(size, size, repeats, earlier)
         return reason
 
-    def _room(self, seen: Checkpoint, budget: Budget) -> dict[str, int]:
+    def _room(self, base: Checkpoint, budget: Budget) -> dict[str, int]:
         """For each limit on counts, how many more slots it allows."""
-        if seen.best_id is None:
+        if base.best_id is None:
             return budget.left() | {
                 "seed_repairs": min(2, max(0, repairs(self._search) - budget.spent.candidates))
             }
@@ -101,14 +101,14 @@ class Schedule:
             del self._running[number]
         return self._search.checkpoint(generation)
 
-    def _stop_reason(self, seen: Checkpoint, left: dict[str, int]) -> str:
+    def _stop_reason(self, base: Checkpoint, left: dict[str, int]) -> str:
         search, limits = self._search, self._search.settings
         reasons = {
             "target": limits.target is not None
-            and not search.plan.beats(limits.target, search.score(seen.best_id)),
+            and not search.plan.beats(limits.target, search.score(base.best_id)),
             **{name: room == 0 for name, room in left.items()},
-            "patience": limits.patience is not None and seen.stagnant >= limits.patience,
-            "no_usable_proposals": seen.barren >= BARREN_LIMIT,
+            "patience": limits.patience is not None and base.stagnant >= limits.patience,
+            "no_usable_proposals": base.unusable_streak >= UNUSABLE_LIMIT,
         }
-        metered = search.meter.reached() or nearly_reached(search, seen) or ""
+        metered = search.meter.reached() or nearly_reached(search, base) or ""
         return next((name for name, reached in reasons.items() if reached), metered)

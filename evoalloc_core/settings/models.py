@@ -102,8 +102,7 @@ class ProviderSettings(Section):
     timeout: Duration = 300
     """Deadline for one request."""
     retries: Natural = 8
-    """Further tries of a request after a rate limit, timeout or server error. After those, Prefect retries
-    its task."""
+    """Further tries of a request after a rate limit, timeout or server error, before its task fails."""
     backoff: Duration = 0.5
     """The wait before the first retry. It doubles each time, up to 40 times this."""
     max_wait: Duration = 300

@@ -1,6 +1,5 @@
 """The runs that make a comparison: which they are, which are left to do, and what they show."""
 
-import hashlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from evoalloc_core.analysis.compare.curves import Curve
 from evoalloc_core.analysis.compare.metrics import Comparison, compare
 from evoalloc_core.base.direction import sign_of
 from evoalloc_core.base.errors import BadInput
+from evoalloc_core.base.journal import digest
 from evoalloc_core.evaluation import snapshot
 from evoalloc_core.problems.prepare import Prepared, prepare
 from evoalloc_core.settings.layers import Layer, combine
@@ -105,16 +105,12 @@ def _name(shared: Prepared) -> str:
     """The same command gives the same name, whatever its allocators and seeds."""
     stem = slug(shared.problem.name) or "compare"
     settings = shared.settings.model_dump_json(exclude=_FREE, exclude_defaults=True)
-    return f"{stem}-{_digest(settings)}"
+    return f"{stem}-{digest(settings)[:6]}"
 
 
 def _run_id(name: str, arm: Arm, seed: int) -> str:
-    tag = f"-{_digest(arm.label)}" if arm.assignments else ""
+    tag = f"-{digest(arm.label)[:6]}" if arm.assignments else ""
     return f"{name}.{arm.allocator}{tag}.{seed}"
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:6]
 
 
 def _require_same(store: Store, run_id: str, stored: Settings, now: Prepared) -> None:

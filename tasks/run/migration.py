@@ -20,6 +20,7 @@ def _from_format_1(old: dict[str, Any], previous: dict[str, Any]) -> dict[str, A
     return old | {
         "reservation": {"proposals": proposals, "episodes": old["size"], "confirmations": old["spare"]},
         "memory": old["memory"] | {"warm_start": old["memory"]["legacy"]},
+        "unusable_streak": old["barren"],
         "run_off": old["final"],
         "policies": old["spending"],
         "ledger": ledger

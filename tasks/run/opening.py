@@ -67,6 +67,7 @@ def start(
             grants=(grant,) if grant else (),
         )
         session = Session(search, writer, state)
+        store.mark_format()
         note = definition.contract.note
         session.begin([Notice(generation=0, kind="contract", text=note)] if note else [])
         undo.pop_all()

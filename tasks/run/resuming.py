@@ -12,7 +12,7 @@ from evoalloc_core.problems.problem import Problem
 from evoalloc_core.records.tables import Candidate, Case, Notice
 from evoalloc_core.search.assembly import assemble
 from evoalloc_core.search.noise.runoff import planned
-from evoalloc_core.search.schedule import BARREN_LIMIT
+from evoalloc_core.search.schedule import UNUSABLE_LIMIT
 from evoalloc_core.settings.layers import Layer
 from storage.store import Store
 from storage.writer import RunWriter
@@ -24,9 +24,9 @@ from tasks.run.state import SNAPSHOT, Definition, State
 
 @dataclass(frozen=True)
 class Grant:
-    """A further budget, given once however often its giver asks."""
+    """A further budget, given once for each `source`, such as a flow run."""
 
-    giver: str
+    source: str
     budget: float
 
 
@@ -50,6 +50,7 @@ def resume(
             cases=writer.read(Case),
         )
         session = Session(search, writer, state)
+        store.mark_format()
         session.begin(_drift(definition.problem, writer, search.latest.generation))
         undo.pop_all()
     return session
@@ -63,10 +64,10 @@ def _revised(state: State, writer: RunWriter, changes: Sequence[Layer], grant: G
     ]
     committed = Budget(latest.ledger).reserving(*reservations).spent
     settings, grants = revise(state.settings, changes, committed), state.grants
-    if grant and grant.giver not in grants:
-        settings, grants = extended(settings, grant.budget, committed), (*grants, grant.giver)
-    if latest.barren >= BARREN_LIMIT and settings != state.settings:
-        latest = replace(latest, barren=0)  # another model may do better
+    if grant and grant.source not in grants:
+        settings, grants = extended(settings, grant.budget, committed), (*grants, grant.source)
+    if latest.unusable_streak >= UNUSABLE_LIMIT and settings != state.settings:
+        latest = replace(latest, unusable_streak=0)  # another model may do better
     return state.model_copy(update={"settings": settings, "grants": grants, "checkpoints": (*older, latest)})
 
 

@@ -2,7 +2,7 @@ import socket
 import subprocess
 import sys
 import threading
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import psutil
@@ -141,6 +141,21 @@ def test_steps_share_a_process_which_holds_no_thread_between_them(cluster, runne
         for evaluation in evaluations:
             evaluation.close()
         until(lambda: len(processes(cluster)) == alive - 4)
+
+
+def test_an_evaluation_with_no_stages_leaves_a_busy_worker_for_an_idle_one(cluster, runner):
+    def on_a_busy_one():
+        return next(
+            (w for w in remote._pool._usable() if paused in w.evaluations and w.busy == w.slots), None
+        )
+
+    with runner(cluster.address) as remote, closing(remote.open("score = x")) as paused, ExitStack() as stack:
+        found = []
+        paused.step(CALLS[:1], lambda _, result: found.append(result))
+        while not on_a_busy_one():
+            stack.enter_context(remote._pool.thread_for(paused, alone=False, pinned=True))
+        paused.step(CALLS[1:], lambda _, result: found.append(result))
+    assert [result.score for result in found] == [0, 1, 2]
 
 
 def test_an_evaluation_whose_worker_is_lost_between_steps_repeats_its_stages(cluster, runner):

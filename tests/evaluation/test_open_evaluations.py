@@ -1,7 +1,10 @@
 """In a run, one process and one scratch folder serve a candidate from its first step to its last."""
 
+import os
+import signal
 import threading
 from collections import Counter
+from contextlib import closing
 
 import pytest
 
@@ -73,9 +76,14 @@ def test_a_stage_finds_the_files_of_the_stage_before(store, staged):
 
 
 def test_candidates_that_wait_for_a_decision_leave_the_worker_to_others(store, staged, monkeypatch):
-    monkeypatch.setattr(StageByStage, "between_stages", threading.Barrier(3, timeout=60).wait)
-    run(store, staged, allocator="stage-by-stage", max_candidates=3, workers=1)
-    assert_each_has_the_score_that_it_built(store, 3)
+    monkeypatch.setattr("evoalloc_core.search.assembly.MEMORY_PERCENT", 101)
+    monkeypatch.setattr(StageByStage, "between_stages", threading.Barrier(4, timeout=60).wait)
+    run(store, staged, allocator="stage-by-stage", max_candidates=4, workers=1)
+    assert_each_has_the_score_that_it_built(store, 4)
+    seconds = "select sum(seconds) as s from {} where generation = 1 and {} = 1"
+    second_stages = seconds.format("evaluations", "step"), seconds.format("instance_results", "instance")
+    with_setup, alone = (rows(store, sql)[0]["s"] for sql in second_stages)
+    assert with_setup == pytest.approx(alone)  # so none was loaded again, or repeated its first stage
 
 
 def test_a_resume_between_stages_repeats_the_first_and_counts_its_time(store, staged, monkeypatch):
@@ -101,3 +109,13 @@ def test_a_stage_that_fails_when_it_is_repeated_fails_the_one_that_needs_it(make
     (result,) = evaluate(make_runner(BUILDS), "def f(x): return 1 / 0", [second])
     assert result.status == "error"
     assert "ZeroDivisionError" in result.feedback
+
+
+def test_a_process_that_dies_between_steps_is_started_again(make_runner):
+    code, found = "import os; result = os.getpid()", []
+    with closing(make_runner().open(code)) as evaluation:
+        for index in range(2):
+            evaluation.step([Call("search", index, 0, index)], lambda _, result: found.append(result))
+            os.kill(int(found[-1].score), signal.SIGALRM)
+    assert [result.status for result in found] == ["ok", "ok"]
+    assert found[0].score != found[1].score

@@ -88,20 +88,53 @@ def test_an_evaluation_keeps_its_worker_and_process_while_decisions_are_quick(mo
     assert runner.started == ["racing", "waiting"]
 
 
-@pytest.mark.parametrize(("exclusive", "most", "again"), [(False, 2, ["a"]), (True, 1, ["b", "a"])])
-def test_one_that_waits_gives_up_its_worker_and_beyond_a_bound_its_process(
-    monkeypatch, exclusive, most, again
-):
+@pytest.mark.parametrize(("memory", "again"), [(True, ["c"]), (False, ["c", "b", "a"])])
+def test_one_that_waits_gives_up_its_worker_and_beyond_a_bound_its_process(monkeypatch, memory, again):
     monkeypatch.setattr(workers, "PATIENCE", 0)
-    alive = []
-    runner = Slow(1, lambda *_: alive.append(len(runner.alive)) or 1.0)
-    cache = cache_of(runner, exclusive=exclusive)
+    monkeypatch.setattr(workers, "MOST_PAUSED", 2)
+    runner = Slow(1, lambda *_: 1.0)
+    cache = cache_of(runner, spare_memory=lambda: memory)
     with ExitStack() as stack:
-        steps = {code: stack.enter_context(cache.open(MemoryJournal(), code, code)) for code in "abc"}
-        for unit, code in enumerate("abcba"):
+        steps = {code: stack.enter_context(cache.open(MemoryJournal(), code, code)) for code in "abcd"}
+        for unit, code in enumerate("abcdcba"):
             assert steps[code]([unit])[0].score == 1
-    assert runner.started == ["a", "b", "c", *again]
-    assert (max(alive), runner.alive) == (most, set())
+            assert len(runner.alive) <= 3
+    assert runner.started == ["a", "b", "c", "d", *again]
+    assert not runner.alive
+
+
+def test_with_no_room_to_pause_a_staged_evaluation_keeps_its_worker_and_repeats_nothing(monkeypatch):
+    monkeypatch.setattr(workers, "PATIENCE", 0)
+    runner, asked = Slow(1, lambda *_: 1.0), threading.Event()
+    shared = Workers(runner, spare_memory=asked.set)
+    cache = EvaluationCache(shared, Contract("stages", ("build", "run")), Meter())
+    with cache.open(MemoryJournal(), "c", "built") as step:
+        step([0])
+        waiting = spawn(lambda: measure(cache, "next", [0]), threading.Event())
+        until(lambda: asked.is_set() and shared._slots.waiting)
+        step([1])
+    waiting.result(20)
+    assert runner.started == ["built", "next"]
+
+
+def test_a_step_that_waits_only_for_its_helpers_leaves_its_worker_to_others():
+    helping, other_ran = threading.Event(), threading.Event()
+
+    def score(code, index):
+        if code == "other":
+            other_ran.set()
+        elif index == 4:
+            helping.wait(20)
+        elif index == 5:
+            helping.set()
+            return float(other_ran.wait(20))
+        return 1.0
+
+    cache = cache_of(Slow(2, score))
+    spread = spawn(lambda: measure(cache, "spread", range(6)), threading.Event())
+    helping.wait(20)
+    measure(cache, "other", [0])
+    assert [result.score for result in spread.result(30)] == [1] * 6
 
 
 def test_the_first_failure_in_order_is_the_result_even_if_a_later_one_comes_sooner():

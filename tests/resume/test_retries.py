@@ -4,10 +4,11 @@ import itertools
 import json
 import random
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
-from evoalloc import EvoAllocError, Proposal, register_mutator
+from evoalloc import BadInput, EvoAllocError, Proposal, register_mutator
 from evoalloc_core.base.errors import TransientError
 from tasks.run.resuming import resume
 from tasks.run.session import session_of
@@ -198,3 +199,27 @@ def test_a_plug_ins_proposals_are_kept_and_no_other_code_gets_their_decisions(st
     assert {row["code"] for row in rows(store, "from candidates where generation = 1")} == {
         *mutator.made[-2:]
     }
+
+
+def test_a_malformed_proposal_is_refused_and_the_mended_plug_in_resumes(store, problem):
+    register_mutator("mine", SimpleNamespace(propose=lambda *_: Proposal(code=["x = 1"], operator="list")))
+    with pytest.raises(BadInput, match="mutator mine must put only text"):
+        run(store, problem, mutator="mine", max_candidates=2)
+    register_mutator("mine", NeverTheSame())
+    with resume(store, "r") as session:
+        session.run(play)
+    assert rows(store, "select status, candidates from runs") == [{"status": "completed", "candidates": 2}]
+
+
+@pytest.mark.parametrize(
+    ("answer", "retried"),
+    [
+        (error(429, "busy", headers={"Retry-After": "1"}), True),
+        (error(429, "busy", headers={"Retry-After": "60"}), False),
+        (error(408, "too slow"), False),
+    ],
+)
+def test_a_task_is_not_retried_before_the_provider_allows_or_after_timeouts(store, problem, answer, retried):
+    with ModelServer(lambda _: answer) as server, pytest.raises(EvoAllocError) as caught:
+        run(store, problem, max_candidates=1, provider={"retries": 0}, **served_by(server))
+    assert isinstance(caught.value, TransientError) == retried

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from evoalloc import BadInput
 from evoalloc_core.settings.layers import Layer
 from storage.store import FORMAT, Store
 from tasks.run.resuming import resume
@@ -41,3 +42,16 @@ def test_its_runs_go_on(old):
     assert [tuple(row.values()) for row in rows(old, "select status, candidates from runs")] == [
         ("completed", 48)
     ] * 2
+
+
+def test_only_a_commit_raises_the_format(old):
+    def version():
+        return json.loads((old.root / "format.json").read_text())["version"]
+
+    before = version()
+    rows(old, "from runs")
+    with pytest.raises(BadInput, match="cannot change"):
+        resume(old, "cut", [Layer("flags", {"direction": "minimize"})])
+    assert version() == before
+    with resume(old, "cut"):
+        assert version() == FORMAT

@@ -25,7 +25,7 @@ function fold(title, content, open) {
   return Object.assign(element("details", "", element("summary", "", title), content), { open });
 }
 
-function standing(node) {
+function outcomeOf(node) {
   if (node.screen !== "passed") return `screened out: ${node.screen}`;
   const outcome = node.generation === 0 && node.score !== null ? "seed" : OUTCOMES[node.outcome];
   return node.score === null ? (outcome ?? "no full score") : [figure(node.score), outcome].filter(Boolean).join(", ");
@@ -73,7 +73,7 @@ function story(tree, index) {
   const against = node.partial_reference === null ? "" : `, where the best had ${figure(node.partial_reference)}`;
   const query = `select code from candidates where candidate_id = '${node.candidate_id}'`;
   return [
-    element("h3", "", `${node.candidate_id}: ${standing(node)}`),
+    element("h3", "", `${node.candidate_id}: ${outcomeOf(node)}`),
     element("p", "note", facts.filter(Boolean).join(" · ")),
     told.description && element("p", "stored", told.description),
     told.screen_detail && element("pre", "", told.screen_detail),

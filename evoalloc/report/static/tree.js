@@ -44,7 +44,7 @@ function drawTree({ nodes }) {
         customdata: own,
         marker: { symbol, size: sizes, color: rows.map(colourOf), opacity: 1, line: { width: 0 } },
         hoverinfo: "text",
-        hovertext: rows.map((node) => literal(`${node.candidate_id}: ${standing(node)}`)),
+        hovertext: rows.map((node) => literal(`${node.candidate_id}: ${outcomeOf(node)}`)),
       },
     ];
   });

@@ -197,9 +197,8 @@ class AskTell:
             operator="seed" if seed else "",
             description=description,
         )
-        brief = replace(
-            brief_of(candidate, self._codes.get(parent or "")), repeats=code in self._codes.values()
-        )
+        brief = brief_of(candidate, self._codes.get(parent or ""))
+        brief = replace(brief, repeats=code in self._codes.values())
         return self._advance(InFlight(brief, None if seed else self._known), code)
 
     def _waiting(self, step: Step) -> InFlight:
@@ -252,9 +251,8 @@ class AskTell:
 
     def _open(self, flight: InFlight) -> Episode:
         known = flight.known or self._known
-        situation = self._driver.situation(
-            known.generation + 1, known, partial(self._ask, known.generation + 1)
-        )
+        generation = known.generation + 1
+        situation = self._driver.situation(generation, known, partial(self._ask, generation))
         if flight.known is None:
             return start_seed(situation, flight.brief)
         return self._driver.open(situation, [flight.brief])[0]

@@ -15,7 +15,7 @@ MARGIN = 1e-9
 
 
 @dataclass(frozen=True)
-class Fate:
+class ReplayedEntry:
     """What the allocator did with one candidate."""
 
     entry: Entry
@@ -53,13 +53,13 @@ class Figures:
 @dataclass(frozen=True)
 class Replayed:
     trace: Trace
-    fates: Sequence[Fate]
+    fates: Sequence[ReplayedEntry]
     tokens: int = 0
     fallbacks: int = 0
     """Decisions for which the model gave no usable answer."""
 
     @cached_property
-    def new_bests(self) -> list[Fate]:
+    def new_bests(self) -> list[ReplayedEntry]:
         """The first score is where the record starts, and no new best."""
         found, record = [], None
         for fate, score in self._scored:
@@ -84,7 +84,7 @@ class Replayed:
         )
 
     @cached_property
-    def _scored(self) -> list[tuple[Fate, float]]:
+    def _scored(self) -> list[tuple[ReplayedEntry, float]]:
         sign = self.trace.plan.sign
         return [(fate, sign * fate.entry.score) for fate in self.fates if fate.entry.score is not None]
 

@@ -9,7 +9,7 @@ from evoalloc_core.allocation.brief import brief_of
 from evoalloc_core.allocation.driver import Driver, Knowledge, drive
 from evoalloc_core.allocation.episode import start_seed
 from evoalloc_core.allocation.outcome import case_of, rows_of
-from evoalloc_core.analysis.replay.figures import Fate, Replayed
+from evoalloc_core.analysis.replay.figures import Replayed, ReplayedEntry
 from evoalloc_core.analysis.replay.trace import Entry, Trace
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.base.journal import MemoryJournal
@@ -48,9 +48,8 @@ def replay_settings(layers: Sequence[Layer] = ()) -> Settings:
 def replay(trace: Trace, settings: Settings) -> Replayed:
     """`settings` are from `replay_settings`."""
     limits = {"budget": None, "full_evals": None, "max_candidates": len(trace.entries)}
-    settings = settings.model_copy(
-        update={"description": settings.description or trace.description, **limits}
-    )
+    description = settings.description or trace.description
+    settings = settings.model_copy(update={"description": description, **limits})
     meter, allocator = Meter(), allocator_for(settings)
     gateway = Gateway(settings.models, settings.provider, meter, api_base=settings.api_base)
     if allocator.needs_model and settings.allocator_model:
@@ -58,7 +57,7 @@ def replay(trace: Trace, settings: Settings) -> Replayed:
     plan = replace(trace.plan, look_size=settings.allocator.partial_size)
     driver = Driver(settings, plan, allocator, Prompts(settings.prompts))
     known, _ = driver.consolidate(Knowledge(), [], [], gateway.bind(MemoryJournal(), 0))
-    briefing, fates = _Briefing(), list[Fate]()
+    briefing, fates = _Briefing(), list[ReplayedEntry]()
     for number, batch in enumerate(_generations(trace.entries, settings.generation_size), start=1):
         briefs = [briefing.brief(entry, slot) for slot, entry in enumerate(batch)]
         situation = driver.situation(number, known, gateway.bind(MemoryJournal(), number))
@@ -70,7 +69,7 @@ def replay(trace: Trace, settings: Settings) -> Replayed:
             if case := None if seed and recording.cut else case_of(episode):
                 cases.append(case)
                 rows += rows_of(episode)
-            fates.append(Fate(recording.entry, tuple(recording.paid), recording.cut, case))
+            fates.append(ReplayedEntry(recording.entry, tuple(recording.paid), recording.cut, case))
         known, _ = driver.consolidate(known, cases, rows, situation.ask)
     return Replayed(trace, fates, meter.spent.tokens, known.ledger.fallbacks)
 

@@ -64,14 +64,14 @@ class DaskPool:
 
     @contextmanager
     def thread_for(
-        self, evaluation: object, *, alone: bool = False
+        self, evaluation: object, *, alone: bool, pinned: bool
     ) -> Iterator[tuple[SchedulerClient, DaskWorker]]:
         """A thread where the evaluation is open, or else on the worker with the fewest open ones.
 
-        If `alone`, nothing else of ours runs there meanwhile.
+        If `pinned`, it waits for its own worker. If `alone`, nothing else of ours runs there meanwhile.
         """
         with self._changed:
-            worker = self._find(evaluation, alone)
+            worker = self._find(evaluation, alone, pinned)
             worker.evaluations.add(evaluation)
             worker.busy += 1
             worker.reserved = alone
@@ -127,12 +127,12 @@ class DaskPool:
         with self._changed:
             return [worker for worker in self._workers.values() if worker.ready and self.has(worker)]
 
-    def _find(self, evaluation: object, alone: bool) -> DaskWorker:
+    def _find(self, evaluation: object, alone: bool, pinned: bool) -> DaskWorker:
         since, limit = time.monotonic(), self._settings.wait
         while True:
             self.check()
             usable = self._usable()
-            own = [worker for worker in usable if evaluation in worker.evaluations]
+            own = [w for w in usable if evaluation in w.evaluations and (pinned or w.busy < w.slots)]
             if free := [w for w in own or usable if not w.reserved and (alone or w.busy < w.slots)]:
                 return min(free, key=lambda worker: len(worker.evaluations) / worker.slots)
             if usable or not self._scheduler:

@@ -23,7 +23,7 @@ from evoalloc_core.settings.evaluation import DaskSettings
 
 DEATHS = 3
 """A call under which this many workers have died is what killed them."""
-_GLANCE_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 
 
 class DaskRunner:
@@ -95,10 +95,10 @@ class DaskEvaluation:
 
     def describe(self) -> Contract:
         for _ in range(DEATHS):
-            with self._thread() as (scheduler, worker):
+            with self._thread(alone=False, pinned=False) as (scheduler, worker):
                 with scheduler.task(worker.address, worker.lease, fresh_key("describe"), "describe") as task:
                     while self._is_going(task[0], worker):
-                        time.sleep(_GLANCE_SECONDS)
+                        time.sleep(_POLL_SECONDS)
                     if isinstance(contract := self._outcome(task[0], worker), Contract):
                         return contract
                 self._pool.drop(worker)
@@ -112,7 +112,10 @@ class DaskEvaluation:
 
     def _reports(self, calls: list[Call], *, alone: bool) -> Generator[str, None, None]:
         """What a step's task reports as it goes. They run out only if its worker is lost."""
-        with self._thread(alone) as (scheduler, worker), ExitStack() as this_step:
+        with (
+            self._thread(alone, pinned=bool(calls[0].earlier)) as (scheduler, worker),
+            ExitStack() as this_step,
+        ):
             key = fresh_key("evaluate")
             holder, self._first_key = this_step if self._first_key else self._held, self._first_key or key
             arguments = scheduler.topic, key, self._first_key, pickle.dumps((self._code, calls))
@@ -122,14 +125,14 @@ class DaskEvaluation:
             # In this order: reports come before the news of the end, so none is left behind.
             while self._is_going(future, worker) or not inbox.empty():
                 with suppress(queue.Empty):
-                    yield inbox.get(timeout=_GLANCE_SECONDS)
+                    yield inbox.get(timeout=_POLL_SECONDS)
             self._outcome(future, worker)
             self._pool.drop(worker)
 
     @contextmanager
-    def _thread(self, alone: bool = False) -> Iterator[tuple[SchedulerClient, DaskWorker]]:
+    def _thread(self, alone: bool, pinned: bool) -> Iterator[tuple[SchedulerClient, DaskWorker]]:
         """A worker's thread. An error names the worker, unless it only follows from a lost connection."""
-        with self._pool.thread_for(self, alone=alone) as (scheduler, worker):
+        with self._pool.thread_for(self, alone=alone, pinned=pinned) as (scheduler, worker):
             if worker is not self._worker:
                 self.close()
                 self._worker = worker

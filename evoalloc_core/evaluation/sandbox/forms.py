@@ -46,6 +46,9 @@ class Evaluator:
         self._evaluate = self._script.evaluate
         return "script"
 
+    def ping(self) -> None:
+        """Shows that the process is alive."""
+
     def instances(self) -> list[Any]:
         found = _listed("instances", self._instances())
         if not found:

@@ -30,21 +30,21 @@ def evaluation_limit(search: Search) -> float | None:
     return min((limit for limit in limits if limit is not None), default=None)
 
 
-def run_off_size(search: Search, seen: Checkpoint) -> int:
+def run_off_size(search: Search, base: Checkpoint) -> int:
     """The full evaluations kept for the run-off: a share of the limit or, after an extension, of that."""
-    if not seen.noisy:
+    if not base.noisy:
         return 0
-    limit, before = evaluation_limit(search), seen.run_off and seen.run_off.limit
+    limit, before = evaluation_limit(search), base.run_off and base.run_off.limit
     if limit is None:
-        return min(KEPT_MOST, max(KEPT_LEAST, int(KEPT_SHARE * seen.ledger.work)))
+        return min(KEPT_MOST, max(KEPT_LEAST, int(KEPT_SHARE * base.ledger.work)))
     fresh = limit - before if before and limit > before else limit
     return int(min(KEPT_MOST, max(KEPT_SHARE * fresh, min(KEPT_LEAST, fresh // 2))))
 
 
-def nearly_reached(search: Search, seen: Checkpoint) -> str | None:
+def nearly_reached(search: Search, base: Checkpoint) -> str | None:
     """A limit on time, or on what the solver uses, of which only the run-off's share is left."""
     spends_tokens = search.settings.solver.enabled
-    return search.meter.reached(1 - KEPT_SHARE, spends_tokens=spends_tokens) if seen.noisy else None
+    return search.meter.reached(1 - KEPT_SHARE, spends_tokens=spends_tokens) if base.noisy else None
 
 
 def _differ(one: float, other: float) -> bool:
