@@ -21,7 +21,7 @@ class AllocatorSettings(Section):
     show_estimate: bool = False
     """Whether a model is shown `learned`'s estimate that the candidate beats the best."""
     weighted_exploration: bool = False
-    """Whether a model's denials are explored in proportion to that estimate's doubt."""
+    """Whether a model's denials are explored more often where that estimate is higher."""
     evolve: bool = True
     """Whether the strategy and the experiences are revised. If not, they stay as the run began."""
     hide_explored: bool = False
