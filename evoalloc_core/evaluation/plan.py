@@ -62,3 +62,7 @@ class Plan:
         if score is None or other is None:
             return score is not None
         return self.sign * (score - other) > 1e-12 * abs(other)
+
+    def differ(self, score: float, other: float) -> bool:
+        """By more than rounding."""
+        return self.beats(score, other) or self.beats(other, score)
