@@ -97,6 +97,8 @@ class Allocator(ABC):
     """False if it needs a say in what is proposed, which a recorded run cannot give it."""
     brood: ClassVar[int] = 1
     """If more than 1, a generation is this many proposals from one parent, of which one is evaluated."""
+    races_siblings: ClassVar[bool] = False
+    """Whether its evidence has `rivals`. A decision then waits for the generation's earlier candidates."""
 
     def __init__(self, situation: Situation) -> None:
         self.situation = situation

@@ -11,6 +11,7 @@ from evoalloc_core.allocation.consolidation import learn
 from evoalloc_core.allocation.episode import Decide, Episode, start, step
 from evoalloc_core.allocation.masking import masked
 from evoalloc_core.allocation.memory import Memory
+from evoalloc_core.allocation.siblings import Siblings
 from evoalloc_core.base.prompts import Prompts
 from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.budget.limits import Budget
@@ -37,19 +38,29 @@ K = TypeVar("K", bound=Knowledge)
 
 
 def drive(
-    episode: Episode, measure: Callable[[Sequence[int]], Sequence[UnitResult] | None] = lambda units: None
+    episode: Episode,
+    measure: Callable[[Sequence[int]], Sequence[UnitResult] | None] = lambda units: None,
+    siblings: Siblings | None = None,
+    before_waiting: Callable[[], None] = lambda: None,
 ) -> Episode:
-    """Answer an episode's requests until it is over, or until `measure` has no results to give yet."""
-    while request := episode.request:
-        if isinstance(request, Decide):
-            side, began = request.side, time.thread_time()
-            verdict = side.allocator.decide(episode.brief, side.evidence, side.strategy)
+    """Answer an episode's requests until it is over, or until `measure` has no results to give yet.
+
+    With `siblings`, a decision may have to wait for them, and `before_waiting` is called first.
+    """
+    siblings = siblings or Siblings(())
+    while True:
+        siblings.show(episode)
+        if isinstance(request := episode.request, Decide):
+            side, evidence = request.side, request.side.evidence
+            if evidence.score is not None:
+                evidence = replace(evidence, rivals=siblings.rivals(episode, evidence.units, before_waiting))
+            began = time.thread_time()
+            verdict = side.allocator.decide(episode.brief, evidence, side.strategy)
             episode = step(replace(episode, seconds=episode.seconds + time.thread_time() - began), verdict)
-        elif (results := measure(request.missing) if request.missing else ()) is not None:
+        elif request and (results := measure(request.missing) if request.missing else ()) is not None:
             episode = step(episode, results)
         else:
-            break
-    return episode
+            return episode
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The evaluation cache: a result is looked for in the journal, and put there the moment it arrives."""
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -21,6 +21,18 @@ from evoalloc_core.settings.problem import SolverSettings
 
 RESULTS = "evaluation/"
 """Starts the journal key of every result."""
+
+
+@dataclass(frozen=True)
+class Steps:
+    """The `Measure` of an open evaluation."""
+
+    measure: Measure
+    pause: Callable[[], None]
+    """Gives its worker up until the next step, if its process can stay open."""
+
+    def __call__(self, units: Sequence[int]) -> Sequence[UnitResult]:
+        return self.measure(units)
 
 
 @dataclass
@@ -46,8 +58,8 @@ class EvaluationCache:
         limited: bool = True,
         ask: Ask | None = None,
         rank: int = 0,
-    ) -> Iterator[Measure]:
-        """One evaluation of a program. Each call of the `Measure` is a step of it, in the same process.
+    ) -> Iterator[Steps]:
+        """One evaluation of a program. Each call of what it gives is a step of it, in the same process.
 
         If `limited`, a step ends early at the limit on time. `ask` serves the solver, whose requests always
         heed the limits. The lowest `rank` gets a worker first.
@@ -95,7 +107,7 @@ class EvaluationCache:
             return list(filter(None, takewhile(bool, _until_failure(journal, map(key, calls)))))
 
         with self.workers.open(code, rank, staged=staged) as claim:
-            yield measure
+            yield Steps(measure, partial(self.workers.pause, claim))
 
     def _check(self, limited: bool) -> None:
         try:

@@ -30,6 +30,9 @@ class Evidence:
     """Their mean, or the last stage's. None if it is `empty` or `failed`."""
     metrics: Mapping[str, Any] = field(default_factory=dict)
     feedback: str = ""
+    rivals: tuple[tuple[float, ...], ...] = ()
+    """For an allocator that `races_siblings`: the scores on `units` of each candidate in an earlier slot of
+    the generation that ran them all. There are none for stages, after a failure, or in ask/tell."""
 
     @property
     def failed(self) -> bool:

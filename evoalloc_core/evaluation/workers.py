@@ -75,25 +75,51 @@ class Workers:
             else:
                 claim.evaluation.step(calls, deliver)
         finally:
-            claim.timer = threading.Timer(PATIENCE, self._pause, [claim])
-            claim.timer.daemon = True
-            claim.timer.start()
+            with claim.lock:
+                self._start_timer(claim)
         gather(helpers)
 
-    def _pause(self, claim: Claim) -> None:
-        """With no room to keep its process, end that. If stages would be lost, keep the worker instead."""
+    def pause(self, claim: Claim) -> None:
+        """Between steps: give its worker up at once, if there is room to keep its process."""
+        with claim.lock:
+            if claim.timer and claim.has_worker and self._keep_open(claim):
+                claim.timer.cancel()
+                claim.timer = None
+                self._release(claim)
+
+    def most_open(self, shares: int) -> int:
+        """How many evaluations each of `shares` groups can have open, all waiting, and lose no process."""
+        return max(self.runner.capacity, MOST_PAUSED // shares if self._spare_memory() else 1)
+
+    def _start_timer(self, claim: Claim) -> None:
+        claim.timer = threading.Timer(PATIENCE, self._lose_patience, [claim])
+        claim.timer.daemon = True
+        claim.timer.start()
+
+    def _lose_patience(self, claim: Claim) -> None:
+        """Pause it. With no room for that, end its process once another wants the worker, unless stages
+        would be lost."""
         with claim.lock:
             if claim.timer is not threading.current_thread():
                 return
-            with self._lock:
-                if len(self._paused) < max(MOST_PAUSED, self.runner.capacity) and self._spare_memory():
-                    self._paused.add(claim)
-            if claim not in self._paused:
+            if not self._keep_open(claim):
                 if claim.staged:
                     return
+                if not self._slots.waiting:
+                    self._start_timer(claim)
+                    return
                 claim.evaluation.close()
-            claim.has_worker = False
-            self._slots.release()
+            self._release(claim)
+
+    def _keep_open(self, claim: Claim) -> bool:
+        with self._lock:
+            if len(self._paused) < max(MOST_PAUSED, self.runner.capacity) and self._spare_memory():
+                self._paused.add(claim)
+            return claim in self._paused
+
+    def _release(self, claim: Claim) -> None:
+        claim.has_worker = False
+        self._slots.release()
 
 
 def _stop_timer(claim: Claim) -> None:

@@ -7,6 +7,7 @@ derives the rest, and changes this object only once it has succeeded.
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,6 +17,7 @@ from evoalloc_core.allocation.cases import CaseSource
 from evoalloc_core.allocation.driver import drive
 from evoalloc_core.allocation.episode import Episode
 from evoalloc_core.allocation.outcome import case_of, rows_of
+from evoalloc_core.allocation.siblings import Siblings
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.base.journal import Journal
 from evoalloc_core.base.threads import fan_out, gather, spawn
@@ -23,7 +25,7 @@ from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.budget.limits import Budget
 from evoalloc_core.budget.meter import LimitReached
 from evoalloc_core.budget.reservation import Reservation
-from evoalloc_core.evaluation.trial import Opener
+from evoalloc_core.evaluation.cache import Steps
 from evoalloc_core.models.calls import recorded_calls
 from evoalloc_core.proposal.policy.state import Order
 from evoalloc_core.records.tables import Candidate, Case, GenerationSummary, Notice, Row
@@ -83,7 +85,7 @@ class Generation:
     def evaluate(self) -> None:
         """Drive each episode to its end. Lessons are distilled meanwhile, so the commit need not wait."""
         distilling = spawn(partial(distil, self.search, self.base, self.ask), self._halted)
-        finishing = [spawn(partial(self._finish, episode), self._halted) for episode in self.episodes]
+        finishing = self._finishing()
         gather(list[Future[Any]]([*finishing, distilling]))
         finished = gather(finishing)
         cases, rows = list(map(case_of, finished)), [row for each in finished for row in rows_of(each)]
@@ -167,11 +169,18 @@ class Generation:
         self.journal.put(key, vars(candidate))
         return candidate
 
-    def _finish(self, episode: Episode) -> Episode:
-        with self._opener(episode.brief.candidate_id)() as measure:
-            return drive(episode, measure)
+    def _finishing(self) -> list[Future[Episode]]:
+        """Start driving each episode to its end, on a thread of its own."""
+        siblings = Siblings(self.episodes)
+        at_once = self.search.evaluations.workers.most_open(self.search.settings.lag + 1)
 
-    def _opener(self, name: str) -> Opener:
+        def finish(episode: Episode) -> Episode:
+            with siblings.enter(episode, at_once), self._opener(episode.brief.candidate_id)() as steps:
+                return drive(episode, steps, siblings, steps.pause)
+
+        return [spawn(partial(finish, episode), self._halted) for episode in self.episodes]
+
+    def _opener(self, name: str) -> Callable[[], AbstractContextManager[Steps]]:
         code = self.search.codes[name]
         return self.search.opener(self.journal, self.number, name, code, limited=self.number > 0)
 

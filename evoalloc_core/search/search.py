@@ -1,5 +1,7 @@
 """A search in progress: its fixed parts, and what its generations have committed."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -11,9 +13,8 @@ from evoalloc_core.base.journal import Journal
 from evoalloc_core.base.prompts import Prompts
 from evoalloc_core.base.threads import Turns
 from evoalloc_core.budget.meter import Meter
-from evoalloc_core.evaluation.cache import EvaluationCache
+from evoalloc_core.evaluation.cache import EvaluationCache, Steps
 from evoalloc_core.evaluation.plan import Plan
-from evoalloc_core.evaluation.trial import Opener
 from evoalloc_core.models.gateway import Gateway
 from evoalloc_core.problems.problem import Problem
 from evoalloc_core.proposal.mutator import Mutator, Program
@@ -76,7 +77,9 @@ class Search:
     def driver(self) -> Driver:
         return Driver(self.settings, self.plan, self.allocator, self.prompts, self.history, self.codes)
 
-    def opener(self, journal: Journal, generation: int, name: str, code: str, **options: Any) -> Opener:
+    def opener(
+        self, journal: Journal, generation: int, name: str, code: str, **options: Any
+    ) -> Callable[[], AbstractContextManager[Steps]]:
         """How to open an evaluation of a program. The options are those of `EvaluationCache.open`."""
         ask = self.gateway.bind(journal, generation)
         return partial(self.evaluations.open, journal, name, code, ask=ask, rank=generation, **options)

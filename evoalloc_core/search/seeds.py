@@ -5,7 +5,7 @@ from dataclasses import replace
 from evoalloc_core.allocation.allocator import Brief
 from evoalloc_core.allocation.episode import start_seed
 from evoalloc_core.allocation.outcome import case_of, rows_of
-from evoalloc_core.base.threads import fan_out
+from evoalloc_core.base.threads import gather
 from evoalloc_core.evaluation.results import CHOOSE_OBJECTIVE
 from evoalloc_core.records.tables import Candidate
 from evoalloc_core.search.checkpoint import Checkpoint
@@ -43,7 +43,7 @@ class Seeds(Generation):
     def evaluate(self) -> None:
         """The first seed that gets a score also shows what each stage costs, and whether scores are noisy."""
         search, settings = self.search, self.search.settings
-        finished = fan_out(self._finish, self.episodes, self._halted)
+        finished = gather(self._finishing())
         cases, rows = list(map(case_of, finished)), [row for each in finished for row in rows_of(each)]
         trial = next((each.trial for each in finished if not each.trial.evidence().failed), None)
         if trial and search.plan.staged and not settings.evaluation.stage_work:

@@ -3,6 +3,7 @@
 from evoalloc_core.allocation.driver import Driver, Knowledge, drive
 from evoalloc_core.allocation.episode import start_seed
 from evoalloc_core.allocation.outcome import case_of, rows_of
+from evoalloc_core.allocation.siblings import Siblings
 from evoalloc_core.base.prompts import Prompts
 from evoalloc_core.evaluation.runner import UnitResult
 
@@ -19,8 +20,9 @@ class Simulation:
         situation = self.driver.situation(self.known.generation + 1, self.known, None)
         seed = briefs[0].parent_id is None
         episodes = [start_seed(situation, briefs[0])] if seed else self.driver.open(situation, briefs)
+        siblings = Siblings(episodes)
         finished = [
-            drive(episode, lambda units, own=own: [UnitResult("ok", own[unit]) for unit in units])
+            drive(episode, lambda units, own=own: [UnitResult("ok", own[unit]) for unit in units], siblings)
             for episode, own in zip(episodes, scores, strict=True)
         ]
         cases, rows = list(map(case_of, finished)), [row for each in finished for row in rows_of(each)]

@@ -9,6 +9,7 @@ from evoalloc_core.allocation.brief import brief_of
 from evoalloc_core.allocation.driver import Driver, Knowledge, drive
 from evoalloc_core.allocation.episode import start_seed
 from evoalloc_core.allocation.outcome import case_of, rows_of
+from evoalloc_core.allocation.siblings import Siblings
 from evoalloc_core.analysis.replay.figures import Replayed, ReplayedEntry
 from evoalloc_core.analysis.replay.trace import Entry, Trace
 from evoalloc_core.base.errors import BadInput
@@ -63,9 +64,9 @@ def replay(trace: Trace, settings: Settings) -> Replayed:
         situation = driver.situation(number, known, gateway.bind(MemoryJournal(), number))
         seed = batch[0].parent_id is None
         episodes = [start_seed(situation, briefs[0])] if seed else driver.open(situation, briefs)
-        cases, rows = list[Case](), list[Row]()
+        cases, rows, siblings = list[Case](), list[Row](), Siblings(episodes)
         for episode, recording in zip(episodes, map(_Recording, batch), strict=True):
-            episode = drive(episode, recording.measure)
+            episode = drive(episode, recording.measure, siblings)
             if case := None if seed and recording.cut else case_of(episode):
                 cases.append(case)
                 rows += rows_of(episode)
