@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.text import Text
 
 from evoalloc.terminal.parts import facts_table, path_name, say, tally
-from evoalloc_core.base.direction import sign_of
+from evoalloc_core.base.direction import exceeds, sign_of
 from evoalloc_core.base.errors import SEED_FAILED
 from evoalloc_core.base.text import count, duration, money, number, one_line, plain
 from evoalloc_core.records.tables import Run
@@ -180,13 +180,14 @@ def _gain(run: Run, seed: float | None, best: float | None) -> str:
         return "no program has a score"
     if seed is None:
         return f"{number(best)}; the seed has no score"
-    if best == seed:
+    if not gain_of(run, seed, best):
         return f"{number(best)}, the same as the seed"
     return f"{number(best)}, {change(run, seed, best)} than the seed's {number(seed)}"
 
 
 def gain_of(run: Run, seed: float, best: float) -> float:
-    return sign_of(run.direction) * (best - seed)
+    """Positive when better, and 0 when the two differ only by rounding."""
+    return sign_of(run.direction) * (best - seed) if exceeds(best, seed) or exceeds(-best, -seed) else 0.0
 
 
 def change(run: Run, seed: float, best: float) -> str:

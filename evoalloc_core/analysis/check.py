@@ -4,6 +4,7 @@ import random
 from dataclasses import dataclass
 from functools import partial
 
+from evoalloc_core.base.direction import differ
 from evoalloc_core.base.errors import SEED_FAILED, BadInput, EvoAllocError
 from evoalloc_core.base.journal import MemoryJournal
 from evoalloc_core.evaluation.trial import Trial
@@ -59,7 +60,7 @@ def check_problem(search: Search) -> CheckResult:
         seed_score=evidence.score,
         seconds=first.steps[0].seconds,
         noisy=noisy,
-        ignores_program=not broken.failed and broken.score == expected.score,
+        ignores_program=not broken.failed and not differ(broken.score or 0, expected.score or 0),
         isolated=all(result.isolated for result in first.results.values()),
         models=models,
         proposal_tokens=tokens,

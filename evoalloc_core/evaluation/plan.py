@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import fsum
 from statistics import mean
 
+from evoalloc_core.base.direction import exceeds
 from evoalloc_core.base.randomness import derive
 
 
@@ -61,8 +62,4 @@ class Plan:
         """Better by more than rounding. Any score beats none."""
         if score is None or other is None:
             return score is not None
-        return self.sign * (score - other) > 1e-12 * abs(other)
-
-    def differ(self, score: float, other: float) -> bool:
-        """By more than rounding."""
-        return self.beats(score, other) or self.beats(other, score)
+        return exceeds(self.sign * score, self.sign * other)

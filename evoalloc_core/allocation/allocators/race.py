@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from evoalloc_core.allocation.allocator import Allocator, Brief, Verdict
-from evoalloc_core.base.direction import scaled_difference
+from evoalloc_core.base.direction import differ, scaled_difference
 from evoalloc_core.base.randomness import derive
 from evoalloc_core.evaluation.trial import Evidence
 from evoalloc_core.records.tables import Strategy
@@ -30,7 +30,7 @@ class Race(Allocator):
             return Verdict.grant(evidence, "There is no best to compare it with.")
         best = dict(zip(situation.best.units, situation.best.unit_scores, strict=True))
         leads = [
-            plan.sign * scaled_difference(score, best[unit]) if plan.differ(score, best[unit]) else 0.0
+            plan.sign * scaled_difference(score, best[unit]) if differ(score, best[unit]) else 0.0
             for unit, score in zip(evidence.units, evidence.scores, strict=True)
         ]
         p = _p_value(leads, [scaled_difference(score, 0) for score in best.values()])

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 Conclusion = Literal["better", "worse", "within noise", "too few seeds"]
 
-ROUNDING = 1e-12
 LEVEL = 0.95
 RESAMPLES = 4000
 ENOUGH_SEEDS = 5

@@ -8,7 +8,8 @@ from typing import Literal
 
 import numpy as np
 
-from evoalloc_core.analysis.compare.bootstrap import ROUNDING, Array
+from evoalloc_core.analysis.compare.bootstrap import Array
+from evoalloc_core.base.direction import ROUNDING
 
 Axis = Literal["work", "full_evals", "tokens", "candidates", "seconds"]
 AXES: tuple[Axis, ...] = ("work", "full_evals", "tokens", "candidates", "seconds")

@@ -7,8 +7,9 @@ from statistics import fmean
 
 import numpy as np
 
-from evoalloc_core.analysis.compare.bootstrap import ROUNDING, Array, Bootstrap, Conclusion, Interval
+from evoalloc_core.analysis.compare.bootstrap import Array, Bootstrap, Conclusion, Interval
 from evoalloc_core.analysis.compare.curves import AXES, ENDINGS, Axis, Curve, area, cost_to_reach, saving
+from evoalloc_core.base.direction import ROUNDING
 from evoalloc_core.base.errors import EvoAllocError
 
 NEARLY = 0.95

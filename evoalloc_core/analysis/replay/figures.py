@@ -7,11 +7,8 @@ from math import fsum
 from statistics import fmean
 
 from evoalloc_core.analysis.replay.trace import Entry, Trace
-from evoalloc_core.base.direction import scaled_difference
+from evoalloc_core.base.direction import exceeds, scaled_difference
 from evoalloc_core.records.tables import Case
-
-MARGIN = 1e-9
-"""By how much a new best beats every earlier candidate."""
 
 
 @dataclass(frozen=True)
@@ -63,10 +60,10 @@ class Replayed:
         """The first score is where the record starts, and no new best."""
         found, record = [], None
         for fate, score in self._scored:
-            if record is not None and score > record + MARGIN:
+            if record is None or exceeds(score, record):
                 found.append(fate)
-            record = score if record is None else max(record, score)
-        return found
+                record = score
+        return found[1:]
 
     @cached_property
     def figures(self) -> Figures:
@@ -93,7 +90,11 @@ class Replayed:
             return 1.0
         first, record = self._scored[0][1], max(score for _, score in self._scored)
         best = max([first, *(score for fate, score in self._scored if fate.evaluated)])
-        return scaled_difference(best, first) / scaled_difference(record, first)
+        return (
+            scaled_difference(best, first) / scaled_difference(record, first)
+            if exceeds(record, best)
+            else 1.0
+        )
 
 
 def overall(replays: Sequence[Replayed]) -> Figures:

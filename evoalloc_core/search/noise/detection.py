@@ -1,7 +1,6 @@
 """Whether scores are noisy, and how much of a run's limits is then kept for the run-off."""
 
-import math
-
+from evoalloc_core.base.direction import FEW_ROUNDINGS, differ
 from evoalloc_core.evaluation.trial import Opener, Trial
 from evoalloc_core.records.tables import Row
 from evoalloc_core.search.checkpoint import Checkpoint
@@ -48,4 +47,5 @@ def nearly_reached(search: Search, base: Checkpoint) -> str | None:
 
 
 def _differ(one: float, other: float) -> bool:
-    return not math.isclose(one, other, rel_tol=1e-9, abs_tol=1e-15)
+    """A residual that should be 0 may round differently each time, without being noise."""
+    return differ(one, other) and abs(one - other) > FEW_ROUNDINGS
