@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
+from pathlib import Path
 from types import CodeType, SimpleNamespace
 from typing import Any, TypeVar
 
@@ -27,6 +28,8 @@ from evoalloc_core.settings.layers import Layer
 from evoalloc_core.settings.run import Settings
 
 R = TypeVar("R")
+REMEMBERED = 200_000
+"""How many results of an evaluator a process keeps."""
 
 
 @dataclass
@@ -94,18 +97,26 @@ def search_in_process(
 
 def evolve_built_in(name: str, settings: dict[str, Any]) -> Finished:
     prepared = prepare(name, flags=[Layer("the benchmark", settings)])
-    return search_in_process(prepared.problem, prepared.settings, _runner(prepared.problem))
+    runner = _runner(prepared.problem.folder / prepared.problem.evaluator)
+    return search_in_process(prepared.problem, prepared.settings, runner)
 
 
-def _runner(problem: Problem) -> FunctionRunner:
-    """The problem's own evaluator. It is handed a program's text for a path, and `call` runs that text."""
-    evaluator = runpy.run_path(str(problem.folder / problem.evaluator))
+@cache
+def _runner(path: Path) -> FunctionRunner:
+    """A built-in problem's evaluator. It is handed a program's text for a path, and `call` runs that text.
+
+    It is deterministic, so its results and generated inputs are remembered from one search to the next.
+    """
+    evaluator = runpy.run_path(str(path))
     evaluate = evaluator.get("evaluate_instance") or evaluator["evaluate"]
     evaluate.__globals__["call"] = _call
     if "instances" not in evaluator:
-        return FunctionRunner(Contract("single"), lambda code, _: evaluate(code))
+        whole = lru_cache(REMEMBERED)(evaluate)
+        return FunctionRunner(Contract("single"), lambda code, _: whole(code))
+    evaluate.__globals__["generate"] = cache(evaluator["generate"])
+    one = lru_cache(REMEMBERED)(lambda code, items: evaluate(code, dict(items)))
     contract = Contract("instances", tuple(evaluator["instances"]()), tuple(evaluator["holdout"]()))
-    return FunctionRunner(contract, lambda code, call: evaluate(code, call.instance))
+    return FunctionRunner(contract, lambda code, call: one(code, tuple(call.instance.items())))
 
 
 def _call(code: str, function: str, *arguments: object) -> object:

@@ -5,6 +5,7 @@ import json
 import math
 import runpy
 import sys
+from collections import Counter
 from pathlib import Path
 from statistics import fmean
 
@@ -17,6 +18,8 @@ from evoalloc_core.programs import blocks
 BUILTIN = Path(problems.__file__).parent / "builtin"
 SCHEDULING = runpy.run_path(str(BUILTIN / "scheduling" / "evaluator.py"))
 PACKING = runpy.run_path(str(BUILTIN / "circle-packing" / "evaluator.py"))
+CHARTS = runpy.run_path(str(BUILTIN / "control-charts" / "evaluator.py"))
+INVENTORY = runpy.run_path(str(BUILTIN / "inventory" / "evaluator.py"))
 # Sixteenths are exact in binary, so these circles touch each other and the edges exactly.
 GRID = [[(2 * (i % 8) + 1) / 16, (2 * (i // 8) + 1) / 16, 1 / 16] for i in range(26)]
 
@@ -35,7 +38,7 @@ def mean_score(path, split):
     return fmean(SCHEDULING["evaluate_instance"](path, instance)["score"] for instance in SCHEDULING[split]())
 
 
-@pytest.mark.parametrize("name", ["scheduling", "circle-packing"])
+@pytest.mark.parametrize("name", ["scheduling", "circle-packing", "control-charts", "inventory"])
 def test_a_problem_is_an_ordinary_folder_that_needs_only_the_kit(name):
     folder = BUILTIN / name
     assert yaml.safe_load((folder / "evoalloc.yaml").read_text())["direction"] == "maximize"
@@ -130,3 +133,61 @@ def test_circles_may_touch(program):
 def test_a_bad_packing_is_invalid(program, circles, complaint):
     result = PACKING["evaluate"](program(f"def pack(): return {circles}"))
     assert result["valid"] is False and complaint in result["feedback"] and "score" not in result
+
+
+@pytest.mark.parametrize(("evaluator", "sizes"), [(CHARTS, (100, 200)), (INVENTORY, (32, 32))])
+def test_charts_and_products_are_json_and_held_out_by_seed(evaluator, sizes):
+    search, holdout = evaluator["instances"](), evaluator["holdout"]()
+    assert (len(search), len(holdout)) == sizes
+    assert json.loads(json.dumps(search)) == search
+    assert len({instance["seed"] for instance in search + holdout}) == sum(sizes)
+
+
+def charts_passed(code):
+    """For each pattern, how many of its charts a program gets right."""
+    exec(code, namespace := {})
+    right = (i for i in CHARTS["instances"]() if namespace["read"](CHARTS["generate"](**i)) == i["pattern"])
+    return Counter(instance["pattern"] for instance in right)
+
+
+def test_mending_one_rule_mends_one_class_of_charts():
+    seed = (BUILTIN / "control-charts" / "initial.py").read_text()
+    before, after = charts_passed(seed), charts_passed(seed.replace("spread < 0.5", "spread < 0.8"))
+    assert 20 < before.total() < 50
+    assert set(after - before) == {"hugging"} and not before - after
+
+
+@pytest.mark.parametrize(("answer", "score"), [("'spike'", 1), ("'trend'", 0), ("'odd'", None), ("[]", None)])
+def test_a_diagnosis_is_right_wrong_or_invalid(program, answer, score):
+    path = program(f"def read(readings): return {answer}")
+    result = CHARTS["evaluate_instance"](path, {"pattern": "spike", "seed": 0})
+    assert (result.get("score"), result.get("valid", True)) == (score, score is not None)
+
+
+def test_goods_arrive_late_sell_oldest_first_and_expire():
+    # Day 0 has nothing to sell. Days 1 and 2 sell 3 of the first 5, the rest expire, and day 3 sells the 4.
+    assert INVENTORY["sales"]([5, 4, 0, 0, 0], [9, 1, 2, 9, 9], lead_time=1, shelf_life=2) == 1 + 2 + 4
+
+
+@pytest.mark.parametrize(("lead_time", "shelf_life"), INVENTORY["SUPPLY"])
+def test_the_rule_is_shown_the_stock_that_the_evaluator_sells_from(lead_time, shelf_life):
+    run_shop, shown = runpy.run_path(str(BUILTIN / "inventory" / "initial.py"))["run_shop"], []
+    run_shop.__globals__["reorder"] = lambda stock, *_: shown.append(stock) or len(shown) % 7 * 5
+    demands = INVENTORY["generate"](15, 0)[:200]
+    orders = run_shop(demands, 15, lead_time, shelf_life, 0.5)
+    assert INVENTORY["sales"](orders, demands, lead_time, shelf_life) == sum(map(min, shown, demands))
+
+
+def test_a_wide_margin_rewards_safety_stock(program):
+    seed = BUILTIN / "inventory" / "initial.py"
+    safer = program(seed.read_text().replace("return target", "return target + deviation"))
+    product = {"usual": 60, "lead_time": 1, "shelf_life": 5, "margin": 0.6, "seed": 0}
+    before, after = (INVENTORY["evaluate_instance"](str(path), product)["score"] for path in (seed, safer))
+    assert 0 < before < 0.95 * after
+
+
+@pytest.mark.parametrize("orders", ["None", "[1]", "[-1] * len(d)", "[1.0] * len(d)", "[10**9] * len(d)"])
+def test_bad_orders_are_invalid(program, orders):
+    path = program(f"def run_shop(d, *_): return {orders}")
+    result = INVENTORY["evaluate_instance"](path, INVENTORY["instances"]()[0])
+    assert result["valid"] is False and "score" not in result
