@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from evoalloc_core.records.tables import RECONSIDER
+
 
 @dataclass(frozen=True)
 class View:
@@ -12,12 +14,14 @@ class View:
     sql: str
 
 
+RECONSIDERED = f"(reopens IS NOT NULL AND operator = '{RECONSIDER}')"
+"""Holds for a row of `candidates` or `episodes` that is no proposal, but another look at a denied one."""
 _CHARGED = "cause NOT IN ('seed', 'holdout')"
 _SIGN = "if(r.direction = 'minimize', -1, 1)"
 
 VIEWS = {
     "cases": View(
-        "A proposal that passed the screen, with its path and outcome: every column of `episodes`, its "
+        "A candidate that passed the screen, with its path and outcome: every column of `episodes`, its "
         "`code`, and its path as text in `route`.",
         ("episodes", "candidates"),
         """
@@ -32,7 +36,8 @@ VIEWS = {
         ("runs", "generations", "candidates", "evaluations", "llm_calls"),
         f"""
         WITH proposed AS (
-            SELECT run_id, generation, count(*) AS n FROM candidates WHERE generation > 0 GROUP BY ALL
+            SELECT run_id, generation, count(*) AS n FROM candidates
+            WHERE generation > 0 AND NOT {RECONSIDERED} GROUP BY ALL
         ), evaluated AS (
             SELECT run_id, generation, sum(work) AS work, count(*) FILTER (fidelity = 'full') AS n
             FROM evaluations WHERE {_CHARGED} GROUP BY ALL

@@ -3,7 +3,7 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from evoalloc_core.base.text import count, duration, money, number, one_line, pl
 from evoalloc_core.records.tables import Run
 from storage.query import select
 from storage.store import Store
+from storage.views import RECONSIDERED
 
 STATUS_STYLES = {"running": "cyan", "completed": "green", "failed": "red", "interrupted": "yellow"}
 
@@ -41,6 +42,16 @@ class Exploration:
 
 
 @dataclass(frozen=True)
+class Reopened:
+    """The denials that got another episode."""
+
+    denials: int = 0
+    reconsidered: int = 0
+    """Those that leftover budget reopened. The rest were proposed again."""
+    new_bests: int = 0
+
+
+@dataclass(frozen=True)
 class Summary:
     """A run's row, and what its other tables add."""
 
@@ -49,10 +60,11 @@ class Summary:
     run: Run
     best_path: Path | None
     decisions: dict[str, int]
-    """How many candidates past the screen got each sequence of decisions, commonest first."""
+    """How many proposals past the screen got each sequence of decisions, commonest first."""
     exploration: Exploration
     strategy: str | None
     warnings: list[str]
+    reopened: Reopened = field(default_factory=Reopened)
 
     @property
     def past_screen(self) -> int:
@@ -66,6 +78,7 @@ class Summary:
             "past_screen": self.past_screen,
             "paths": self.decisions,
             "exploration": vars(self.exploration),
+            "reopened": vars(self.reopened),
             "strategy": self.strategy,
             "warnings": self.warnings,
         }
@@ -75,16 +88,19 @@ def summarise(store: Store, run_id: str) -> Summary:
     """Read a run's summary from its tables."""
     (row,) = select(
         store,
-        """
+        f"""
         SELECT *,
             (SELECT list((path, n)) FROM (
-                SELECT path, count(*) AS n FROM episodes WHERE cause IS DISTINCT FROM 'seed' GROUP BY path
+                SELECT path, count(*) AS n FROM episodes
+                WHERE cause IS DISTINCT FROM 'seed' AND NOT {RECONSIDERED} GROUP BY path
             )) AS decisions,
             (SELECT [
                 count(*), count(*) FILTER (explored), count(*) FILTER (new_best),
                 count(*) FILTER (beat_parent AND new_best IS NOT true)
             ] FROM counterfactuals) AS exploration,
-            (SELECT arg_max(format('{} ({} selectivity): {}', strategy_id, selectivity, text), generation)
+            (SELECT [count(*), count(*) FILTER {RECONSIDERED}, count(*) FILTER (outcome = 'new_best')]
+                FROM episodes WHERE reopens IS NOT NULL) AS reopened,
+            (SELECT arg_max(printf('%s (%s selectivity): %s', strategy_id, selectivity, text), generation)
                 FROM strategies WHERE status = 'active') AS strategy,
             (SELECT list(text ORDER BY generation) FROM notices WHERE kind = 'warning') AS warnings
         FROM runs
@@ -95,10 +111,11 @@ def summarise(store: Store, run_id: str) -> Summary:
     return Summary(
         run_id=run_id,
         store=store,
-        run=Run(**{field.name: row[field.name] for field in fields(Run) if field.name in row}),
+        run=Run(**{each.name: row[each.name] for each in fields(Run) if each.name in row}),
         best_path=_best_path(store.run_folder(run_id) / "best"),
         decisions=_by_name(row["decisions"] or []),
         exploration=Exploration(*row["exploration"]),
+        reopened=Reopened(*row["reopened"]),
         strategy=row["strategy"],
         warnings=list(dict.fromkeys(row["warnings"] or [])),
     )
@@ -148,6 +165,9 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "Explored", f"{found.explored:,} of {found.denied:,} denied: {finds}{_hidden(run)}"
     elif found.denied or (run.hidden_bests is None and run.stop_reason):
         yield "Explored", "none of the denied, so how many new bests they hid is unknown"
+    if (again := summary.reopened).denials:
+        spare = f", {again.reconsidered:,} of them with leftover budget" if again.reconsidered else ""
+        yield "Reopened", f"{count(again.denials, 'denial')}{spare}: {count(again.new_bests, 'new best')}"
     if summary.strategy:
         yield "Strategy", one_line(summary.strategy, 260)
     for warning in summary.warnings[-_WARNINGS_SHOWN:]:

@@ -38,6 +38,8 @@ class Situation:
     """The problem's own gate after each stage."""
     codes: Mapping[str, str] = field(default_factory=dict)
     """The text of programs by id, where it is known."""
+    reopens: bool = False
+    """Whether denials can be reopened: the allocator says so, and the run is not under the paper's preset."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +56,11 @@ class Brief:
     keywords: tuple[str, ...] = ()
     lines_changed: int = 0
     repeats: bool = False
-    """Whether its text is that of an earlier candidate. In a run, the screen lets none such through."""
+    """Whether its text is that of an earlier candidate, and it reopens no case. A run screens those out."""
+    reopens: str | None = None
+    """The denied case of the same program, whose results are its first evidence."""
+    reopened: int = 0
+    """How many times this program has been denied before."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +105,8 @@ class Allocator(ABC):
     """If more than 1, a generation is this many proposals from one parent, of which one is evaluated."""
     races_siblings: ClassVar[bool] = False
     """Whether its evidence has `rivals`. A decision then waits for the generation's earlier candidates."""
+    reopens: ClassVar[bool] = False
+    """Whether a denied program gets a new episode when it is proposed again, or named by `reconsider`."""
 
     def __init__(self, situation: Situation) -> None:
         self.situation = situation
@@ -110,6 +118,13 @@ class Allocator(ABC):
     @abstractmethod
     def decide(self, brief: Brief, evidence: Evidence, strategy: Strategy | None) -> Verdict:
         """The next action, given the evidence that this strategy has asked for so far."""
+
+    def reconsider(self) -> Sequence[str]:
+        """The ids of cases in `history.denied()` that are worth another look, most promising first.
+
+        It is asked, if it `reopens`, whenever a search would end with room left in its budget.
+        """
+        return ()
 
     def warming_up(self, memory: Memory) -> bool:
         return self.warms_up and memory.warming_up(self.situation.settings.warmup_limit)

@@ -27,4 +27,5 @@ def brief_of(candidate: Candidate, parent_code: str | None) -> Brief:
         diff=clip("".join(diff), DIFF_LIMIT),
         keywords=tuple(dict.fromkeys(words))[:MAX_KEYWORDS],
         lines_changed=len(changed),
+        reopens=candidate.reopens,
     )

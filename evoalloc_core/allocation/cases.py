@@ -68,6 +68,21 @@ class History:
             candidate_id = case.parent_id
         return line
 
+    def denied(self) -> list[Case]:
+        """The denials that stand, oldest first: their outcome is unknown, and no later case reopens them."""
+        cases = self.all()
+        superseded = {case.reopens for case in cases}
+        return [case for case in cases if case.denied and case.candidate_id not in superseded]
+
+    def episodes_of(self, candidate_id: str | None) -> list[Case]:
+        """A case, the one that it reopens, and so on back."""
+        case = self.get(candidate_id)
+        found: list[Case] = []
+        while case:
+            found.append(case)
+            case = self.get(case.reopens)
+        return found
+
     def recent(self, limit: int, *, known: bool = False) -> list[Case]:
         return list(islice(self._newest(known), limit))[::-1]
 

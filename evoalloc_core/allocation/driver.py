@@ -74,6 +74,10 @@ class Driver:
     history: History = field(default_factory=History)
     codes: Mapping[str, str] = field(default_factory=dict)
 
+    @property
+    def reopens(self) -> bool:
+        return self.allocator.reopens and not self.settings.preset
+
     def budget(self, known: Knowledge) -> Budget:
         limits = self.settings
         candidates = limits.max_candidates or limits.candidate_limit * self.allocator.brood
@@ -95,12 +99,17 @@ class Driver:
             prompts=self.prompts,
             thresholds=self.settings.evaluation.thresholds,
             codes=self.codes,
+            reopens=self.reopens,
         )
 
     def open(self, situation: Situation, briefs: Sequence[Brief]) -> list[Episode]:
         """An episode for each candidate, waiting for its first decision."""
+        briefs = [replace(each, reopened=len(situation.history.episodes_of(each.reopens))) for each in briefs]
         allocator = self.allocator(masked(situation)).facing(briefs)
         return [start(allocator, situation, brief) for brief in briefs]
+
+    def reconsider(self, situation: Situation) -> Sequence[str]:
+        return self.allocator(masked(situation)).reconsider() if situation.reopens else ()
 
     def consolidate(
         self,

@@ -64,10 +64,14 @@ class Episode:
 
 def start(allocator: Allocator, situation: Situation, brief: Brief) -> Episode:
     memory = allocator.situation.memory
-    sides = [Side(allocator, memory.strategy)]
-    if memory.contest:
-        sides.append(Side(allocator, memory.contest.challenger, shadow=True))
     trial = Trial(brief.candidate_id, situation.generation, situation.plan)
+    if earlier := situation.history.get(brief.reopens):
+        trial = trial.continuing(earlier)
+    # Two sides may have run every unit between them, and a decision needs one that is still to come.
+    evidence = trial.evidence(list(trial.results)[: situation.plan.size - 1])
+    sides = [Side(allocator, memory.strategy, evidence=evidence)]
+    if memory.contest:
+        sides.append(Side(allocator, memory.contest.challenger, shadow=True, evidence=evidence))
     return Episode(situation, brief, trial, tuple(sides), Decide(sides[0]))
 
 

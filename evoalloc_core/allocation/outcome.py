@@ -20,6 +20,7 @@ def case_of(episode: Episode) -> Case:
     outcome: Outcome | None = "invalid" if evidence.failed else None
     if score is not None and cause != "seed":
         outcome = outcome_of(plan, score, parent_score, best_score)
+    resumable = situation.reopens and not evidence.failed
     case = Case(
         candidate_id=brief.candidate_id,
         generation=situation.generation,
@@ -39,8 +40,9 @@ def case_of(episode: Episode) -> Case:
         work=episode.trial.work,
         units=evidence.units,
         unit_scores=evidence.scores,
-        metrics=evidence.metrics if cause else {},
-        feedback=evidence.feedback if cause or evidence.failed else "",
+        metrics=evidence.metrics if cause or resumable else {},
+        feedback=evidence.feedback if cause or resumable or evidence.failed else "",
+        reopens=brief.reopens,
     )
     for side in episode.sides:
         if side.shadow:

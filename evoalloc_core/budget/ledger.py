@@ -52,7 +52,7 @@ class Ledger:
 
 def _charges(row: Row) -> dict[str, float]:
     match row:
-        case Case() if row.cause != "seed":
+        case Case() if row.cause != "seed" and not row.reconsidered:
             return {"candidates": 1, "usable": 1}
         case Candidate() if row.screen != "passed" and row.parent_id:  # so it has no case, and is no seed
             return {"candidates": 1}

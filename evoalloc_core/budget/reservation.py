@@ -18,13 +18,17 @@ class Reservation:
     """Further full evaluations, for confirming noisy scores."""
     base: int = -1
     """The last committed generation whose results it may use."""
+    reconsidered: tuple[str, ...] = ()
+    """With no proposals: the denied cases that it reopens."""
 
     def save(self, journal: Journal) -> None:
-        """Once saved, it holds even if a resume raises the limits. The keys are those of store format 1."""
-        journal.put(_KEY, dict(zip(("slots", "size", "spare", "seen"), astuple(self), strict=True)))
+        """Once saved, it holds even if a resume raises the limits. Store format 1 named the keys."""
+        keys = "slots", "size", "spare", "seen", "reconsidered"
+        journal.put(_KEY, dict(zip(keys, astuple(self), strict=True)))
 
     @classmethod
     def load(cls, journal: Journal) -> "Reservation | None":
         if (saved := journal.get(_KEY)) is None:
             return None
-        return cls(saved.get("slots", saved["size"]), saved["size"], saved["spare"], saved["seen"])
+        slots, reconsidered = saved.get("slots", saved["size"]), tuple(saved.get("reconsidered", ()))
+        return cls(slots, saved["size"], saved["spare"], saved["seen"], reconsidered)

@@ -10,7 +10,7 @@ from evoalloc_core.base.prompts import clip
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.evaluation.results import FEEDBACK_CHARACTERS
 from evoalloc_core.evaluation.runner import UnitResult
-from evoalloc_core.records.tables import Cause, Evaluation, InstanceResult, Split, Status
+from evoalloc_core.records.tables import Case, Cause, Evaluation, InstanceResult, Split, Status
 
 Measure = Callable[[Sequence[int]], Sequence[UnitResult]]
 """Gives the units' results in order. It ends early at a failure, or when a limit is reached."""
@@ -67,10 +67,20 @@ class Trial:
     steps: tuple[Evaluation, ...] = ()
     cut: bool = False
     """Whether a limit ended the last step before it had an answer."""
+    inherited: frozenset[int] = frozenset()
+    """The units that an earlier case of the same program paid for."""
 
     @property
     def work(self) -> float:
         return sum(step.work for step in self.steps)
+
+    def continuing(self, case: Case) -> "Trial":
+        """The trial with a denied case's results. Each has the case's metrics, so that means stay right."""
+        results = {
+            unit: UnitResult("ok", score, metrics=case.metrics, feedback=case.feedback)
+            for unit, score in zip(case.units, case.unit_scores, strict=True)
+        }
+        return replace(self, results=results, inherited=frozenset(results))
 
     def request(self, cause: Cause, units: Iterable[int] | None = None) -> Evaluate:
         """The step that evaluates these units or, by default, all. A stage needs every stage before it."""
@@ -143,6 +153,7 @@ class Trial:
                 seconds=result.seconds,
             )
             for unit, result in self.results.items()
+            if unit not in self.inherited
         ]
         return [*self.steps, *instances]
 

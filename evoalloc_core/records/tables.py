@@ -17,6 +17,8 @@ ChoiceTopic = Literal["model", "operator", "block", "failure", "island", "handov
 RunStatus = Literal["running", "completed", "failed", "interrupted"]
 ALLOCATOR_ROLES = ("decision", "continuation", "experience_update", "strategy_update", "comparison")
 """The roles whose calls count as the cost of allocating."""
+RECONSIDER = "reconsider"
+"""The operator of a denied program that gets another look from leftover budget. It is no proposal."""
 
 
 class Row:
@@ -89,7 +91,7 @@ class GenerationSummary(Row):
 
 @dataclass(frozen=True, kw_only=True)
 class Candidate(Row):
-    """A seed or a proposal, usable or not."""
+    """A seed or a proposal, usable or not; or, with the operator `reconsider`, a copy of a denied one."""
 
     candidate_id: str
     """Unique within its run."""
@@ -113,6 +115,8 @@ class Candidate(Row):
     """With `screen.embedding_model`: a unit vector, as base64 of little-endian 16-bit floats."""
     embedding_group: str | None = None
     """Equal for programs whose embeddings are compared: the same model, the same constants."""
+    reopens: str | None = None
+    """The denied candidate that it repeats. `code` is then that one's, to the letter."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,7 +145,7 @@ class Case(Row):
     partial_reference: float | None = None
     """The best program's score on the same part."""
     partial_work: float = 0.0
-    """Work spent before the incumbent's last action."""
+    """The work behind the incumbent's last action, including that of a case that it reopens."""
     chance: float | None = None
     """The allocator's last estimate that it beats the best, if it makes one."""
     notes: Mapping[str, Any] = field(default_factory=dict)
@@ -156,11 +160,24 @@ class Case(Row):
     confirmations: int = 0
     """Fresh full evaluations of a would-be best. If there are any, the scores are their mean."""
     work: float = 0.0
+    """Its own: what a case that it reopens paid for is counted there."""
     units: tuple[int, ...] = ()
     """The instances run without failure, in order; repeat r of instance i of n is r * n + i."""
     unit_scores: tuple[float, ...] = ()
     metrics: Mapping[str, Any] = field(default_factory=dict)
+    """Of a full evaluation or, for a denial that can be reopened, of `units`."""
     feedback: str = ""
+    reopens: str | None = None
+    """The denied case of the same program that this one supersedes, and whose `units` it starts with."""
+
+    @property
+    def denied(self) -> bool:
+        """Whether it was refused a full evaluation, and its outcome is unknown."""
+        return self.outcome is None and self.path[-1:] in (("DISCARD",), ("STOP",))
+
+    @property
+    def reconsidered(self) -> bool:
+        return self.reopens is not None and self.operator == RECONSIDER
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,7 @@
 """Rejecting, for free, what cannot be worth an evaluation."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from evoalloc_core.programs import blocks
@@ -27,12 +27,25 @@ class Screen:
         self._longest = self._settings.max_characters
         self._exact: dict[str | None, str] = {}
         self._shapes: dict[str | None, str] = {}
+        self._reopened_by: dict[str, str] = {}
+        self.remembered: dict[str, Candidate] = {}
+        """By id."""
         for candidate in earlier:
             if candidate.screen in ("passed", "similar"):  # embeddings are compared after this screen
                 self._remember(candidate)
 
-    def check(self, candidate: Candidate, parent_code: str | None) -> Candidate:
-        """The candidate with its verdict. A seed has no parent, and passes even if it does not parse."""
+    def check(
+        self,
+        candidate: Candidate,
+        parent_code: str | None,
+        denied: Callable[[str], bool] = lambda name: False,
+    ) -> Candidate:
+        """The candidate with its verdict. A seed has no parent, and passes even if it does not parse.
+
+        `denied` says whether a candidate's case may be reopened. If so, a repeat of it passes.
+        """
+        if candidate.reopens:
+            return self._remember(candidate)
         if candidate.code is None:
             return replace(candidate, screen="no_edit")
         if parent_code is not None and (unfit := self._unfit(candidate, candidate.code, parent_code)):
@@ -46,12 +59,29 @@ class Screen:
         candidate = replace(candidate, fingerprint=exact, shape=shape)
         own = candidate.candidate_id
         if (first := self._exact.get(exact, own)) != own:
-            return replace(candidate, screen="duplicate", screen_detail=f"it repeats {first}")
+            return self._repeat(candidate, first, "duplicate", f"it repeats {first}", denied)
         loosely = self._settings.near_duplicates and parent_code is not None
         if loosely and (first := self._shapes.get(shape, own)) != own:
             detail = f"it compiles to the same as {first}"
-            return replace(candidate, screen="near_duplicate", screen_detail=detail)
+            return self._repeat(candidate, first, "near_duplicate", detail, denied)
         return self._remember(candidate)
+
+    def latest(self, name: str, before: str | None = None) -> str:
+        """The last candidate to pass with this one's program, or the last ahead of the candidate `before`."""
+        while (later := self._reopened_by.get(name, before)) != before and later:
+            name = later
+        return name
+
+    def _repeat(
+        self, candidate: Candidate, first: str, verdict: str, detail: str, denied: Callable[[str], bool]
+    ) -> Candidate:
+        """One that passes takes the earlier text: an evaluator may tell the two apart, as by their length."""
+        latest = self.latest(first, before=candidate.candidate_id)  # a retry checks a candidate again
+        if not denied(latest):
+            return replace(candidate, screen=verdict, screen_detail=detail)
+        earlier = self.remembered[latest]
+        same = replace(candidate, code=earlier.code, fingerprint=earlier.fingerprint, shape=earlier.shape)
+        return self._remember(replace(same, reopens=latest, screen_detail=detail))
 
     def _unfit(self, candidate: Candidate, code: str, parent_code: str) -> Candidate | None:
         if len(code) > self._longest:
@@ -65,6 +95,9 @@ class Screen:
         return None
 
     def _remember(self, candidate: Candidate) -> Candidate:
+        self.remembered[candidate.candidate_id] = candidate
+        if candidate.reopens:
+            self._reopened_by[candidate.reopens] = candidate.candidate_id
         self._exact.setdefault(candidate.fingerprint, candidate.candidate_id)
         self._shapes.setdefault(candidate.shape, candidate.candidate_id)
         if candidate.parent_id is None:

@@ -4,7 +4,7 @@ import difflib
 import json
 import threading
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -49,21 +49,30 @@ class Similarity:
             if candidate.screen == "passed" and candidate.embedding:
                 self._remember(_Known(candidate, vectors.unpack(candidate.embedding)))
 
-    def check(self, candidates: Sequence[Candidate], ask: Ask, halted: threading.Event) -> list[Candidate]:
-        """The candidates with their verdicts. One that cannot be embedded passes."""
+    def check(
+        self,
+        candidates: Sequence[Candidate],
+        ask: Ask,
+        halted: threading.Event,
+        denied: Callable[[str], bool] = lambda name: False,
+    ) -> list[Candidate]:
+        """The candidates with their verdicts. One that cannot be embedded passes, as does one that reopens.
+
+        None is rejected for being like a program that is `denied`, as that one's worth is unknown.
+        """
         if (model := self._settings.embedding_model) is None:
             return list(candidates)
         embedded = fan_out(partial(self._embed, model.name, ask), candidates, halted)
         touched = {candidate.embedding_group for candidate in embedded}
         before = {group: self._groups[group].copy() for group in touched}
         try:
-            return [self._compare(candidate, ask) for candidate in embedded]
+            return [self._compare(candidate, ask, denied) for candidate in embedded]
         except BaseException:
             self._groups.update(before)  # or a retry would find each candidate too like itself
             raise
 
     def _embed(self, model: str, ask: Ask, candidate: Candidate) -> Candidate:
-        if candidate.screen != "passed" or not candidate.code:
+        if candidate.screen != "passed" or not candidate.code or candidate.reopens:
             return candidate
         own = candidate.candidate_id
         request = Request(
@@ -85,11 +94,12 @@ class Similarity:
         group = f"{reply.model} {len(reply.text)} {constants_of(candidate.code, self._filenames)}"
         return replace(candidate, embedding=reply.text, embedding_group=group)
 
-    def _compare(self, candidate: Candidate, ask: Ask) -> Candidate:
+    def _compare(self, candidate: Candidate, ask: Ask, denied: Callable[[str], bool]) -> Candidate:
         if not candidate.embedding:
             return candidate
         new = _Known(candidate, vectors.unpack(candidate.embedding))
-        if candidate.parent_id and (rivals := self._rivals(candidate)):
+        rivals = [rival for rival in self._rivals(candidate) if not denied(rival.candidate.candidate_id)]
+        if candidate.parent_id and rivals:
             cosines = np.array([rival.vector for rival in rivals]) @ new.vector
             nearest, cosine = rivals[int(cosines.argmax())].candidate, round(float(cosines.max()), 4)
             judge = self._settings.judge_model

@@ -38,9 +38,13 @@ class Checkpoint(Knowledge):
     seed_id: str | None = None
     """The best of the seeds."""
     unusable_streak: int = 0
-    """Generations in a row with nothing past the screen."""
+    """Generations in a row with nothing past the screen but repeats, denied again at no cost."""
     stagnant: int = 0
     """Generations in a row with no new best."""
+    reconsidering: int = 0
+    """Generations in a row that proposed nothing, and reconsidered denials."""
+    ended: bool = False
+    """Whether the search came to its end here, so that only a raised limit can have more reconsidered."""
     stage_work: tuple[float, ...] = ()
     """Each stage's share of a full evaluation, fixed when the seeds are committed."""
     run_off: RunOffResult | None = None

@@ -73,14 +73,19 @@ class Generation:
         search = self.search
         with search.screening.take(self.number):
             if not self.screened:
-                checked = [search.screen.check(c, self._parent_code(c)) for c in self.proposed]
-                self.screened = search.similarity.check(checked, self.ask, self._halted)
+                checked = [search.screen.check(c, self._parent_code(c), self._denied) for c in self.proposed]
+                self.screened = search.similarity.check(
+                    checked, self.ask, self._halted, lambda name: self._denied(search.screen.latest(name))
+                )
         search.codes.update({c.candidate_id: c.code or "" for c in self.passed})
 
     def allocate(self) -> None:
-        """Drive each episode up to its first evaluation."""
+        """Drive each episode up to its first evaluation. One that reopens with results is past that."""
         briefs = [brief_of(candidate, self._parent_code(candidate)) for candidate in self.passed]
-        self.episodes = fan_out(drive, self.search.driver.open(self.situation, briefs), self._halted)
+        opened = self.search.driver.open(self.situation, briefs)
+        self.episodes = fan_out(
+            lambda each: each if each.trial.results else drive(each), opened, self._halted
+        )
 
     def evaluate(self) -> None:
         """Drive each episode to its end. Lessons are distilled meanwhile, so the commit need not wait."""
@@ -131,14 +136,17 @@ class Generation:
         arrivals = {c.candidate_id: homes[c.candidate_id] for c in self.cases if c.score is not None}
         migrate = after.ledger.candidates % search.settings.search.migration_interval < len(self.screened)
         migrate &= not before.policies.relay.exploring(search.settings)
+        usable = any(case.work or not case.reopens for case in self.cases)
         return replace(
             after,
             reservation=self.reservation,
             islands=search.archive(self.number).admit(before.islands, arrivals, migrate=migrate),
             lessons=self._lessons or before.lessons,
             undistilled=counted(search, before, self.cases),
-            unusable_streak=0 if self.cases else before.unusable_streak + 1,
+            unusable_streak=0 if usable else before.unusable_streak + 1,
             stagnant=before.stagnant + 1 if after.best_id == before.best_id else 0,
+            reconsidering=0,
+            ended=False,
         )
 
     def _propose(self, slot: int, order: Order) -> Candidate | None:
@@ -183,6 +191,11 @@ class Generation:
     def _opener(self, name: str) -> Callable[[], AbstractContextManager[Steps]]:
         code = self.search.codes[name]
         return self.search.opener(self.journal, self.number, name, code, limited=self.number > 0)
+
+    def _denied(self, name: str) -> bool:
+        """Whether a case can be reopened. One that is later than `base` is undecided, even if committed."""
+        case = self.situation.history.get(name)
+        return self.situation.reopens and case is not None and case.denied
 
     def _parent_code(self, candidate: Candidate) -> str | None:
         return self.search.codes[candidate.parent_id] if candidate.parent_id else None

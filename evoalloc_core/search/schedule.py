@@ -10,14 +10,18 @@ from evoalloc_core.base.journal import Journal
 from evoalloc_core.base.threads import gather, spawn
 from evoalloc_core.budget.limits import Budget
 from evoalloc_core.budget.reservation import Reservation
+from evoalloc_core.models.calls import recorded_calls
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.generation import Generation
 from evoalloc_core.search.noise.confirmation import CONFIRMATIONS
-from evoalloc_core.search.noise.detection import nearly_reached, run_off_size
+from evoalloc_core.search.noise.detection import evaluation_limit, nearly_reached, run_off_size
+from evoalloc_core.search.reconsideration import Reconsideration, worth_reconsidering
 from evoalloc_core.search.search import Search
 from evoalloc_core.search.seeds import Seeds, repairs, seed_failure
 
 UNUSABLE_LIMIT = 5
+LEAVES_BUDGET = ("max_candidates", "patience", "no_usable_proposals")
+"""The reasons to stop after which what is left of the budget may go to denied candidates."""
 
 
 class Schedule:
@@ -63,7 +67,8 @@ class Schedule:
                 return planned
             (reservation := planned).save(journal)
         self._reservations[number] = reservation
-        return Generation(self._search, journal, number, self._await_commit(reservation.base), reservation)
+        kind = Generation if reservation.proposals else Reconsideration
+        return kind(self._search, journal, number, self._await_commit(reservation.base), reservation)
 
     def _plan(self, number: int) -> Reservation | str:
         """Size a generation's reservation, or give the reason to stop.
@@ -76,15 +81,29 @@ class Schedule:
             since = (self._reservations[generation] for generation in range(earlier + 1, number))
             run_off = Reservation(confirmations=run_off_size(search, base))  # if scores are noisy
             budget = search.driver.budget(base).reserving(*since, run_off)
-            if reason := self._stop_reason(base, self._room(base, budget)):
-                continue
             repeats = budget.evaluations_left(2 * CONFIRMATIONS) // 2 if base.noisy else 0
-            left = self._room(base, budget.reserving(Reservation(confirmations=repeats)))
+            rest = budget.reserving(Reservation(confirmations=repeats))
+            if reason := self._stop_reason(base, self._room(base, budget)):
+                if earlier == number - 1 and reason in LEAVES_BUDGET:
+                    return self._reconsider(base, rest, repeats) or reason
+                continue
+            left = self._room(base, rest)
             if search.allocator.brood > 1:  # only the winner among them is evaluated
                 return Reservation(min(search.allocator.brood, left["max_candidates"]), 1, repeats, earlier)
             size = min(search.settings.generation_size, *left.values())
             return Reservation(size, size, repeats, earlier)
         return reason
+
+    def _reconsider(self, base: Checkpoint, budget: Budget, repeats: int) -> Reservation | None:
+        """A generation of denied candidates, if a limit on evaluation has room and any is worth it."""
+        search, journal = self._search, self._journals(base.generation + 1)
+        if base.ended or evaluation_limit(search) is None:
+            return None
+        room = 0 if self._metered(base) else budget.evaluations_left(search.settings.generation_size)
+        chosen = tuple(worth_reconsidering(search, base, journal)[:room]) if room else ()
+        if not chosen and not recorded_calls(journal):  # if it asked a model, that must be committed
+            return None
+        return Reservation(0, len(chosen), repeats, base.generation, chosen)
 
     def _room(self, base: Checkpoint, budget: Budget) -> dict[str, int]:
         """For each limit on counts, how many more slots it allows."""
@@ -110,5 +129,8 @@ class Schedule:
             "patience": limits.patience is not None and base.stagnant >= limits.patience,
             "no_usable_proposals": base.unusable_streak >= UNUSABLE_LIMIT,
         }
-        metered = search.meter.reached() or nearly_reached(search, base) or ""
-        return next((name for name, reached in reasons.items() if reached), metered)
+        return next((name for name, reached in reasons.items() if reached), self._metered(base))
+
+    def _metered(self, base: Checkpoint) -> str:
+        """The limit on time, tokens or money that allows no further generation, if any."""
+        return self._search.meter.reached() or nearly_reached(self._search, base) or ""

@@ -14,10 +14,11 @@ from evoalloc_core.search.assembly import assemble
 from evoalloc_core.search.noise.runoff import planned
 from evoalloc_core.search.schedule import UNUSABLE_LIMIT
 from evoalloc_core.settings.layers import Layer
+from storage.query import select
 from storage.store import Store
 from storage.writer import RunWriter
 from tasks.run.opening import runner_for
-from tasks.run.revision import extended, revise
+from tasks.run.revision import extended, raises_a_limit, revise
 from tasks.run.session import Session
 from tasks.run.state import SNAPSHOT, Definition, State
 
@@ -37,7 +38,8 @@ def resume(
     with ExitStack() as undo:
         writer = undo.enter_context(store.open(run_id))
         definition = Definition.load(writer.folder)
-        state = _revised(State.model_validate_json(writer.state or ""), writer, changes, grant)
+        completed = select(store, "SELECT status FROM runs", run_id=run_id).rows == [("completed",)]
+        state = _revised(State.model_validate_json(writer.state or ""), writer, changes, grant, completed)
         runner = runner_for(writer.folder, definition.problem, state.settings)
         undo.callback(runner.close)
         search = assemble(
@@ -56,7 +58,9 @@ def resume(
     return session
 
 
-def _revised(state: State, writer: RunWriter, changes: Sequence[Layer], grant: Grant | None) -> State:
+def _revised(
+    state: State, writer: RunWriter, changes: Sequence[Layer], grant: Grant | None, completed: bool
+) -> State:
     *older, latest = state.checkpoints
     journals = [writer.journal(name) for name in writer.journal_names()]
     reservations = [
@@ -68,6 +72,8 @@ def _revised(state: State, writer: RunWriter, changes: Sequence[Layer], grant: G
         settings, grants = extended(settings, grant.budget, committed), (*grants, grant.source)
     if latest.unusable_streak >= UNUSABLE_LIMIT and settings != state.settings:
         latest = replace(latest, unusable_streak=0)  # another model may do better
+    ended = latest.ended or completed or any(map(planned, journals))
+    latest = replace(latest, ended=ended and not raises_a_limit(state.settings, settings))
     return state.model_copy(update={"settings": settings, "grants": grants, "checkpoints": (*older, latest)})
 
 

@@ -1,5 +1,6 @@
 """Changing the settings of a run that exists."""
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 
@@ -8,7 +9,7 @@ from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.budget.limits import Budget
 from evoalloc_core.settings.layers import Layer, combine, count_as_preset
 from evoalloc_core.settings.models import ModelSettings
-from evoalloc_core.settings.run import Settings
+from evoalloc_core.settings.run import LIMITS, Settings
 
 FIXED = (
     "seed",
@@ -58,6 +59,12 @@ def revise(stored: Settings, changes: Sequence[Layer], committed: Ledger) -> Set
                 f"The run has spent or reserved {used:g}. `{name}` is its total: give more than that."
             )
     return revised.model_copy(update={"models": _models(stored, revised, changes)})
+
+
+def raises_a_limit(stored: Settings, revised: Settings) -> bool:
+    """Or lifts one, or sets one where there was none."""
+    pairs = ((getattr(stored, name), getattr(revised, name)) for name in LIMITS)
+    return any(old != new and (old or 0) < (new or math.inf) for old, new in pairs)
 
 
 def _models(stored: Settings, revised: Settings, changes: Sequence[Layer]) -> tuple[ModelSettings, ...]:

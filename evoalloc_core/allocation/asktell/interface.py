@@ -188,6 +188,9 @@ class AskTell:
             raise BadInput("A candidate's code and description are text.")
         if parent is not None and (not isinstance(parent, str) or parent not in self._codes):
             raise BadInput(f"There is no candidate {parent!r:.60}. Give the `id` of an earlier step.")
+        same = [name for name, text in self._codes.items() if text == code]
+        cases = map(self._driver.history.get, same)
+        reopens = not seed and self._driver.reopens and same and all(case and case.denied for case in cases)
         candidate = Candidate(
             candidate_id=f"c{len(self._codes)}",
             generation=self._known.generation + 1,
@@ -196,9 +199,10 @@ class AskTell:
             code=code,
             operator="seed" if seed else "",
             description=description,
+            reopens=same[-1] if reopens else None,
         )
         brief = brief_of(candidate, self._codes.get(parent or ""))
-        brief = replace(brief, repeats=code in self._codes.values())
+        brief = replace(brief, repeats=bool(same) and not reopens)
         return self._advance(InFlight(brief, None if seed else self._known), code)
 
     def _waiting(self, step: Step) -> InFlight:
