@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
-from pathlib import Path
 from types import CodeType, SimpleNamespace
 from typing import Any, TypeVar
 
@@ -97,17 +96,21 @@ def search_in_process(
 
 def evolve_built_in(name: str, settings: dict[str, Any]) -> Finished:
     prepared = prepare(name, flags=[Layer("the benchmark", settings)])
-    runner = _runner(prepared.problem.folder / prepared.problem.evaluator)
-    return search_in_process(prepared.problem, prepared.settings, runner)
+    return search_in_process(prepared.problem, prepared.settings, _runner(name))
+
+
+def instance_count(name: str) -> int:
+    return len(_runner(name).contract.instances)
 
 
 @cache
-def _runner(path: Path) -> FunctionRunner:
+def _runner(name: str) -> FunctionRunner:
     """A built-in problem's evaluator. It is handed a program's text for a path, and `call` runs that text.
 
     It is deterministic, so its results and generated inputs are remembered from one search to the next.
     """
-    evaluator = runpy.run_path(str(path))
+    problem = prepare(name).problem
+    evaluator = runpy.run_path(str(problem.folder / problem.evaluator))
     evaluate = evaluator.get("evaluate_instance") or evaluator["evaluate"]
     evaluate.__globals__["call"] = _call
     if "instances" not in evaluator:
