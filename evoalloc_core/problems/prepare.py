@@ -11,7 +11,7 @@ from evoalloc_core.problems import seeds
 from evoalloc_core.problems.peers import folders
 from evoalloc_core.problems.problem import NATIVE, OPENEVOLVE, SKYDISCOVER, Problem
 from evoalloc_core.problems.redaction import redacted
-from evoalloc_core.settings.layers import Layer, combine, resolve
+from evoalloc_core.settings.layers import Layer, combine, resolve, with_greedy_parents
 from evoalloc_core.settings.run import Settings
 
 
@@ -23,10 +23,13 @@ class Prepared:
     """Lines for the user: the peer that was detected, what was ignored, other config files."""
 
 
-def prepare(name: str, *, config: Path | None = None, flags: Sequence[Layer] = ()) -> Prepared:
+def prepare(
+    name: str, *, config: Path | None = None, flags: Sequence[Layer] = (), greedy: bool = True
+) -> Prepared:
     """Read a built-in problem, or a folder in our style or a peer's. Nothing in it is executed.
 
-    Whatever is set in our own terms wins over a peer's config.
+    Whatever is set in our own terms wins over a peer's config. Without `greedy`, the built-in mutator gets
+    the same archive as a model.
     """
     folder = locate(name)
     layers = settings_layers(folder)
@@ -36,6 +39,7 @@ def prepare(name: str, *, config: Path | None = None, flags: Sequence[Layer] = (
     style = folders.style_of(folder, ours)
     theirs = folders.translate(folder, style, config, ours)
     settings = resolve([*theirs.layers, *layers], flags)
+    settings = with_greedy_parents(settings) if greedy else settings
     return Prepared(load(folder, settings, style), settings, tuple(dict.fromkeys(theirs.notes)))
 
 

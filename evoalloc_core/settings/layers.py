@@ -83,6 +83,15 @@ def resolve(layers: Sequence[Layer], flags: Sequence[Layer] = ()) -> Settings:
     return count_as_preset(settings.model_copy(update=chosen))
 
 
+def with_greedy_parents(settings: Settings) -> Settings:
+    """The built-in mutator edits only the best program, unless a preset or the user shapes the archive."""
+    shaped = settings.search.model_fields_set & {"archive_size", "islands", "diversity"}
+    if settings.models or settings.mutator or settings.preset or shaped:
+        return settings
+    search = settings.search.model_copy(update={"archive_size": 1, "islands": 1})
+    return settings.model_copy(update={"search": search})
+
+
 def count_as_preset(settings: Settings) -> Settings:
     """Under the preset, a budget counts full evaluations."""
     if settings.preset and settings.budget is not None:

@@ -12,11 +12,12 @@ Operator = Literal["diff", "rewrite", "crossover"]
 
 class SearchSettings(Section):
     islands: Annotated[Count, Field(le=32)] = 2
-    """Populations that breed apart."""
+    """Populations that breed apart. For the built-in mutator, see `search.archive_size`."""
     migration_interval: Count = 40
     """After this many candidates, each island's best program joins the next island."""
     archive_size: Annotated[Count, Field(le=10_000)] = 40
-    """How many programs are kept as parents, over all islands."""
+    """How many programs are kept as parents, over all islands. The built-in mutator keeps 1, on 1 island,
+    unless this, `search.islands`, `search.diversity` or a preset is given."""
     diversity: Annotated[tuple[str, ...], Field(max_length=4)] = ()
     """Metrics along which the archive keeps programs that differ. `length` is the program's own."""
     operators: dict[Operator, Annotated[Number, Field(ge=0)]] = Field(

@@ -77,27 +77,32 @@ def plan_comparison(
     flags = [Layer("the defaults", {"seed": 1}), *flags]
 
     @cache
-    def prepared(arm: Arm | None) -> Prepared:
-        return prepare(problem, config=config, flags=[*flags, *(arm.layers() if arm else ())])
+    def prepared(arm: Arm | None, greedy: bool = False) -> Prepared:
+        return prepare(problem, config=config, flags=[*flags, *(arm.layers() if arm else ())], greedy=greedy)
 
     name = _name(prepared(None)) if name is None else name
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,49}", name):
         raise BadInput(f"{name!r} cannot name a comparison. Use up to 50 letters, digits, dots and dashes.")
     first, members = prepared(None).settings.seed or 0, {}
     combine([Layer("--seed", {"seed": first + seeds - 1})])
+    stored = {r: stored_state(store, r).settings for r in store.run_ids() if r.startswith(f"{name}.")}
+    begun = {r: Arm.parse(own.arm) for r, own in stored.items() if own.comparison == name and own.arm}
+    # A comparison that began with a model's archive for the built-in mutator goes on with it.
+    greedy = not any(
+        stored[run_id].search == prepared(arm).settings.search != prepared(arm, True).settings.search
+        for run_id, arm in begun.items()
+    )
     for seed in range(first, first + seeds):
         for arm in arms:
-            own = prepared(arm)
+            own = prepared(arm, greedy)
             allocator_for(own.settings)
             settings = own.settings.model_copy(update={"seed": seed, "comparison": name, "arm": arm.label})
             members[_run_id(name, arm, seed)] = Prepared(own.problem, settings)
-    for run_id in store.run_ids():
-        if run_id.startswith(f"{name}."):
-            stored = stored_state(store, run_id).settings
-            if stored.comparison == name and stored.arm:
-                _require_same(store, run_id, stored, prepared(Arm.parse(stored.arm)))
-            elif run_id in members:
-                raise BadInput(f"Run {run_id} exists, and is no part of {name}. Give another --run-id.")
+    for run_id, settings in stored.items():
+        if run_id in begun:
+            _require_same(store, run_id, settings, prepared(begun[run_id], greedy))
+        elif run_id in members:
+            raise BadInput(f"Run {run_id} exists, and is no part of {name}. Give another --run-id.")
     return ComparisonPlan(store, name, members, prepared(None).notes)
 
 

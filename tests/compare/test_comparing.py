@@ -136,3 +136,14 @@ def test_the_tables_fit_80_columns_and_the_verdict_is_plain():
     assert "learned#2 reached the mean final score of full with 90% less work." in text
     assert "7% less work, which is within noise." in text
     assert "random never reached" in text
+
+
+@pytest.mark.parametrize(("given", "size"), [({}, 1), ({"search.archive_size": 40}, 40)])
+def test_a_comparison_goes_on_with_the_archive_that_it_began_with(store, tmp_path, given, size):
+    problem, arms = str(write_problem(tmp_path / "line")), parse_arms("full")
+    begun = plan_comparison(store, problem, arms, 1, flags=[Layer("flags", given)])
+    with begun.open(begun.pending()[0]):
+        pass
+    later = plan_comparison(store, problem, arms, 2)
+    assert later.name == begun.name
+    assert [member.settings.search.archive_size for member in later.members.values()] == [size, size]

@@ -2,6 +2,7 @@ import pytest
 
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.budget.ledger import Ledger
+from evoalloc_core.problems.prepare import prepare
 from evoalloc_core.settings.layers import Layer, resolve
 from tasks.run.revision import revise
 
@@ -44,3 +45,22 @@ def test_a_key_given_as_a_setting_is_not_echoed():
 def test_a_run_that_has_begun_inherits_nothing(name):
     with pytest.raises(BadInput, match=f"`{name}`.*cannot change"):
         revise(resolve([]), [Layer.from_assignment(f"{name}=elder")], Ledger())
+
+
+@pytest.mark.parametrize(
+    ("given", "archive"),
+    [
+        ({}, (1, 1)),
+        ({"allocator": "full", "search": {"attempts": 2}}, (1, 1)),
+        ({"model": "any"}, (40, 2)),
+        ({"mutator": "mine"}, (40, 2)),
+        ({"preset": "paper"}, (40, 2)),
+        ({"search.archive_size": 40}, (40, 2)),
+        ({"search.islands": 3}, (40, 3)),
+        ({"search.diversity": ["length"]}, (40, 2)),
+    ],
+)
+def test_only_the_built_in_mutator_is_greedy_by_default_and_a_resume_keeps_that(given, archive):
+    settings = prepare("scheduling", flags=[Layer("flags", given)]).settings
+    for each in (settings, revise(settings, [Layer("flags", {"model": "later"})], Ledger())):
+        assert (each.search.archive_size, each.search.islands) == archive
