@@ -11,7 +11,7 @@ from evoalloc_core.allocation.allocators.cascade import Cascade
 from evoalloc_core.allocation.allocators.halving import Halving
 from evoalloc_core.allocation.allocators.lineage_ucb import LineageUcb
 from evoalloc_core.allocation.allocators.one_step import OneStep
-from evoalloc_core.allocation.allocators.race import Race
+from evoalloc_core.allocation.allocators.race import PairedTest
 from evoalloc_core.allocation.allocators.random import Random
 from evoalloc_core.allocation.allocators.rpm import Rpm
 from evoalloc_core.allocation.memory import Memory
@@ -95,7 +95,7 @@ def test_the_race_stops_at_the_first_step_where_a_t_test_rejects(sign):
     for slot in range(12):
         leads = [rng.gauss(-0.3, 1) for _ in range(20)]
         scores = [1 + sign * lead for lead in leads]
-        found, _, ran = play(Race(situation(plan=Plan(20, sign=sign))), scores, brief(slot))
+        found, _, ran = play(PairedTest(situation(plan=Plan(20, sign=sign))), scores, brief(slot))
         steps = [n for n in (*range(2, 11), 12, 14, 16, 18) if n <= len(ran)]
         rejected = [
             n for n in steps if ttest_1samp([leads[u] for u in ran[:n]], 0, alternative="less")[1] < 0.05
@@ -109,23 +109,23 @@ def test_the_race_stops_at_the_first_step_where_a_t_test_rejects(sign):
 def test_the_race_judges_a_first_loss_by_the_spread_of_the_best(loss, first_is_enough):
     seen, best = situation(), [float(unit % 2) for unit in range(12)]
     seen = replace(seen, best=replace(seen.best, unit_scores=tuple(best)))
-    ran = play(Race(seen), [score - loss for score in best])[2]
+    ran = play(PairedTest(seen), [score - loss for score in best])[2]
     assert len(ran) == 1 if first_is_enough else len(ran) > 2
 
 
 @pytest.mark.parametrize("rest", [1.0, 1 - 1e-15])
 def test_the_race_takes_ties_for_no_evidence_and_in_growing_steps(rest):
-    found, *_ = play(Race(situation(plan=Plan(216))), [rest] * 215 + [2.0])
+    found, *_ = play(PairedTest(situation(plan=Plan(216))), [rest] * 215 + [2.0])
     assert found.outcome == "new_best" and len(found.path) < 40
 
 
 def test_each_candidate_races_in_its_own_order():
-    assert len({tuple(play(Race(situation()), 2.0, brief(slot))[2]) for slot in range(5)}) == 5
+    assert len({tuple(play(PairedTest(situation()), 2.0, brief(slot))[2]) for slot in range(5)}) == 5
 
 
 @pytest.mark.parametrize("plan", [Plan(), STAGES])
 def test_the_race_evaluates_in_full_where_there_is_no_sample(plan):
-    assert play(Race(situation(plan=plan)), 0.0)[0].path == FULL
+    assert play(PairedTest(situation(plan=plan)), 0.0)[0].path == FULL
 
 
 def knockout(ask, count=15):

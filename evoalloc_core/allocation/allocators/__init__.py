@@ -10,7 +10,7 @@ from evoalloc_core.allocation.allocators.halving import Halving
 from evoalloc_core.allocation.allocators.learned import Learned
 from evoalloc_core.allocation.allocators.lineage_ucb import LineageUcb
 from evoalloc_core.allocation.allocators.one_step import OneStep
-from evoalloc_core.allocation.allocators.race import Race
+from evoalloc_core.allocation.allocators.race import PairedTest
 from evoalloc_core.allocation.allocators.random import Random
 from evoalloc_core.allocation.allocators.rpm import Rpm
 from evoalloc_core.base.errors import BadInput
@@ -27,7 +27,7 @@ ALLOCATORS: dict[str, type[Allocator]] = {
     "rpm": Rpm,
     "cascade": Cascade,
     "halving": Halving,
-    "race": Race,
+    "race": PairedTest,
 }
 _REGISTRY = Registry(
     "allocator",

@@ -17,7 +17,7 @@ PRIOR_SHARE = 0.15
 freedom. So one large loss can stop a candidate, and two small ones that happen to be alike cannot."""
 
 
-class Race(Allocator):
+class PairedTest(Allocator):
     """Runs the instances in a random order, until the candidate is significantly worse than the best."""
 
     def decide(self, brief: Brief, evidence: Evidence, strategy: Strategy | None) -> Verdict:
