@@ -26,7 +26,7 @@ Shape = tuple[Scores, Edit, float]
 
 
 def sparse(rng: Generator) -> Shape:
-    """100 pass/fail rows in 25 classes, shuffled or not. An edit mends a class, breaks one or does nothing."""
+    """100 pass/fail rows in 25 classes, shuffled or not. An edit mends one, breaks one or does nothing."""
     classes = np.repeat(np.arange(25), 4)
     classes = rng.permutation(classes) if rng.random() < 0.5 else classes
 

@@ -1,77 +1,72 @@
-"""Allocators on recorded runs: python benchmarks/replay.py FOLDER
+"""Allocators on recorded and simulated runs: python benchmarks/replay.py FOLDER
 
-The folder holds traces named FAMILY-NN.jsonl.gz. Those whose number is divisible by 3 are held out of tuning.
+The folder holds traces named FAMILY-NN.jsonl.gz. Each cell gives cost, recall and gain.
 """
 
 import argparse
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
+import os
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import fmean
+from typing import Any, NamedTuple
 
-from evoalloc_core.analysis.compare.arms import Arm
-from evoalloc_core.analysis.replay.figures import Replayed, overall
-from evoalloc_core.analysis.replay.lines import read_trace
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # every core has a process of its own
+
+from families import recorded, simulated
+
+from evoalloc_core.analysis.compare.arms import parse_arms
+from evoalloc_core.analysis.replay.figures import overall
 from evoalloc_core.analysis.replay.playback import replay, replay_settings
 from evoalloc_core.analysis.replay.trace import Trace
 from evoalloc_core.settings.layers import Layer
 
-ARMS = "learned,learned:generation_size=8,halving,cascade"
+ARMS = "learned,learned:generation_size=1,race,halving,cascade"
 
 
-def families(folder: Path) -> dict[str, dict[str, list[Trace]]]:
-    """By family, and then by part."""
-    found: dict[str, dict[str, list[Trace]]] = defaultdict(lambda: {"tuning": [], "held out": []})
-    for path in sorted(folder.glob("*-*.jsonl*")):
-        family, _, number = path.name.partition(".")[0].rpartition("-")
-        trace = read_trace(path)
-        part = "tuning" if int(number) % 3 else "held out"
-        found[family if trace.plan.divisible else "no instances"][part].append(trace)
-    return found
+class Cell(NamedTuple):
+    cost: float
+    recall: float
+    gain: float
+
+    def __str__(self) -> str:
+        return f"{self.cost:.2f}, {self.recall:.2f}, {self.gain:.3f}"
 
 
-def figures(by_seed: Sequence[Sequence[Replayed]]) -> tuple[float, float, float]:
-    """Cost, recall and gain, averaged over seeds."""
-    each = [overall(replays) for replays in by_seed]
-    return fmean(f.cost for f in each), fmean(f.recall or 0 for f in each), fmean(f.gain for f in each)
-
-
-def earliest(replays: Sequence[Replayed], share: float) -> float:
-    """The recall of evaluating the first `share` of each run, and nothing after."""
-    found = total = 0
-    for replayed in replays:
-        early = replace(replayed, fates=replayed.fates[: round(share * len(replayed.fates))])
-        found, total = found + early.figures.new_bests, total + replayed.figures.new_bests
-    return found / total
+def measure(traces: Sequence[Trace], settings: Mapping[str, Any], seeds: range) -> Cell:
+    """At generation size 8, unless the settings give another. Each replay has a random seed of its own."""
+    each = []
+    for seed in seeds:
+        layers = (
+            Layer("the benchmark", {"generation_size": 8, "seed": 1000 * seed + number, **settings})
+            for number in range(len(traces))
+        )
+        each.append(overall(list(map(replay, traces, (replay_settings([layer]) for layer in layers)))))
+    return Cell(fmean(f.cost for f in each), fmean(f.recall or 0 for f in each), fmean(f.gain for f in each))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--arms", default=ARMS)
+    parser.add_argument("--families", default="", help="the beginnings of their names; default: all")
     parser.add_argument("--seeds", type=int, default=2)
-    parser.add_argument("--tuning-only", action="store_true")
+    parser.add_argument("--runs", type=int, default=20, help="of each simulated family")
+    parser.add_argument("--first-seed", type=int, default=1, help="tuning uses 100 and up")
     options = parser.parse_args()
-    for family, parts in families(options.folder).items():
-        for arm in map(Arm.parse, options.arms.split(",")):
-            seeded = [
-                replay_settings([*arm.layers(), Layer("seed", {"seed": n})]) for n in range(options.seeds)
-            ]
-            results = {
-                part: [[replay(trace, settings) for trace in traces] for settings in seeded]
-                for part, traces in parts.items()
-                if part == "tuning" or not options.tuning_only
-            }
-            results["all"] = [
-                [r for part in same_seed for r in part] for same_seed in zip(*results.values(), strict=True)
-            ]
-            cells = []
-            for part, by_seed in results.items():
-                cost, recall, gain = figures(by_seed)
-                rival = f" (earliest: {earliest(by_seed[0], cost):.2f})" if family == "no instances" else ""
-                cells.append(f"{part} {cost:.3f}, {recall:.3f}{rival}, {gain:.4f}")
-            print(family, arm.label, *cells, sep=" | ", flush=True)
+    families = recorded(options.folder) | simulated(options.runs, options.first_seed)
+    arms, seeds = parse_arms(options.arms), range(options.first_seed, options.first_seed + options.seeds)
+    settings = [{key: value for layer in arm.layers() for key, value in layer.values.items()} for arm in arms]
+    print("| family | runs |", " | ".join(f"`{arm.label}`" for arm in arms), "|")
+    with ProcessPoolExecutor() as pool:
+        rows = {
+            name: [pool.submit(measure, traces, own, seeds) for own in settings]
+            for name, traces in families.items()
+            if name.startswith(tuple(options.families.split(",")))
+        }
+        for name, cells in rows.items():
+            shown = " | ".join(str(cell.result()) for cell in cells)
+            print(f"| {name} | {len(families[name])} | {shown} |", flush=True)
 
 
 if __name__ == "__main__":

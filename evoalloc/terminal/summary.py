@@ -97,7 +97,7 @@ def summarise(store: Store, run_id: str) -> Summary:
             (SELECT [
                 count(*), count(*) FILTER (explored), count(*) FILTER (new_best),
                 count(*) FILTER (beat_parent AND new_best IS NOT true)
-            ] FROM counterfactuals) AS exploration,
+            ] FROM counterfactuals c ANTI JOIN episodes e ON e.reopens = c.candidate_id) AS exploration,
             (SELECT [count(*), count(*) FILTER {RECONSIDERED}, count(*) FILTER (outcome = 'new_best')]
                 FROM episodes WHERE reopens IS NOT NULL) AS reopened,
             (SELECT arg_max(printf('%s (%s selectivity): %s', strategy_id, selectivity, text), generation)

@@ -40,6 +40,8 @@ class Situation:
     """The text of programs by id, where it is known."""
     reopens: bool = False
     """Whether denials can be reopened: the allocator says so, and the run is not under the paper's preset."""
+    free_proposals: bool = False
+    """Whether proposals cost nothing, and the limit on work will be reached long before that on them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,6 +152,9 @@ class SelfEvolving(Allocator):
 
     warms_up = True
     explores = True
+    back_tests: ClassVar[bool] = False
+    """Whether it tests a strategy on past cases. If so it reflects after every generation, and its draft is
+    put in force at once, with no contest."""
 
     @abstractmethod
     def first_strategy(self) -> Draft:
@@ -163,6 +168,6 @@ class SelfEvolving(Allocator):
     def reflect(self, memory: Memory, cases: CaseSource) -> Draft | None:
         """A challenger to the strategy in force."""
 
-    def holds_up(self, challenger: Strategy, incumbent: Strategy, cases: CaseSource) -> bool:
-        """A further test of a challenger that has won in shadow."""
-        return True
+    def warning(self) -> str | None:
+        """What the user should be told of its decisions so far. A run shows only the first."""
+        return None

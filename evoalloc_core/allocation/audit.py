@@ -5,11 +5,13 @@ weights. Weights of 1 / probability would say "none, for certain" whenever none 
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from evoalloc_core.allocation.cases import standing
+from evoalloc_core.base.direction import scaled_difference
 from evoalloc_core.records.tables import Case
 
 DRAWS = 8000
@@ -32,13 +34,28 @@ class Hidden:
     high: int
 
 
-def audit(cases: Iterable[Case]) -> Hidden | None:
+def explored_bests(cases: Sequence[Case]) -> set[str]:
+    """The explored denials that beat the best, and every earlier candidate of their generation too."""
+    found, leads = set[str](), dict[tuple[int, float | None], float]()
+    for case in cases:
+        if case.outcome == "new_best" and case.score is not None:
+            race = case.generation, case.best_score
+            lead = abs(scaled_difference(case.score, case.best_score or 0))
+            if lead > leads.get(race, -1):
+                leads[race] = lead
+                if case.cause == "explore":
+                    found.add(case.candidate_id)
+    return found
+
+
+def audit(cases: Sequence[Case]) -> Hidden | None:
     """None if candidates were denied and none of them was explored."""
     unseen, won, lost = np.zeros((3, len(ODDS) + 1), dtype=np.int64)
-    for case in cases:
+    found = explored_bests(cases)
+    for case in standing(cases):
         if case.cause == "explore":
-            (won if case.outcome == "new_best" else lost)[_group(case.chance)] += 1
-        elif case.outcome is None and case.path[-1:] in (("DISCARD",), ("STOP",)):
+            (won if case.candidate_id in found else lost)[_group(case.chance)] += 1
+        elif case.denied:
             unseen[_group(case.chance)] += 1
     if not unseen.any():
         return Hidden(0, 0, 0)

@@ -2,11 +2,12 @@
 
 import difflib
 import re
+from dataclasses import fields
 
 from evoalloc_core.allocation.allocator import Brief
 from evoalloc_core.base.prompts import clip
 from evoalloc_core.programs.blocks import split_lines
-from evoalloc_core.records.tables import Candidate
+from evoalloc_core.records.tables import Candidate, Case
 
 DIFF_LIMIT = 6000
 MAX_KEYWORDS = 32
@@ -29,3 +30,9 @@ def brief_of(candidate: Candidate, parent_code: str | None) -> Brief:
         lines_changed=len(changed),
         reopens=candidate.reopens,
     )
+
+
+def brief_from(case: Case) -> Brief:
+    """As much of a candidate's brief as its case has kept."""
+    shared = {field.name for field in fields(Brief)}.intersection(vars(case))
+    return Brief(**{name: getattr(case, name) for name in shared})

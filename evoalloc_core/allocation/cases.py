@@ -22,6 +22,12 @@ class CaseSource(Protocol):
         """The cases with these ids, oldest first. Unknown ids are passed over."""
 
 
+def standing(cases: Sequence[Case]) -> list[Case]:
+    """The cases that no later one among them reopens."""
+    superseded = {case.reopens for case in cases}
+    return [case for case in cases if case.candidate_id not in superseded]
+
+
 @dataclass(frozen=True)
 class History:
     """Every case of a run in memory, seeds too. `through` gives a view that hides later generations."""
@@ -70,9 +76,7 @@ class History:
 
     def denied(self) -> list[Case]:
         """The denials that stand, oldest first: their outcome is unknown, and no later case reopens them."""
-        cases = self.all()
-        superseded = {case.reopens for case in cases}
-        return [case for case in cases if case.denied and case.candidate_id not in superseded]
+        return [case for case in standing(self.all()) if case.denied]
 
     def episodes_of(self, candidate_id: str | None) -> list[Case]:
         """A case, the one that it reopens, and so on back."""

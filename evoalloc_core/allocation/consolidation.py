@@ -33,7 +33,7 @@ def learn(
         return strategy.start(allocator, memory)
     if not situation.settings.evolve:
         return memory, []
-    memory, decided = strategy.score_contest(allocator, memory, fresh, cases)
+    memory, decided = strategy.score_contest(allocator, memory, fresh)
     memory, revised = _revise(allocator, memory, cases)
     memory, drafted = strategy.challenge(allocator, memory, cases)
     return memory, [*decided, *revised, *drafted]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from evoalloc_core.allocation.allocator import Allocator, Brief, Situation
+from evoalloc_core.allocation.allocator import Allocator, Brief, SelfEvolving, Situation
 from evoalloc_core.allocation.cases import CaseSource, History
 from evoalloc_core.allocation.consolidation import learn
 from evoalloc_core.allocation.episode import Decide, Episode, start, step
@@ -73,6 +73,7 @@ class Driver:
     prompts: Prompts
     history: History = field(default_factory=History)
     codes: Mapping[str, str] = field(default_factory=dict)
+    free_proposals: bool = False
 
     @property
     def reopens(self) -> bool:
@@ -100,6 +101,7 @@ class Driver:
             thresholds=self.settings.evaluation.thresholds,
             codes=self.codes,
             reopens=self.reopens,
+            free_proposals=self.free_proposals,
         )
 
     def open(self, situation: Situation, briefs: Sequence[Brief]) -> list[Episode]:
@@ -110,6 +112,10 @@ class Driver:
 
     def reconsider(self, situation: Situation) -> Sequence[str]:
         return self.allocator(masked(situation)).reconsider() if situation.reopens else ()
+
+    def warning(self, situation: Situation) -> str | None:
+        kind = self.allocator
+        return kind(masked(situation)).warning() if issubclass(kind, SelfEvolving) else None
 
     def consolidate(
         self,

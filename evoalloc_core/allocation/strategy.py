@@ -18,9 +18,7 @@ def start(allocator: SelfEvolving, memory: Memory) -> tuple[Memory, list[Row]]:
     return replace(memory, strategy=first, strategies_drafted=1), [first]
 
 
-def score_contest(
-    allocator: SelfEvolving, memory: Memory, fresh: Sequence[Case], cases: CaseSource
-) -> tuple[Memory, list[Row]]:
+def score_contest(allocator: SelfEvolving, memory: Memory, fresh: Sequence[Case]) -> tuple[Memory, list[Row]]:
     """Count fresh cases toward the contest, and end it as soon as it is decided."""
     contest, incumbent, situation = memory.contest, memory.strategy, allocator.situation
     if contest is None or incumbent is None:
@@ -29,33 +27,33 @@ def score_contest(
         contest = contest.after(case)
         if (result := contest.result(situation.generation, situation.settings.contest_limit)) is None:
             continue
-        if result.adopted and not allocator.holds_up(contest.challenger, incumbent, cases):
-            result = replace(result, adopted=False, decided_by="past_cases")
         if result.adopted:
-            winner = replace(contest.challenger, status="active")
-            rows: list[Row] = [result, replace(incumbent, status="retired"), winner]
-            return replace(memory, strategy=winner, contest=None), rows
+            memory, rows = _adopt(contest.challenger, incumbent, memory)
+            return memory, [result, *rows]
         loser = replace(contest.challenger, status="lapsed" if result.decided_by == "lapsed" else "refused")
         return replace(memory, contest=None), [result, loser]
     return replace(memory, contest=contest), []
 
 
 def challenge(allocator: SelfEvolving, memory: Memory, cases: CaseSource) -> tuple[Memory, list[Row]]:
-    """Ask for a challenger, if it is time for one."""
-    if (
-        memory.strategy is None
-        or memory.contest is not None
-        or allocator.warming_up(memory)
-        or memory.outcomes - memory.reflected_at < OUTCOMES_PER_REFLECTION
-    ):
+    """Ask for a challenger, if it is time for one. One that was tested on past cases wins at once."""
+    due = allocator.back_tests or memory.outcomes - memory.reflected_at >= OUTCOMES_PER_REFLECTION
+    if not due or memory.strategy is None or memory.contest is not None or allocator.warming_up(memory):
         return memory, []
     draft = allocator.reflect(memory, cases)
     reflected = replace(memory, reflected_at=memory.outcomes)
     if draft is None:
         return reflected, []
     challenger = _named(draft, allocator, memory)
-    contest = Contest(memory.strategy.strategy_id, challenger)
-    return replace(reflected, contest=contest, strategies_drafted=memory.strategies_drafted + 1), [challenger]
+    reflected = replace(reflected, strategies_drafted=memory.strategies_drafted + 1)
+    if allocator.back_tests:
+        return _adopt(challenger, memory.strategy, reflected)
+    return replace(reflected, contest=Contest(memory.strategy.strategy_id, challenger)), [challenger]
+
+
+def _adopt(challenger: Strategy, incumbent: Strategy, memory: Memory) -> tuple[Memory, list[Row]]:
+    winner = replace(challenger, status="active")
+    return replace(memory, strategy=winner, contest=None), [replace(incumbent, status="retired"), winner]
 
 
 def _named(draft: Draft, allocator: SelfEvolving, memory: Memory) -> Strategy:

@@ -285,8 +285,8 @@ class Validation(Row):
     challenger_id: str
     adopted: bool
     decided_by: str
-    """The first count that differed: `missed_bests`, `full_evals` or `partial_evals`. Or else `tie`,
-    `lapsed` or `past_cases`."""
+    """The first count that differed: `missed_bests`, `full_evals` or `partial_evals`. Or else `tie` or
+    `lapsed`; in runs of `learned` with store format 1, also `past_cases`."""
     incumbent_counts: tuple[int, ...]
     challenger_counts: tuple[int, ...]
     candidate_ids: tuple[str, ...]

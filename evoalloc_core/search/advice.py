@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from evoalloc_core.base.journal import MemoryJournal
 from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.evaluation.containment import gaps
 from evoalloc_core.search.archive import LENGTH
@@ -32,6 +33,9 @@ def warnings(search: Search, checkpoint: Checkpoint, *, final: bool) -> Iterator
             f"search.diversity names {absent[0]}, which the seed does not report. It has: {offered}.",
         )
     yield from allocation_losses(ledger)
+    ask = search.gateway.bind(MemoryJournal(), checkpoint.generation)
+    if text := search.driver.warning(search.driver.situation(checkpoint.generation + 1, checkpoint, ask)):
+        yield "allocator", text
     if text := _idle_workers(search, checkpoint):
         yield "idle", text
     if ledger.fallbacks * 2 > ledger.decisions and (final or ledger.decisions >= 10):

@@ -1,5 +1,6 @@
 """A search in progress: its fixed parts, and what its generations have committed."""
 
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -24,6 +25,9 @@ from evoalloc_core.screening.similarity import Similarity
 from evoalloc_core.search.archive import Archive
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.settings.run import Settings
+
+PLENTY = 5
+"""With this many proposals allowed for each unit of work, it is work that ends a run."""
 
 
 @dataclass(kw_only=True)
@@ -75,7 +79,10 @@ class Search:
 
     @property
     def driver(self) -> Driver:
-        return Driver(self.settings, self.plan, self.allocator, self.prompts, self.history, self.codes)
+        settings = self.settings
+        plenty = settings.candidate_limit >= PLENTY * (settings.budget or math.inf)
+        free = plenty and not settings.models and not settings.mutator
+        return Driver(settings, self.plan, self.allocator, self.prompts, self.history, self.codes, free)
 
     def opener(
         self, journal: Journal, generation: int, name: str, code: str, **options: Any

@@ -2,12 +2,17 @@
 
 from evoalloc_core.settings.base import Count, Section, Share
 
+DEFAULT_RISK = 0.1
+
 
 class AllocatorSettings(Section):
     name: str | None = None
     """The allocator. Default: `evoalloc` with a model, `learned` without."""
     model: str | None = None
     """The model that allocates. Default: the first of `models`."""
+    risk: Share | None = None
+    """The share of new bests that denials may lose. At 0, only a failure or a certain loser is stopped.
+    Default: 0.1, except that races of the built-in mutator's edits under a budget pass over small gains."""
     exploration_rate: Share | None = None
     """The chance that a denied candidate is evaluated all the same. Default: 0.3; for `learned`, 0.01."""
     partial_share: Share = 8 / 30

@@ -206,3 +206,23 @@ def test_the_preset_turns_off_all_four_additions():
     assert not any(getattr(pinned, name) for name in additions)
     found, decisions, _ = episode(LOOK, {"action": "STOP"}, **pinned.model_dump())
     assert (found.path, found.partial_work, {d.chance for d in decisions}) == (STOP, 0.25, {None})
+
+
+@pytest.mark.parametrize(
+    ("settings", "explored", "outcome"),
+    [
+        ({}, "no_gain", None),
+        ({}, "new_best", "new_best"),
+        ({"risk": 0}, "no_gain", "new_best"),
+        ({"risk": 1}, "new_best", None),
+        ({"racing": False}, "new_best", None),
+    ],
+)
+def test_past_the_risk_the_model_cannot_deny_a_candidate_that_is_winning(settings, explored, outcome):
+    step = {"outlook": -2, "traits": []}
+    denial = {"path": DISCARD, "chance": 0.05, "probability": 0.3, "notes": {"steps": [step]}}
+    cases = [case(1, None, **denial), case(2, explored, cause="explore", **denial)]
+    settings = {"racing": True, "exploration_rate": 0} | settings
+    agent = EvoAlloc(situation(ask=Answers({"action": "DISCARD"}), cases=cases, **settings))
+    assert play(agent, 2.0)[0].outcome == outcome
+    assert bool(agent.warning()) == (outcome == explored)

@@ -1,33 +1,25 @@
 """`learned` on simulated candidates, whose truth is known."""
 
 import random
-from dataclasses import replace
 from statistics import fmean
 
 import pytest
 
 from evoalloc_core.allocation.allocator import Verdict
 from evoalloc_core.allocation.allocators.learned import Learned
-from evoalloc_core.allocation.memory import Memory
-from evoalloc_core.allocation.racing.assessment import Price
 from evoalloc_core.allocation.racing.estimator import EVERY
-from evoalloc_core.allocation.strategy import score_contest
-from evoalloc_core.allocation.validation import Contest
-from evoalloc_core.budget.ledger import Ledger
-from evoalloc_core.budget.limits import Budget
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.records.tables import Counterfactual, Experience
 from evoalloc_core.settings.run import Settings
 from tests.support.allocating import Simulation
-from tests.support.situations import CONTINUE, STOP, brief, case, only, play, situation, strategy
+from tests.support.situations import STOP, brief, case, only, play, situation
 
 
-def search(size, count, step, *, sign=1, scale=1.0, work=None):
+def search(size, count, step, *, sign=1, scale=1.0, **allocator):
     """Each candidate is the best plus `step(operator, rng)`, plus noise on each instance."""
     rng = random.Random(0)
-    simulation = Simulation(
-        Settings(seed=0, budget=work, max_candidates=count), Plan(size, sign=sign), Learned
-    )
+    settings = Settings(seed=0, max_candidates=count, allocator=allocator)
+    simulation = Simulation(settings, Plan(size, sign=sign), Learned)
     best, played, rows = [rng.random() for _ in range(size)], [], []
 
     def decide(candidate, scores):
@@ -68,13 +60,13 @@ def test_its_denials_hide_about_as_many_new_bests_as_it_expects():
 def test_neither_the_scale_nor_the_direction_of_scores_matters():
     paths = [
         [found.path for found, _ in search(20, 40, usual, **how)[0]]
-        for how in ({}, {"sign": -1, "scale": 2.0**40})
+        for how in ({"scale": 8}, {"sign": -1, "scale": 2.0**40})
     ]
     assert paths[0] == paths[1]
 
 
 def test_with_one_score_it_learns_which_edits_to_discard_and_says_so():
-    played, rows = search(1, 400, usual, work=120)
+    played, rows = search(1, 400, usual, risk=0.3)
     late = [found for found, _ in played[100:250]]
     share = {kind: fmean(bool(c.cause) for c in late if c.operator == kind) for kind in ("tune", "wreck")}
     assert share["tune"] > 2 * share["wreck"]
@@ -82,18 +74,8 @@ def test_with_one_score_it_learns_which_edits_to_discard_and_says_so():
     assert ("the operator is wreck", "A new best is less likely than usual.") in said
 
 
-def test_work_costs_more_as_it_runs_out():
-    cases = [case(n, "new_best" if n % 4 else "no_gain", work=1.0) for n in range(1, 21)]
-
-    def price(work):
-        seen = replace(situation(cases=cases), budget=Budget(Ledger(work=20, candidates=20), work, None, 120))
-        return Price.now(seen, Learned(seen).racing.estimator).paced
-
-    assert price(None) == price(500) == 0 < price(80) < price(25)
-
-
 def denied(number, chance, outcome=None):
-    steps = [{"outlook": -2, "traits": []}, {"odds": -4}]
+    steps = [{"outlook": -2, "traits": []}, {"chance": chance, "yield": chance * 4}]
     cause = {"cause": "explore"} if outcome else {}
     return case(number, outcome, path=STOP, chance=chance, probability=0.1, notes={"steps": steps}, **cause)
 
@@ -120,17 +102,3 @@ def test_an_explored_new_best_raises_the_estimate():
 def test_every_draw_is_logged_with_its_probability():
     (draw,) = only(Counterfactual, play(Learned(situation(exploration_rate=1)), 0.0)[1])
     assert (draw.probability, draw.explored) == (1, True)
-
-
-@pytest.mark.parametrize(("outcome", "decided_by"), [("no_gain", "full_evals"), ("new_best", "past_cases")])
-def test_a_stricter_challenger_that_wins_in_shadow_must_also_hold_up_on_past_cases(outcome, decided_by):
-    close_call = {"steps": [{"share": 0.1, "price": 0.16, "value": 1.1}]}
-    past = [case(n, outcome, path=CONTINUE, notes=close_call) for n in range(1, 21)]
-    shadowed = [case(n, path=CONTINUE, shadow_path=STOP, challenger_id="s2") for n in (21, 22)]
-    incumbent, challenger = (
-        replace(strategy(name), parameters={"bar": bar}) for name, bar in (("s1", 1), ("s2", 1.25))
-    )
-    memory = Memory(incumbent, Contest("s1", challenger))
-    seen = situation(memory, cases=[*past, *shadowed])
-    _, (result, *_) = score_contest(Learned(seen), memory, shadowed, seen.history)
-    assert (result.decided_by, result.adopted) == (decided_by, outcome == "no_gain")

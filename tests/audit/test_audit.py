@@ -1,6 +1,6 @@
 import pytest
 
-from evoalloc_core.allocation.audit import Hidden, audit
+from evoalloc_core.allocation.audit import Hidden, audit, explored_bests
 from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.search.advice import allocation_losses
 from tests.support.model_server import ModelServer
@@ -74,3 +74,14 @@ def test_every_call_of_an_allocator_counts_as_overhead(store, tmp_path, allocato
     spent = session.search.latest.ledger
     assert spent.allocator_tokens == 120 * len(calls)
     assert spent.allocator_seconds >= sum(call["seconds"] for call in calls)
+
+
+def test_a_denial_that_was_reopened_hides_nothing():
+    assert audit([*denials(1, chance=0.5), case(1, path=FULL, reopens="c0")]) == Hidden(0, 0, 0)
+
+
+@pytest.mark.parametrize(("earlier", "found"), [(0.3, {"c2"}), (0.1, set())])
+def test_an_explored_candidate_is_no_loss_if_an_earlier_sibling_did_better(earlier, found):
+    sibling = {"outcome": "new_best", "generation": 1, "best_score": 0.4}
+    cases = [case(1, score=earlier, **sibling), case(2, score=0.2, cause="explore", **sibling)]
+    assert explored_bests(cases) == found

@@ -51,7 +51,8 @@ def test_a_finished_run_stays_as_it_is_until_a_limit_is_raised(store, problem):
 
     shutil.move(problem, problem.with_name("elsewhere"))
     assert 7 < go_on(store, budget=8)["work"] <= 8
-    assert search_of(store, "r")["candidates"][: len(before["candidates"])] == before["candidates"]
+    last = max(row["generation"] for row in before["candidates"])
+    assert [c for c in search_of(store, "r")["candidates"] if c["generation"] <= last] == before["candidates"]
     assert not rows(store, "from notices where text like '%changed since%'")
 
 

@@ -1,6 +1,6 @@
 """The allocator that needs no model."""
 
-import zlib
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -10,13 +10,12 @@ from evoalloc_core.allocation.allocators import learned_experiences
 from evoalloc_core.allocation.cases import CaseSource
 from evoalloc_core.allocation.experience import Operation
 from evoalloc_core.allocation.memory import Memory
-from evoalloc_core.allocation.racing.assessment import Racing, surplus
-from evoalloc_core.allocation.racing.estimator import WINDOW
+from evoalloc_core.allocation.racing.assessment import Racing
 from evoalloc_core.evaluation.trial import Evidence
-from evoalloc_core.records.tables import Case, Selectivity, Strategy
+from evoalloc_core.records.tables import Selectivity, Strategy
 
-BARS: dict[float, Selectivity] = {0.6: "low", 0.8: "low", 1.0: "low", 1.25: "medium", 1.6: "high"}
-"""A strategy is a threshold, or bar: a step is taken if its expected gain over its price reaches it."""
+NOTICEABLE = 1.3
+"""A strategy is a factor on the price, the bar. It is revised once it is out by this factor."""
 OBSERVED_CASES = 60
 
 
@@ -25,6 +24,7 @@ class Learned(SelfEvolving):
 
     warms_up = False  # a race needs no earlier outcomes
     exploration_rate = 0.01
+    races_siblings = reopens = back_tests = True
 
     @cached_property
     def racing(self) -> Racing:
@@ -38,10 +38,9 @@ class Learned(SelfEvolving):
             return replace(Verdict.deny(evidence, "It failed."), chance=0.0)
         assessment, bar = self.racing.assess(brief, evidence), _bar(strategy)
         when = f"After {assessment.estimate.share:.0%} of an evaluation" if evidence.units else "Unseen"
-        reason = (
-            f"{when}, its chance to beat the best is {assessment.estimate.chance:.1%}: "
-            f"worth {assessment.value:.2f} times the price of going on."
-        )
+        reason = f"{when}, its chance to beat the best is {assessment.estimate.chance:.1%}"
+        priced = math.isfinite(assessment.value)
+        reason += f": worth {assessment.value:.2f} times the price of going on." if priced else "."
         if assessment.value < bar:  # this is where a race is lost
             verdict = Verdict.deny(evidence, reason)
         elif situation.plan.divisible and (situation.settings.racing or evidence.empty):
@@ -52,47 +51,47 @@ class Learned(SelfEvolving):
         live = (e for e in situation.memory.experiences if e.status != "stale" and e.applies_when in features)
         return replace(assessment.noted_on(verdict), experience_ids=tuple(e.experience_id for e in live))
 
+    def reconsider(self) -> Sequence[str]:
+        return self.racing.worth_another_look(_bar(self.situation.memory.strategy))
+
+    def warning(self) -> str | None:
+        found = self.situation.settings.evolve and self.racing.overrun
+        return f"{found} Candidates now get more evaluation before they are denied." if found else None
+
     def exploration_probability(self, verdict: Verdict) -> float:
         return self.racing.exploration_probability(verdict, super().exploration_probability(verdict))
 
     def first_strategy(self) -> Draft:
-        return _draft(1.0, "Nothing is known yet, so the estimate is taken at its word.")
+        return _draft(1.0, 1.0, "Nothing is known yet, so the estimate is taken at its word.")
 
     def revise_experiences(self, memory: Memory, cases: CaseSource) -> Sequence[Operation]:
         known = cases.recent(OBSERVED_CASES, known=True)
         return list(learned_experiences.operations(self.racing.estimator.effects, memory.experiences, known))
 
     def reflect(self, memory: Memory, cases: CaseSource) -> Draft | None:
-        """The next bar up or down, if it does better on half of the past cases. `holds_up` tries the rest."""
-        fitted, bar, bars = _half(cases, 0), _bar(memory.strategy), list(BARS)
-        place = min(range(len(bars)), key=lambda n: abs(bars[n] - bar))
-        gains = {
-            other: surplus(fitted, other) - surplus(fitted, bar)
-            for other in bars[max(0, place - 1) : place + 2]
-        }
-        choice = max(gains, key=gains.__getitem__)
-        if gains[choice] <= 0:
+        """The highest bar at which the recent cases would have kept to `allocator.risk`."""
+        risk, losses, strategy = self.racing.risk, self.racing.losses, memory.strategy
+        if risk == 0 or not strategy or not losses.cases:
             return None
-        return _draft(
-            choice, f"On {len(fitted)} past cases it would have been ahead by {gains[choice]:.2f} new bests."
-        )
-
-    def holds_up(self, challenger: Strategy, incumbent: Strategy, cases: CaseSource) -> bool:
-        unfitted = _half(cases, 1)
-        return surplus(unfitted, _bar(challenger)) > surplus(unfitted, _bar(incumbent))
+        bar = _bar(strategy)
+        first = bar if strategy.strategy_id == "s1" else float(strategy.parameters.get("first_bar", 1))
+        wanted = losses.bar(risk, self.racing.price, first) if risk else first / losses.surprise
+        if 1 / NOTICEABLE < wanted / bar < NOTICEABLE:
+            return None
+        rationale = f"Denials lost about {losses.share:.0%} of the last {len(losses.cases)} cases' new bests"
+        rationale += f", and allocator.risk allows {risk:.0%}." if risk else "."
+        if losses.explored:
+            rationale += f" Exploration found {losses.explored} of them."
+        return _draft(float(f"{wanted:.2g}"), first, rationale)
 
 
 def _bar(strategy: Strategy | None) -> float:
     return float(strategy.parameters.get("bar", 1)) if strategy else 1.0
 
 
-def _half(cases: CaseSource, which: int) -> list[Case]:
-    known = cases.recent(WINDOW // 2, known=True)
-    return [case for case in known if zlib.crc32(case.candidate_id.encode()) // 7 % 2 == which]
-
-
-def _draft(bar: float, rationale: str) -> Draft:
+def _draft(bar: float, first: float, rationale: str) -> Draft:
     text = (
         f"Go on with a candidate while its chance of a new best is worth {bar:g} times the price of the work."
     )
-    return Draft(BARS[bar], text, rationale, {"bar": bar})
+    selectivity: Selectivity = "low" if bar <= 1 else "medium" if bar < 2 else "high"
+    return Draft(selectivity, text, rationale, {"bar": bar, "first_bar": first})

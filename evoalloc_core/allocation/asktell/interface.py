@@ -226,12 +226,14 @@ class AskTell:
         name, results = flight.brief.candidate_id, flight.results
 
         def told(units: Sequence[int]) -> list[UnitResult] | None:
-            return [results[unit] for unit in takewhile(results.__contains__, units)] or None
+            known = [results[unit] for unit in takewhile(results.__contains__, units)]
+            return known if len(known) == len(units) or any(each.score is None for each in known) else None
 
         episode = (self._episodes.get(name) if flight.known else None) or self._open(flight)
         episode = drive(episode, told)
         if isinstance(episode.request, Evaluate):
-            wanted = tuple(map(int, episode.request.missing))
+            # An earlier release may have asked for the instances in another order.
+            wanted = tuple(int(unit) for unit in episode.request.missing if unit not in results)
             self._codes[name], self._episodes[name] = code, episode
             self._flights[name] = replace(flight, wanted=wanted)
             return Step(id=name, code=code, instances=wanted)

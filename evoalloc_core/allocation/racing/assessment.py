@@ -1,98 +1,26 @@
 """Whether a candidate is worth its next step: its chance of a new best, against the price of the work."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 
 from evoalloc_core.allocation.allocator import Brief, Situation, Verdict
-from evoalloc_core.allocation.racing.estimator import Estimate, Estimator, features_of
-from evoalloc_core.allocation.racing.logistic import sigmoid
-from evoalloc_core.budget.limits import Budget
-from evoalloc_core.evaluation.plan import Plan
+from evoalloc_core.allocation.brief import brief_from
+from evoalloc_core.allocation.racing.estimator import Estimate, Estimator
+from evoalloc_core.allocation.racing.fresh_proposals import FreshProposals
+from evoalloc_core.allocation.racing.losses import Losses
 from evoalloc_core.evaluation.trial import Evidence
-from evoalloc_core.records.tables import Case
-from evoalloc_core.settings.run import CANDIDATES_PER_UNIT
+from evoalloc_core.settings.allocator import DEFAULT_RISK
 
-BASE = 0.16
-"""The price, in new bests for a full evaluation, while work is not what limits the run."""
-CAUTION = 0.03
-"""Without paired results the estimate is poor, so the base price applies at this fraction."""
-MIN_RANKED = 8
-LATELY = 80
-
-
-@dataclass(frozen=True)
-class Price:
-    """What a full evaluation must be expected to buy, in new bests."""
-
-    plan: Plan
-    paced: float
-    """The price that the budget left calls for."""
-
-    @classmethod
-    def now(cls, situation: Situation, estimator: Estimator) -> "Price":
-        allowance, cases = _allowance(situation.budget), estimator.recent[-LATELY:]
-        if situation.plan.divisible:
-            # As work grows scarcer than candidates, the price rises to what work has lately bought.
-            work, bought = sum(case.work for case in cases), sum(case.outcome == "new_best" for case in cases)
-            scarcity = max(0, 1 - allowance * (len(cases) + 1) / (work + 1))
-            return cls(situation.plan, scarcity * (bought + 0.5) / (work + 5))
-        # It is all or nothing, so the price is the chance that only the best few of recent candidates had.
-        # Their share is the root of the allowance: proposals cost something too, and the ranking is poor.
-        priors = sorted(estimator.prior(features_of(case)) for case in estimator.estimated[-LATELY:])
-        if allowance >= 1 or len(priors) < MIN_RANKED:
-            return cls(situation.plan, 0)
-        return cls(
-            situation.plan, sigmoid(priors[int((len(priors) - 1) * (1 - math.sqrt(allowance)))] - 1e-6)
-        )
-
-    def at(self, estimate: Estimate) -> float:
-        if estimate.share and not self.plan.staged:
-            return max(self.paced, BASE)
-        first_look = self.plan.divisible and not estimate.share
-        return max(0 if first_look else self.paced, BASE * CAUTION)
-
-    def value(self, estimate: Estimate) -> float:
-        """What going on is expected to buy, as a multiple of what it is expected to cost."""
-        chance, left = estimate.chance, 1 - estimate.share
-        # A winner is run to the end. A loser shows itself after about as much again as it has had,
-        # and as a rule before the end.
-        to_lose = (
-            left if self.plan.staged else min(0.9 * left, max(0.02, 1 / self.plan.size) + estimate.share)
-        )
-        return chance / (self.at(estimate) * max(1e-9, chance * left + (1 - chance) * to_lose))
-
-
-def _allowance(budget: Budget) -> float:
-    """The work that is left for each candidate that is left."""
-    limits = ((budget.work, budget.spent.work), (budget.full_evals, budget.spent.full_evals))
-    left = min((limit - spent for limit, spent in limits if limit is not None), default=math.inf)
-    if budget.candidates is None:
-        return 1 / CANDIDATES_PER_UNIT if math.isfinite(left) else left
-    return max(0, left) / max(1, budget.candidates - budget.spent.candidates)
-
-
-def surplus(cases: Sequence[Case], bar: float) -> float:
-    """New bests found less the price of the work, if these cases had been decided with this `bar`.
-
-    Only known outcomes count, and an explored one is weighted by 1 / its probability. One taken past
-    the step where it was really stopped is charged a full evaluation.
-    """
-    total = 0.0
-    for case in cases:
-        steps = [step for step in case.notes.get("steps", ()) if "value" in step]
-        if not steps or not case.cause:
-            continue
-        stop = next((step["share"] for step in steps if step["value"] < bar), None)
-        gained = stop is None and case.outcome == "new_best"
-        total += (gained - steps[-1]["price"] * (1 if stop is None else stop)) / case.probability
-    return total
-
-
+BLIND_PRICE = 0.5
+"""With no instances to race on, the price is this multiple of `risk` times the run's rate of new bests."""
+SECOND_CHANCE = 4
+"""Each time that a denial is reopened, its price is divided by this."""
 AHEAD = 0.4
 """A candidate with this chance takes larger steps."""
+MISLED = 2
+"""The chances count as wrong once exploration finds this many times the new bests that they allow for."""
 FLOOR = 0.4
 """No denial is explored at less than this fraction of the exploration rate."""
 
@@ -102,45 +30,107 @@ class Assessment:
     """Whether a candidate is worth its next step of evaluation."""
 
     estimate: Estimate
+    expected_work: float
+    """Until its race is over, in full evaluations."""
     price: float
-    value: float
-    """What going on is expected to buy, over what it is expected to cost."""
+    """What a full evaluation must be expected to buy, in new bests."""
+
+    @property
+    def value(self) -> float:
+        """What going on is expected to buy, over what it is expected to cost."""
+        chance, cost = self.estimate.chance, self.price * self.expected_work
+        return chance and (chance / cost if cost else math.inf)
 
     def noted_on(self, verdict: Verdict) -> Verdict:
-        own = {
-            "share": round(self.estimate.share, 4),
-            "price": round(self.price, 4),
-            "value": round(self.value, 3),
-        }
-        return replace(verdict, chance=self.estimate.chance, note={**self.estimate.note, **own})
+        chance = self.estimate.chance
+        own = {"chance": chance, "yield": chance / self.expected_work}
+        rounded = {name: float(f"{value:.3g}") for name, value in own.items()}
+        return replace(verdict, chance=chance, note={**self.estimate.note, **rounded})
 
 
 class Racing:
     """One generation's races against the best: `assess` values the next step, and `step` gives its units."""
 
     def __init__(self, situation: Situation) -> None:
-        self._situation = situation
-        self.estimator = Estimator(situation)
-        self._price = Price.now(situation, self.estimator)
+        self._situation, plan = situation, situation.plan
+        self.estimator = estimator = Estimator(situation)
+        self.on_instances = plan.divisible and not plan.staged
+        risk = DEFAULT_RISK if situation.settings.risk is None else situation.settings.risk
+        self.price = risk * (1 if self.on_instances else BLIND_PRICE * estimator.rate)
+        by_gain = situation.settings.risk is None and situation.free_proposals and self.on_instances
+        self.risk = None if by_gain else risk
+        """None if a step is priced against `FreshProposals` instead."""
+
+    @cached_property
+    def losses(self) -> Losses:
+        cases, situation = self.estimator.recent, self._situation
+        share = len(cases) / max(1, len(cases), situation.budget.spent.usable)
+        return Losses(cases, situation.memory.new_bests * share)
+
+    @property
+    def overrun(self) -> str | None:
+        """If exploration has shown that denials lose too many new bests, a sentence that says so."""
+        losses, risk = self.losses, self.risk
+        if not losses.explored or (losses.surprise < MISLED if risk is None else losses.share <= risk):
+            return None
+        limit = "more than was expected" if risk is None else f"and allocator.risk allows {risk:.0%}"
+        return (
+            f"Exploration found {losses.explored} of the denied candidates to be a new best. So denials have "
+            f"lost about {losses.share:.0%} of the new bests, {limit}."
+        )
 
     def assess(self, brief: Brief, evidence: Evidence) -> Assessment:
-        estimate = self.estimator.estimate(brief, evidence)
-        return Assessment(estimate, self._price.at(estimate), self._price.value(estimate))
+        estimate, plan = self.estimator.estimate(brief, evidence), self._situation.plan
+        chance, left = estimate.chance, 1 - estimate.share
+        # A winner is run to the end. A loser shows itself after about as much again as it has had,
+        # and as a rule before the end.
+        to_lose = min(0.9 * left, max(0.02, 1 / plan.size) + estimate.share) if self.on_instances else left
+        work = max(1e-9, chance * left + (1 - chance) * to_lose)
+        # A first look costs little, and a program that is proposed again is owed one more.
+        earlier = self._situation.history.get(brief.reopens)
+        if len(evidence.units) <= len(earlier.units) if earlier else evidence.empty and self.on_instances:
+            return Assessment(estimate, work, 0)
+        return Assessment(estimate, work, self._price_of(estimate) * (1 / SECOND_CHANCE) ** brief.reopened)
 
     def step(self, evidence: Evidence, assessment: Assessment) -> tuple[int, ...]:
         """The units to run next. With racing off, one look of the fixed size."""
-        situation, race = self._situation, self.estimator.race
-        if situation.settings.racing:
-            return race.step(evidence, ahead=assessment.estimate.chance > AHEAD)
-        return situation.plan.fixed_look(situation.settings.partial_share)
+        situation = self._situation
+        if not situation.settings.racing:
+            return situation.plan.fixed_look(situation.settings.partial_share)
+        if situation.plan.staged:
+            return (len(evidence.units),)
+        return self.estimator.race.step(evidence, ahead=assessment.estimate.chance > AHEAD)
+
+    def worth_another_look(self, bar: float) -> list[str]:
+        """The recent denials that would go on against today's best at a second chance's price, best first."""
+        situation, plan, values = self._situation, self._situation.plan, dict[str, float]()
+        for case in self.estimator.recent:
+            if situation.best and case.denied and len(case.units) < plan.size:
+                score = plan.score(case.unit_scores) if case.units else None
+                assessment = self.assess(
+                    brief_from(case), Evidence(case.units, case.unit_scores, score=score)
+                )
+                price = self._price_of(assessment.estimate) / SECOND_CHANCE
+                values[case.candidate_id] = replace(assessment, price=price).value
+        return sorted((name for name in values if values[name] >= bar), key=lambda name: -values[name])
 
     def exploration_probability(self, denial: Verdict, rate: float) -> float:
         """`rate` on average, and more for a higher chance. Just `rate` if the chances have proved wrong."""
-        if denial.chance is None or not self._usual_doubt or not self.estimator.calibrated:
+        if denial.chance is None or not self._usual_doubt:
             return rate
         return min(1, rate * max(FLOOR, rate, min(4, math.sqrt(denial.chance) / self._usual_doubt)))
+
+    def _price_of(self, estimate: Estimate) -> float:
+        if self.risk is None and estimate.prospect:
+            return self._fresh_proposals.price(estimate.prospect)
+        return self.price
+
+    @cached_property
+    def _fresh_proposals(self) -> FreshProposals:
+        return FreshProposals(self.estimator.recent, self._situation.plan)
 
     @cached_property
     def _usual_doubt(self) -> float:
         denied = [case for case in self.estimator.estimated if case.probability < 1]
-        return fmean(math.sqrt(case.chance or 0) for case in denied) if denied else 0
+        trusted = denied and self.losses.surprise < MISLED
+        return fmean(math.sqrt(case.chance or 0) for case in denied) if trusted else 0

@@ -1,5 +1,6 @@
 """One generation's estimate, fitted to the cases before it."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,22 +10,25 @@ from typing import Any
 import numpy as np
 
 from evoalloc_core.allocation.allocator import Brief, Situation
+from evoalloc_core.allocation.cases import standing
 from evoalloc_core.allocation.racing import logistic
-from evoalloc_core.allocation.racing.features import BELIEFS, WORD, Features
-from evoalloc_core.allocation.racing.race import InstanceRace, Race, StageRace
+from evoalloc_core.allocation.racing.edits import Edits, effect_of
+from evoalloc_core.allocation.racing.features import BELIEFS, LINEAGE, WORD, Features
+from evoalloc_core.allocation.racing.instances import InstanceRace, Prospect
+from evoalloc_core.allocation.racing.stages import stage_lead
 from evoalloc_core.evaluation.trial import Evidence
 from evoalloc_core.records.tables import Case
 
 WINDOW = 300
 """The estimate is fitted to this many cases: the search moves on, and the cost stays flat."""
-FAMILIES = 20
+FAMILIES = 40
 MAX_FEATURES = 48
 MAX_WEIGHT = 10
 """An explored case is weighted by 1 / its probability, up to this, so that one cannot outweigh the rest."""
 EVERY = "any candidate"
 FEATURE_SPREAD, WORD_SPREAD = 0.5, 0.3
-USUAL_GAIN_ODDS = -1.2
-CALIBRATION_SPREADS = (0.3, 0.15)
+PATIENCE = 2
+"""The odds of a new best halve once this many are overdue."""
 
 
 @dataclass(frozen=True)
@@ -35,52 +39,64 @@ class Estimate:
     """Of a full evaluation, spent so far."""
     note: Mapping[str, Any]
     """Kept with the case, for later estimates to learn from."""
+    prospect: Prospect | None = None
+    """From a race on instances."""
 
 
 class Estimator:
     def __init__(self, situation: Situation) -> None:
-        self._situation = situation
-        self.recent = situation.history.recent(WINDOW)
+        self._situation, plan = situation, situation.plan
+        self.recent = standing(situation.history.recent(WINDOW))
         # Where most candidates are discarded unseen, the few outcomes must be kept for longer.
-        older = [] if situation.plan.divisible else situation.history.recent(WINDOW // 2, known=True)
+        older = [] if plan.divisible else situation.history.recent(WINDOW // 2, known=True)
         cases = {case.candidate_id: case for case in (*older, *self.recent)}.values()
         self.estimated = sorted(
             (c for c in cases if c.chance is not None), key=lambda c: (c.generation, c.slot)
         )
         self._features = Features(situation, self.recent)
 
-    def prior(self, features: Sequence[str]) -> float:
-        """The log odds that a candidate with these features, unseen, beats the best."""
-        return self._features.base_odds + sum(self.effects.get(feature, 0) for feature in (EVERY, *features))
+        # A candidate that was discarded unseen says nothing of how the search is going.
+        seen = situation.budget.spent.usable if plan.divisible else situation.memory.outcomes
+        self.rate = (situation.memory.new_bests + 1) / (max(seen, situation.memory.new_bests) + 5)
+        """The share of the run's candidates that were new bests."""
+        tried = [case for case in reversed(self.recent) if case.work]
+        dry = next((n for n, case in enumerate(tried) if case.outcome == "new_best"), len(tried))
+        self._dry_spell = -math.log1p(dry * self.rate / PATIENCE)
 
     def estimate(self, brief: Brief, evidence: Evidence) -> Estimate:
-        situation, features = self._situation, self._features.of(brief)
-        prior = self.prior(features)
+        situation, plan, features = self._situation, self._situation.plan, self._features.of(brief)
+        outlook = logistic.logit(self.rate) + self._dry_spell
+        note: dict[str, Any] = {}
+        if evidence.empty or brief.reopens:
+            note = {"outlook": round(outlook, 3), "traits": features}
+        odds, share = outlook + self._lift((EVERY, *features)), plan.work(evidence.units)
         if evidence.empty or situation.best is None:
-            return Estimate(
-                logistic.sigmoid(prior),
-                0,
-                {"outlook": round(self._features.base_odds, 3), "traits": features},
-            )
-        parent, share = situation.history.get(brief.parent_id), situation.plan.work(evidence.units)
-        lead = self.race.lead(evidence, parent if parent and parent.score is not None else situation.best)
-        odds = prior + lead if situation.plan.staged else _odds(lead, prior, share, len(evidence.units))
-        shift, stretch = self._calibration
-        return Estimate(logistic.sigmoid(odds + shift + stretch * odds), share, {"odds": round(odds, 3)})
+            return Estimate(logistic.sigmoid(odds), 0, note)
+        if plan.staged:
+            lead = stage_lead(plan, situation.best, self.recent, evidence)
+            return Estimate(logistic.sigmoid(odds + lead), share, note)
+        parent = situation.history.get(brief.parent_id)
+        parent = parent if parent and parent.score is not None else situation.best
+        prospect = self.race.prospect(evidence, parent)
+        # The race has allowed for the parent, and its results take over from the other features.
+        if chance := prospect.chance:
+            lift = (1 - share) * self._lift([feature for feature in features if feature not in LINEAGE])
+            chance = logistic.sigmoid(logistic.logit(chance) + self._dry_spell + lift)
+        return Estimate(chance, share, note | {"effect": prospect.effect.rounded()}, prospect)
 
     @cached_property
-    def race(self) -> Race:
+    def race(self) -> InstanceRace:
         situation, history = self._situation, self._situation.history
         assert situation.best is not None
-        if situation.plan.staged:
-            return StageRace(situation.plan, situation.best, self.recent)
         scored = [case for case in history.recent(2 * FAMILIES, known=True) if case.score is not None]
         parents = (history.get(case.parent_id) for case in scored)
         families = [
             (c, p if p and p.score is not None else None) for c, p in zip(scored, parents, strict=True)
         ]
-        turn = situation.generation if situation.settings.racing else None
-        return InstanceRace(situation.plan, situation.best, families[-FAMILIES:], situation.seed, turn)
+        edits = Edits(list(filter(None, map(effect_of, self.estimated))), situation.plan.size)
+        return InstanceRace(
+            situation.plan, situation.best, families[-FAMILIES:], edits, situation.seed, situation.generation
+        )
 
     @cached_property
     def effects(self) -> dict[str, float]:
@@ -91,7 +107,8 @@ class Estimator:
             # Lineage is left out of that, as it would reward weak parents.
             known = [case for case in self.estimated if case.cause]
             gains = [float(case.outcome in ("beat_parent", "new_best")) for case in known]
-            by_edit = _fit_features(known, gains, [USUAL_GAIN_ODDS] * len(known), {})
+            usual = logistic.logit((sum(gains) + 1) / (len(gains) + 2))
+            by_edit = _fit_features(known, gains, [usual] * len(known), {})
             beliefs |= {
                 t: beliefs.get(t, 0) + lift for t, lift in by_edit.items() if t not in (*BELIEFS, EVERY)
             }
@@ -100,34 +117,8 @@ class Estimator:
         outlooks = [case.notes["steps"][0]["outlook"] for case in cases]
         return _fit_features(cases, [label(case) for case in cases], outlooks, beliefs)
 
-    @cached_property
-    def calibrated(self) -> bool:
-        """False once exploration has found far more new bests than the estimate allowed for."""
-        explored = [case for case in self.estimated if case.cause == "explore"]
-        expected = sum(case.chance or 0 for case in explored)
-        found = sum(case.outcome == "new_best" for case in explored)
-        if found < 2:
-            return True
-        from scipy.special import pdtr  # Poisson's distribution function; slow to import, and seldom needed
-
-        return bool(pdtr(found - 1, expected) < 0.98)
-
-    @cached_property
-    def _calibration(self) -> tuple[float, float]:
-        """How this run's outcomes shift and stretch the log odds that races have given."""
-        rows = [
-            (step["odds"], truth, 1 / len(steps))
-            for case in self.estimated
-            for steps, truth in [(case.notes["steps"][1:], label(case))]
-            for step in steps
-            if "odds" in step
-        ]
-        if not rows:
-            return 0, 0
-        odds, labels, weights = np.array(rows).T
-        features = np.stack([np.ones(len(odds)), odds], axis=1)
-        shift, stretch = logistic.fit(features, odds, labels, weights, np.array(CALIBRATION_SPREADS)).tolist()
-        return shift, max(stretch, -0.7)
+    def _lift(self, features: Sequence[str]) -> float:
+        return sum(self.effects.get(feature, 0) for feature in features)
 
 
 def features_of(case: Case) -> list[str]:

@@ -15,23 +15,17 @@ NEAR_PARENT = "its parent is close to the best"
 FAR_PARENT = "its parent is well behind the best"
 LOST_PARENT = "its parent has no known score"
 REPEAT = "its text repeats an earlier program"
-BELIEFS = {BEST_PARENT: 0.0, NEAR_PARENT: -0.5, FAR_PARENT: -1.3, LOST_PARENT: -0.3, REPEAT: -2.0}
+LINEAGE = {BEST_PARENT: 0.0, NEAR_PARENT: -0.5, FAR_PARENT: -1.0, LOST_PARENT: 0.0}
+BELIEFS = LINEAGE | {REPEAT: -2.0}
 """What a feature adds to the log odds of a new best before a run has shown anything."""
 
 
 class Features:
-    """Describes a generation's candidates. `base_odds` are the log odds of a new best for any of them."""
+    """Describes a generation's candidates."""
 
     def __init__(self, situation: Situation, recent: Sequence[Case]) -> None:
         self._situation = situation
-        # A candidate that was discarded unseen says nothing of how the search is going.
-        best, tried = situation.best, [case for case in recent if case.work]
-        seen = situation.budget.spent.usable if situation.plan.divisible else situation.memory.outcomes
-        dry = next((n for n, case in enumerate(reversed(tried)) if case.outcome == "new_best"), len(tried))
-        rate = (situation.memory.new_bests + 1) / (seen + 5)
-        # New bests come early, in runs that have had many, and soon after the last.
-        self.base_odds = 0.4 - 0.42 * math.log(seen + 2) + 0.4 * math.log(rate) - 0.23 * math.log(dry + 1)
-        gaps = [self._gap(case.parent_score) for case in recent[-50:]] if best else []
+        gaps = [self._gap(case.parent_score) for case in recent[-50:]] if situation.best else []
         self._usual_gap = median([gap for gap in gaps if gap] or [math.inf])
 
     def of(self, brief: Brief) -> tuple[str, ...]:

@@ -11,6 +11,11 @@ def sigmoid(odds: float) -> float:
     return (1 + math.tanh(odds / 2)) / 2
 
 
+def logit(chance: float) -> float:
+    chance = min(max(chance, 1e-9), 1 - 1e-9)
+    return math.log(chance / (1 - chance))
+
+
 def fit(features: Floats, offsets: Floats, labels: Floats, weights: Floats, spreads: Floats) -> Floats:
     """The most probable coefficients, under a normal prior around 0 with these standard deviations."""
     coefficients, precision = np.zeros(len(spreads)), 1 / spreads**2

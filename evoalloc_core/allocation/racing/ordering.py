@@ -1,83 +1,61 @@
-"""Which instances tell most about a candidate's mean, and how to read their results.
-
-A candidate's differences from its parent are taken as Gaussian, with a covariance in which instances are
-alike if programs have scored alike on them, or if they are neighbours in the list. The differences' own
-empirical covariance is not used: from a few dozen programs it is overconfident, and loses large gains.
-"""
-
-from dataclasses import dataclass
+"""How an edit's effects on different instances go together, and so which tell most about the mean."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
-PROFILE_REACH = 0.3
+COMMON = 0.75
+"""The variance of the part of an edit's effect that all instances share, against 1 for the rest."""
+SHARED = 0.5
+"""The share of that rest which an instance has in common with those like it."""
+PROFILE_REACH = 0.5
 """How far likeness reaches, as a share of the median distance between instances' scores."""
-LIST_REACH = 0.03
+LIST_REACH = 0.04
 """How far it reaches along the list of instances, as a share of its length."""
-BY_PROFILE, BY_LIST, BY_BOTH, OWN, COMMON = 0.23, 0.07, 0.23, 0.47, 0.4
-"""Parts of an instance's variance."""
-EVEN_SHARE = 0.35
+EVEN = 0.25
 """This much of the variance is spread evenly, as an instance that has never moved still may."""
-SMOOTHING = 10
-"""An instance's own variance counts as much as that of its likes after this many programs."""
+PRIOR_EDITS = 10
+"""What is assumed of an instance counts as much as its record over this many edits."""
 
 
-@dataclass(frozen=True)
-class Ordering:
-    """Instances in the order in which to run them. Position t of each array is about the t-th of them."""
+def covariance_of(scores: Floats, differences: Floats, places: Floats) -> tuple[Floats, Floats]:
+    """The covariance of an edit's effects on the instances, and the relative size of the effect on each.
 
-    order: NDArray[np.intp]
-    whitening: Floats
-    """Lower triangular. It turns differences into independent residuals of equal variance."""
-    weights: Floats
-    """What each residual adds to the expected sum of all differences."""
-    unexplained: Floats
-    """The variance of that sum before each instance is run."""
-
-
-def order_instances(scores: Floats, differences: Floats, places: Floats, favour: Floats | None) -> Ordering:
-    """From programs' scores and their differences from their parents, a row each.
-
-    `places` are the instances' places in their list, from 0 to 1. `favour` weights each one's information;
-    without it they run as listed.
+    `scores` and `differences` from the parent have a row for each known program. `places` are the instances'
+    places in their list, from 0 to 1. Instances are alike if programs have scored alike on them, and more so
+    if they are also neighbours. The differences' own covariance is only added to that: alone, from a few
+    dozen programs, it is overconfident.
     """
-    covariance = _covariance(scores, differences, places)
-    size = len(covariance)
-    factor, order = np.zeros((size, size)), np.zeros(size, dtype=np.intp)
-    variance, with_sum, unseen = np.diag(covariance).copy(), covariance.sum(axis=1), np.ones(size, dtype=bool)
-    # A Cholesky decomposition that pivots on the instance which explains most of the sum.
-    for step in range(size):
-        telling = np.ones(size) if favour is None else favour * with_sum**2 / np.maximum(variance, 1e-9)
-        order[step] = chosen = int(np.argmax(np.where(unseen, telling.round(9), -1)))
-        unseen[chosen] = False
-        factor[step] = row = (covariance[chosen] - factor[:step, chosen] @ factor[:step]) / np.sqrt(
-            variance[chosen]
-        )
-        variance -= row**2
-        with_sum -= row * row.sum()
-    weights = factor.sum(axis=1)
-    return Ordering(
-        order, np.linalg.inv(factor[:, order].T).astype(float), weights, np.cumsum(weights[::-1] ** 2)[::-1]
-    )
-
-
-def _covariance(scores: Floats, differences: Floats, places: Floats) -> Floats:
     centred = scores - scores.mean()
     products = centred.T @ centred
     squares = np.diag(products)
     distance = np.sqrt(np.maximum(squares[:, None] + squares - 2 * products, 0))
     by_profile = np.exp(-distance / (PROFILE_REACH * (np.median(distance) or distance.max() or 1)))
     by_list = np.exp(-np.abs(places[:, None] - places) / LIST_REACH)
+    correlation = COMMON + SHARED * by_profile * (1 + by_list) / 2 + (1 - SHARED) * np.eye(len(places))
 
-    variance = np.ones(len(places))
-    if count := len(differences):
-        squared = differences**2
-        own = (squared / squared.mean(axis=1, keepdims=True)).mean(axis=0)
+    count, variance = len(differences), np.ones(len(places))
+    shapes = differences / np.sqrt((differences**2).mean(axis=1, keepdims=True))
+    if count:
+        own = (shapes**2).mean(axis=0)
         likes = by_profile**2 @ own / (by_profile**2).sum(axis=1)
-        variance = EVEN_SHARE + (1 - EVEN_SHARE) * (count * own + SMOOTHING * likes) / (count + SMOOTHING)
+        variance = EVEN + (1 - EVEN) * (count * own + PRIOR_EDITS * likes) / (count + PRIOR_EDITS)
+    sizes = np.sqrt(variance)
+    return correlation * np.outer(sizes, sizes) + SHARED * shapes.T @ shapes / (count + PRIOR_EDITS), sizes
 
-    likeness = BY_PROFILE * by_profile + BY_LIST * by_list + BY_BOTH * by_profile * by_list
-    correlation: Floats = likeness + OWN * np.eye(len(places)) + COMMON
-    return correlation * np.sqrt(np.outer(variance, variance))
+
+def most_telling_first(covariance: Floats, favour: Floats) -> list[int]:
+    """Each next instance explains most of what is still unknown of the sum, weighted by its `favour`."""
+    size = len(covariance)
+    factor, order, unseen = np.zeros((size, size)), list[int](), np.ones(size, dtype=bool)
+    variance, with_sum = np.diag(covariance).copy(), covariance.sum(axis=1)
+    for step in range(size):  # a Cholesky decomposition with that pivot
+        telling = favour * with_sum**2 / np.maximum(variance, 1e-9)
+        order.append(chosen := int(np.argmax(np.where(unseen, telling.round(9), -1))))
+        unseen[chosen] = False
+        left = covariance[chosen] - factor[:step, chosen] @ factor[:step]
+        factor[step] = row = left / np.sqrt(variance[chosen])
+        variance -= row**2
+        with_sum -= row * row.sum()
+    return order

@@ -1,0 +1,38 @@
+"""The price of work where proposals are free: what the same work would gain on fresh ones.
+
+Such a search is short of work and never of candidates. It ends higher if it passes over a small gain, though
+that is a new best, and looks for a large one.
+"""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from evoalloc_core.allocation.racing.edits import effect_of
+from evoalloc_core.allocation.racing.instances import Prospect
+from evoalloc_core.base.direction import scaled_difference
+from evoalloc_core.evaluation.plan import Plan
+from evoalloc_core.records.tables import Case
+
+PREMIUM = 2
+"""A step must promise this multiple of the recent gain for its work."""
+
+
+class FreshProposals:
+    def __init__(self, cases: Sequence[Case], plan: Plan) -> None:
+        winners = [case for case in cases if case.outcome == "new_best" and case.best_score is not None]
+        gains = [abs(scaled_difference(case.score or 0, case.best_score or 0)) for case in winners]
+        self._usual_gain = fmean(gains) if gains else None
+        # Before any is found: half a new best in 5 units of work, which changes half of the instances.
+        self._bests_per_work = (len(winners) + 0.5) / (sum(case.work for case in cases) + 5)
+        reaches = [
+            effect.hits / effect.tried for effect in map(effect_of, winners) if effect and effect.tried
+        ]
+        self._usual_reach = (sum(reaches) + 0.5 * plan.size / 2) / (len(reaches) + 0.5)
+
+    def price(self, prospect: Prospect) -> float:
+        """In new bests for a full evaluation. It is higher for a candidate whose gain would be small."""
+        if prospect.gain is None:
+            size = prospect.reach / self._usual_reach
+        else:
+            size = scaled_difference(prospect.gain, 0) / self._usual_gain if self._usual_gain else 1
+        return PREMIUM * self._bests_per_work / min(1, max(size, 1e-9))
