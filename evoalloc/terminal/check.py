@@ -14,8 +14,8 @@ from evoalloc_core.search.search import Search
 
 GUESSED_PER_UNIT = 3
 """A rough guess at how many candidates partial evaluation gets out of a unit of work."""
-LEARNED_PER_UNIT = 8
-"""For `learned`: measured at about 10 on scheduling, and 7 on circle-packing, which has only one score."""
+FREE_PER_UNIT = 8
+"""The same for `learned` where proposals are free, so that it passes over small gains."""
 SMALL_BUDGET = 20
 
 
@@ -89,10 +89,11 @@ class CheckReport:
         return min(limit for limit in (limits.budget, limits.full_evals, episodes) if limit)
 
     def _candidates_per_unit(self) -> int:
-        name = self.search.settings.allocator_name
-        if name == "learned":
-            return LEARNED_PER_UNIT
-        return GUESSED_PER_UNIT if self.search.plan.divisible and name != "full" else 1
+        search, name = self.search, self.search.settings.allocator_name
+        if name == "full" or not search.plan.divisible:
+            return 1
+        free = search.driver.free_proposals and search.settings.allocator.risk is None
+        return FREE_PER_UNIT if free and name == "learned" and not search.plan.staged else GUESSED_PER_UNIT
 
     def _budget(self) -> str:
         result, units = self.result, self._units()
