@@ -125,3 +125,9 @@ def test_ask_tell_with_learned_finishes_its_races(model):
     assert [finish(allocator, step).id for step in allocator.pending] == [step[0] for step in then["pending"]]
     assert allocator.pending == []
     assert finish(allocator, allocator.offer("2.9", allocator.best.id)).done
+
+
+def test_ask_tell_with_learned_ends_a_race_that_fails(model):
+    allocator, _ = restored("asktell-learned", model)
+    steps = [allocator.fail(step, "It crashed.") for step in allocator.pending]
+    assert {(step.done, step.failed) for step in steps} == {(True, True)}

@@ -227,7 +227,10 @@ class AskTell:
 
         def told(units: Sequence[int]) -> list[UnitResult] | None:
             known = [results[unit] for unit in takewhile(results.__contains__, units)]
-            return known if len(known) == len(units) or any(each.score is None for each in known) else None
+            if len(known) == len(units) or any(each.score is None for each in known):
+                return known
+            # A failure ends it, even on an instance that only an earlier release would have asked for.
+            return next(([*known, each] for each in results.values() if each.score is None), None)
 
         episode = (self._episodes.get(name) if flight.known else None) or self._open(flight)
         episode = drive(episode, told)
