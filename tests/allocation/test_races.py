@@ -8,10 +8,11 @@ from statistics import fmean
 import pytest
 
 from evoalloc_core.allocation.allocators.learned import Learned
+from evoalloc_core.allocation.racing.losses import Losses
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.settings.run import Settings
 from tests.support.allocating import Simulation
-from tests.support.situations import brief
+from tests.support.situations import brief, case
 
 
 class Races:
@@ -144,6 +145,11 @@ def test_an_explored_new_best_loosens_the_denials_at_once_and_is_told():
     assert after.parameters["bar"] < before.parameters["bar"] / 3
     assert "Exploration found 1" in after.rationale
     assert "allocator.risk allows 10%" in races.allocator.warning()
+
+
+def test_denials_never_lose_more_than_all_the_new_bests():
+    explored = case(1, "new_best", cause="explore", chance=0.01, best_score=0.4)
+    assert Losses([explored], found=0.4).share == 1
 
 
 def test_each_repeat_of_a_denied_fix_gets_further_until_it_is_found():

@@ -42,8 +42,8 @@ class Losses:
 
     @property
     def share(self) -> float:
-        """Of all new bests, those that were denied."""
-        return (self.lost + self.explored) / (self.lost + self.found or 1)
+        """Of all new bests, those that were denied. `found` is an average, so `explored` may exceed it."""
+        return min(1, (self.lost + self.explored) / (self.lost + self.found or 1))
 
     def bar(self, risk: float, price: float, first: float) -> float:
         """The highest bar at which these cases would have lost no more than `risk` of their new bests.
