@@ -154,13 +154,5 @@ def _fit_features(
     matrix[tuple(zip(*places, strict=True))] = 1
     believed = np.array([beliefs.get(name, 0.0) for name in names])
     spreads = np.array([WORD_SPREAD if name.startswith(WORD) else FEATURE_SPREAD for name in names])
-    moved = logistic.fit(
-        matrix, np.array(offsets) + matrix @ believed, np.array(labels), np.ones(len(cases)), spreads
-    )
+    moved = logistic.fit(matrix, np.array(offsets) + matrix @ believed, np.array(labels), spreads)
     return {**beliefs, **dict(zip(names, (believed + moved).tolist(), strict=True))}
-
-
-def _odds(lead: float, prior: float, share: float, count: int) -> float:
-    """The log odds of a win. Early on, the prior counts and a lead counts less; a single result least."""
-    left, single = 1 - share, count == 1
-    return lead * (2.3 - 1.2 * left - 0.9 * single) + left * (0.6 * max(prior, -3.5) - 0.2) - 0.4 * single

@@ -16,13 +16,13 @@ def logit(chance: float) -> float:
     return math.log(chance / (1 - chance))
 
 
-def fit(features: Floats, offsets: Floats, labels: Floats, weights: Floats, spreads: Floats) -> Floats:
+def fit(features: Floats, offsets: Floats, labels: Floats, spreads: Floats) -> Floats:
     """The most probable coefficients, under a normal prior around 0 with these standard deviations."""
     coefficients, precision = np.zeros(len(spreads)), 1 / spreads**2
     for _ in range(8):
         chances = (1 + np.tanh((offsets + features @ coefficients) / 2)) / 2
-        slope = features.T @ (weights * (labels - chances)) - precision * coefficients
-        curvature = (features.T * (weights * chances * (1 - chances))) @ features + np.diag(precision)
+        slope = features.T @ (labels - chances) - precision * coefficients
+        curvature = (features.T * (chances * (1 - chances))) @ features + np.diag(precision)
         step = np.linalg.solve(curvature, slope)
         largest = float(np.abs(step).max())
         coefficients += step / max(1, largest)  # a full Newton step can overshoot where chances are small
