@@ -195,3 +195,18 @@ def test_any_scale_and_any_number_of_instances_give_a_winner_and_stop_a_penalty(
     (winner,) = races.run([score * (1.1 + n % 3 / 100) for n, score in enumerate(races.best)])
     assert winner.outcome == "new_best"
     assert wreck.denied or size == 2
+
+
+def test_with_free_proposals_a_mended_penalty_does_not_make_later_gains_look_small():
+    races, rng = Races([-1e9, *spread(29)], free=True), random.Random(0)
+    races.run(races.plus({0: 1e9}))
+    found = []
+    for _ in range(6):
+        found += races.run(races.plus({n: rng.gauss(0.15, 0.05) for n in range(30)}))
+    assert [case.outcome for case in found[2:]] == ["new_best"] * 4
+
+
+def test_a_best_that_scores_1_everywhere_is_not_taken_for_perfect():
+    races = Races([1.0] * 10, risk=0)
+    races.run([0.0] + [1.0] * 9)
+    assert races.run(races.plus({4: 0.5}))[0].outcome == "new_best"

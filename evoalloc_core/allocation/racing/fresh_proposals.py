@@ -4,8 +4,9 @@ Such a search is short of work and never of candidates. It ends higher if it pas
 that is a new best, and looks for a large one.
 """
 
+import math
 from collections.abc import Sequence
-from statistics import fmean
+from statistics import fmean, median_low
 
 from evoalloc_core.allocation.racing.edits import effect_of
 from evoalloc_core.allocation.racing.instances import Prospect
@@ -14,14 +15,17 @@ from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.records.tables import Case
 
 PREMIUM = 2
-"""A step must promise this multiple of the recent gain for its work."""
+"""A long shot must promise this multiple of the recent gain for its work; a sure winner, just that gain."""
 
 
 class FreshProposals:
     def __init__(self, cases: Sequence[Case], plan: Plan) -> None:
         winners = [case for case in cases if case.outcome == "new_best" and case.best_score is not None]
         gains = [abs(scaled_difference(case.score or 0, case.best_score or 0)) for case in winners]
-        self._usual_gain = fmean(gains) if gains else None
+        # One great leap, such as mending a penalty, is no measure of what the next edit can bring.
+        sizes = [effect.log_size for effect in map(effect_of, cases) if effect and effect.changed]
+        most = scaled_difference(math.exp(min(median_low(sizes), 700)), 0) if sizes else math.inf
+        self._usual_gain = min(fmean(gains), most) if gains else None
         # Before any is found: half a new best in 5 units of work, which changes half of the instances.
         self._bests_per_work = (len(winners) + 0.5) / (sum(case.work for case in cases) + 5)
         reaches = [
@@ -35,4 +39,5 @@ class FreshProposals:
             size = prospect.reach / self._usual_reach
         else:
             size = scaled_difference(prospect.gain, 0) / self._usual_gain if self._usual_gain else 1
-        return PREMIUM * self._bests_per_work / min(1, max(size, 1e-9))
+        premium = PREMIUM ** (1 - prospect.chance)
+        return premium * self._bests_per_work / min(1, max(size, 1e-9))

@@ -94,7 +94,7 @@ class InstanceRace:
 
         values = np.unique(scores * plan.sign) * self._magnitude
         self._widest_gain = 1 / self._magnitude if values[0] >= 0 and values[-1] <= 1 else math.inf
-        self._pass_fail = values.tolist() == [0, 1]
+        self._pass_fail = values.tolist() == [0, 1] and len(set(best.unit_scores)) == 2
         self._top = float(scores.max()) if self._pass_fail else math.inf
         self._open = self._best < self._top
         rng = derive(seed, generation, 0, "race")
