@@ -104,6 +104,27 @@ def test_a_run_that_has_shown_outliers_gives_a_loser_longer():
     assert work(lambda rng: rng.paretovariate(1)) > 1.5 * work(lambda rng: rng.gauss(0, 1))
 
 
+def test_a_leap_is_looked_for_on_the_few_instances_where_the_best_leaves_room():
+    def found(seed):
+        rng = random.Random(seed)
+        races = Races([0.1 if n == seed % 10 else rng.uniform(0.8, 0.9) for n in range(10)], seed=seed)
+        for _ in range(10):
+            races.run(*(races.plus({n: -rng.uniform(0, 0.06) for n in range(10)}) for _ in range(4)))
+        losses = {n: -rng.uniform(0, 0.06) for n in range(10)}
+        return races.run(races.plus(losses | {seed % 10: 0.7}))[0].outcome == "new_best"
+
+    assert sum(map(found, range(10))) >= 8
+
+
+def test_an_operator_whose_edits_only_tie_does_not_raise_its_own_chances():
+    races, rng, chances = Races(spread(48), free=True), random.Random(0), []
+    races.run(races.plus(dict.fromkeys(range(48), 0.1)))
+    for _ in range(10):
+        races.lose(1, rng)
+        chances += [case.chance for case in races.run(*[races.best] * 4, operator="rename")]
+    assert max(chances[-8:]) <= chances[0]
+
+
 def test_at_no_risk_only_a_certain_loser_is_stopped():
     assert {case.work for case in Races(spread(20), risk=0).lose(2, random.Random(0))} == {1}
     races = Races([1.0] * 15 + [0.0] * 5, risk=0)

@@ -79,8 +79,11 @@ class Estimator:
         parent = parent if parent and parent.score is not None else situation.best
         prospect = self.race.prospect(evidence, parent)
         # The race has allowed for the parent, and its results take over from the other features.
+        # Features do not move the chance of a tie: the edits that often tie would be lifted by their own
+        # earlier chances, which are their labels.
         if chance := prospect.chance:
-            lift = (1 - share) * self._lift([feature for feature in features if feature not in LINEAGE])
+            others = [feature for feature in features if feature not in LINEAGE]
+            lift = 0 if prospect.gain is None else (1 - share) * self._lift(others)
             chance = logistic.sigmoid(logistic.logit(chance) + self._dry_spell + lift)
         return Estimate(chance, share, note | {"effect": prospect.effect.rounded()}, prospect)
 

@@ -32,6 +32,8 @@ WIN_IF_CHANGED, WIN_IF_CHANGED_FROM_BEHIND = 0.4, 0.04
 RIVAL_DOUBT = 2
 """A rival's lead is itself partly luck, so the chance of overtaking it is taken at this multiple."""
 MAX_FLOOR = 0.1
+LEAST_ROOM = 0.1
+"""An instance's room is from the best's score to the highest seen on any, plus this share of the mean."""
 RECENT = 8
 """A parent's luck is how it differs from the mean of this many programs."""
 
@@ -93,14 +95,22 @@ class InstanceRace:
         self._covariance, self._sizes = covariance_of(scores[:, self._pool], differences, places)
 
         values = np.unique(scores * plan.sign) * self._magnitude
-        self._widest_gain = 1 / self._magnitude if values[0] >= 0 and values[-1] <= 1 else math.inf
+        bounded = values[0] >= 0 and values[-1] <= 1
+        self._widest_gain = 1 / self._magnitude if bounded else math.inf
         self._pass_fail = values.tolist() == [0, 1] and len(set(best.unit_scores)) == 2
         self._top = float(scores.max()) if self._pass_fail else math.inf
         self._open = self._best < self._top
+        room = _differences(np.full(plan.size, scores.max()), self._best)[self._pool]
+        graded = bounded and not self._pass_fail and room.any()
+        room = (room / room.mean() + LEAST_ROOM) / (1 + LEAST_ROOM) if graded else np.ones_like(room)
+        self._leaps = self._sizes * room**2
+        """The relative size of an outlier on each instance: larger where the best leaves room to gain."""
         rng = derive(seed, generation, 0, "race")
         favour = np.array([rng.lognormvariate(0, JITTER) for _ in self._pool])
         # An edit that does nothing is found out only where a gain is possible.
         favour *= np.where(self._open[self._pool], 1, (1 - edits.neutral) ** 4)
+        # The fewer the instances, the likelier it is that a leap on one with much room decides the race.
+        favour *= room ** (1 / math.sqrt(plan.size))
         self._order: list[int] = self._pool[most_telling_first(self._covariance, favour)].tolist()
 
     def step(self, evidence: Evidence, *, ahead: bool) -> tuple[int, ...]:
@@ -164,7 +174,7 @@ class InstanceRace:
         gains = sizes * sample.spread * np.exp(-(deviations**2) / 2) / math.sqrt(2 * math.pi)
         gain = float(weights @ (gains - shortfalls * chances) / max(weights @ chances, 1e-300))
         # The floor under the Gaussian: that a single instance makes up for everything.
-        needed = shortfalls[:, None] / np.outer(sizes, np.delete(self._sizes, sample.places))
+        needed = shortfalls[:, None] / np.outer(sizes, np.delete(self._leaps, sample.places))
         jumps = self._edits.chance_of_outlier(needed).sum(axis=1) * changed / len(differences)
         floor = np.minimum(jumps, MAX_FLOOR) * (shortfalls < self._widest_gain)
 
