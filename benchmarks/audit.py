@@ -49,7 +49,7 @@ def child_of(parent: Sequence[float], regime: Regime, rng: np.random.Generator) 
 
 
 def simulate(regime: Regime, seed: int) -> tuple[int, Hidden | None]:
-    """The new bests that were truly hidden, and what the audit says."""
+    """How many denials beat the best and the evaluated candidates before them, and what the audit says."""
     settings = resolve([Layer("the benchmark", {"seed": seed, "allocator": regime.allocator})])
     allocator, rng = allocator_for(settings), np.random.default_rng(seed)
     if regime.allocator["name"] == "random":  # it gives no chances, like an LLM, but does not explore
@@ -63,7 +63,10 @@ def simulate(regime: Regime, seed: int) -> tuple[int, Hidden | None]:
         briefs = [Brief(candidate_id=f"{number}-{n}", slot=n, parent_id=parent) for n in range(ROUND_SIZE)]
         scores |= {brief.candidate_id: child_of(scores[parent], regime, rng) for brief in briefs}
         cases, _ = simulation.generation(briefs, [scores[brief.candidate_id] for brief in briefs])
-        hidden += sum(not c.outcome and PLAN.beats(mean(scores[c.candidate_id]), c.best_score) for c in cases)
+        leader = mean(scores[parent])
+        for case in cases:
+            if PLAN.beats(score := mean(scores[case.candidate_id]), leader):
+                hidden, leader = (hidden, score) if case.outcome else (hidden + 1, leader)
     return hidden, audit(simulation.driver.history.all())
 
 
