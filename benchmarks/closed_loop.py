@@ -108,12 +108,14 @@ def shown(estimate: Interval | None, form: str) -> str:
     return f"{value} ({low} to {high})"
 
 
-def draw(arms: Mapping[str, Sequence[Curve]], problem: str, budget: float, path: Path) -> None:
+def draw(arms: Mapping[str, Sequence[Curve]], problem: str, budgets: Sequence[float], path: Path) -> None:
+    """Each arm's line ends at its own budget."""
     from matplotlib.figure import Figure
 
-    figure, grid = Figure((7.5, 4), dpi=110, layout="constrained"), np.linspace(0, budget, 301)
+    figure = Figure((7.5, 4), dpi=110, layout="constrained")
     axes = figure.subplots()
-    for label, curves in arms.items():
+    for (label, curves), budget in zip(arms.items(), budgets, strict=True):
+        grid = np.linspace(0, budget, 301)
         steps = [
             np.searchsorted([point.work for point in c.points], grid + 1e-9, "right") - 1 for c in curves
         ]
@@ -122,7 +124,7 @@ def draw(arms: Mapping[str, Sequence[Curve]], problem: str, budget: float, path:
         axes.plot(grid, mean, label=label)
         axes.fill_between(grid, mean - error, mean + error, alpha=0.15, linewidth=0)
     title = f"{problem}, built-in mutator: mean of {len(curves)} seeds, ± one standard error"
-    axes.set(title=title, xlabel="work, in full evaluations", ylabel="best score so far", xlim=(0, budget))
+    axes.set(title=title, xlabel="work, in full evaluations", ylabel="best score so far", xmargin=0)
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, loc="lower right")
     figure.savefig(path)
@@ -175,7 +177,8 @@ def main() -> None:
     if options.chart:
         names = [arm.allocator for arm in arms]
         labels = names if len(set(names)) == len(names) else [arm.label for arm in asked]
-        draw(dict(zip(labels, curves.values(), strict=True)), problem, budget, options.chart)
+        budgets = [budget, *(rival_budget for _ in arms[1:])]
+        draw(dict(zip(labels, curves.values(), strict=True)), problem, budgets, options.chart)
 
 
 if __name__ == "__main__":
