@@ -39,5 +39,5 @@ class FreshProposals:
             size = prospect.reach / self._usual_reach
         else:
             size = scaled_difference(prospect.gain, 0) / self._usual_gain if self._usual_gain else 1
-        premium = PREMIUM ** (1 - prospect.chance)
+        premium = math.pow(PREMIUM, 1 - prospect.chance)
         return premium * self._bests_per_work / min(1, max(size, 1e-9))
