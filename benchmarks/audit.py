@@ -65,8 +65,13 @@ def simulate(regime: Regime, seed: int) -> tuple[int, Hidden | None]:
         cases, _ = simulation.generation(briefs, [scores[brief.candidate_id] for brief in briefs])
         leader = mean(scores[parent])
         for case in cases:
-            if PLAN.beats(score := mean(scores[case.candidate_id]), leader):
-                hidden, leader = (hidden, score) if case.outcome else (hidden + 1, leader)
+            score = mean(scores[case.candidate_id])
+            if not PLAN.beats(score, leader):
+                continue
+            if case.outcome:
+                leader = score
+            else:
+                hidden += 1
     return hidden, audit(simulation.driver.history.all())
 
 
