@@ -131,9 +131,9 @@ def test_prefect_retries_a_task_after_an_outage_but_not_after_a_refused_key(
         named = FlowRunFilter(name={"any_": [f"{run_id} generation 1"]})
         with using(prefect_url), get_client(sync_client=True) as client:
             tasks = client.read_task_runs(flow_run_filter=named)
-        return next(
-            (t.run_count for t in tasks if t.name.startswith("allocate") and t.state.is_final()), None
-        )
+        # The server lists a task run a moment before its first state.
+        ended = (task for task in tasks if task.state and task.state.is_final())
+        return next((task.run_count for task in ended if task.name.startswith("allocate")), None)
 
     def search(run_id, answer):
         with ModelServer(answer) as server:
