@@ -84,7 +84,7 @@ def _stored(column: Column, values: list[Any]) -> list[Any]:
 
 def _restored(column: Column, values: list[Any]) -> list[Any]:
     if column.is_list:
-        return [tuple(value) for value in values]
+        return [tuple(value or ()) for value in values]  # null in rows that are older than the column
     if column.kind == "JSON":
         return [json.loads(value) for value in values]
     if column.kind == "TIMESTAMP":

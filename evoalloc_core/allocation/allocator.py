@@ -3,11 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar
 
 from evoalloc_core.allocation.cases import CaseSource, History
 from evoalloc_core.allocation.experience import Operation
 from evoalloc_core.allocation.memory import Memory
+from evoalloc_core.allocation.proof import Proof
 from evoalloc_core.base.prompts import Prompts
 from evoalloc_core.budget.limits import Budget
 from evoalloc_core.evaluation.plan import Plan
@@ -42,6 +44,16 @@ class Situation:
     """Whether denials can be reopened: the allocator says so, and the run is not under the paper's preset."""
     free_proposals: bool = False
     """Whether proposals cost nothing, and the limit on work will be reached long before that on them."""
+    needs_proof: bool = False
+    """Whether a denial on steps or stages is overruled unless they predict the score."""
+
+    @cached_property
+    def proof(self) -> Proof:
+        return Proof(self.plan, self.history, self.best)
+
+    def may_deny(self, evidence: Evidence) -> bool:
+        """Whether a denial on this evidence would stand."""
+        return not self.needs_proof or evidence.score is None or self.proof.allows(len(evidence.units))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,6 +15,7 @@ from evoalloc_core.allocation.siblings import Siblings
 from evoalloc_core.base.prompts import Prompts
 from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.budget.limits import Budget
+from evoalloc_core.evaluation.durations import Durations
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.evaluation.runner import UnitResult
 from evoalloc_core.models.request import Ask
@@ -32,6 +33,7 @@ class Knowledge:
     best_id: str | None = None
     noisy: bool = False
     """If so, only a confirmed score can make a new best."""
+    durations: Durations = field(default_factory=Durations)
 
 
 K = TypeVar("K", bound=Knowledge)
@@ -77,7 +79,7 @@ class Driver:
 
     @property
     def reopens(self) -> bool:
-        return self.allocator.reopens and not self.settings.preset
+        return self.allocator.reopens and not self.settings.preset and not self.plan.by_function
 
     def budget(self, known: Knowledge) -> Budget:
         limits = self.settings
@@ -89,7 +91,7 @@ class Driver:
             seed=self.settings.seed or 0,
             generation=generation,
             description=self.settings.description,
-            plan=self.plan,
+            plan=replace(self.plan, seconds=known.durations.relative),
             settings=self.settings.allocator,
             budget=self.budget(known),
             memory=known.memory,
@@ -102,6 +104,9 @@ class Driver:
             codes=self.codes,
             reopens=self.reopens,
             free_proposals=self.free_proposals,
+            # On stages, the baselines and the paper's method stay as they are defined.
+            needs_proof=bool(self.plan.steps)
+            or (self.plan.staged and self.allocator.explores and not self.settings.preset),
         )
 
     def open(self, situation: Situation, briefs: Sequence[Brief]) -> list[Episode]:
@@ -138,6 +143,7 @@ class Driver:
                 best = case
         ledger, best_id = before.ledger.after([*cases, *rows]), best.candidate_id if best else None
         after = replace(before, generation=generation, ledger=ledger, best_id=best_id)
+        after = replace(after, durations=before.durations.after(self.plan, rows))
         allocator = self.allocator(masked(self.situation(generation, after, ask)))
         memory, learned = learn(allocator, before.memory, cases, source or self.history)
         return replace(after, memory=memory), learned

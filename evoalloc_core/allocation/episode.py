@@ -15,6 +15,9 @@ from evoalloc_core.evaluation.runner import UnitResult
 from evoalloc_core.evaluation.trial import Evaluate, Evidence, Trial
 from evoalloc_core.records.tables import Action, Cause, Strategy
 
+_ENDED = "It ended after fewer steps than the seed, so its score is known."
+_UNPROVEN = " It goes on all the same, as such results have not been shown to predict the score."
+
 
 @dataclass(frozen=True)
 class Side:
@@ -105,7 +108,8 @@ def _with_next_request(episode: Episode) -> Episode:
     sides, trial = episode.sides, episode.trial
     for side in sides:
         if side.must_decide:
-            return replace(episode, request=Decide(side))
+            asked = replace(episode, request=Decide(side))
+            return step(asked, Verdict.grant(side.evidence, _ENDED)) if trial.skipped else asked
     for side in sides:
         if (verdict := side.verdicts[-1]).action == "PARTIAL_EVAL":
             units = (*side.evidence.units, *verdict.units)
@@ -129,7 +133,10 @@ def _cause(sides: Sequence[Side]) -> Cause | None:
 
 
 def _checked(verdict: Verdict, side: Side) -> Verdict:
-    """A partial evaluation must make sense. One that leaves nothing out is a full one."""
+    """A denial needs evidence that predicts the score. A partial evaluation must make sense, and one that
+    leaves nothing out is a full one."""
+    if verdict.action == "STOP" and not side.allocator.situation.may_deny(side.evidence):
+        return replace(verdict, action="CONTINUE_TO_FULL", reason=verdict.reason + _UNPROVEN)
     if verdict.action != "PARTIAL_EVAL":
         return verdict
     unseen = set(range(side.allocator.situation.plan.size)).difference(side.evidence.units)

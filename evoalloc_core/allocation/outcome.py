@@ -11,7 +11,7 @@ from evoalloc_core.records.tables import Case, Decision, Outcome, Row
 
 def case_of(episode: Episode) -> Case:
     """It has a score only if its evaluation was full."""
-    situation, brief, cause, plan = episode.situation, episode.brief, episode.cause, episode.situation.plan
+    situation, brief, cause, plan = episode.situation, episode.brief, episode.cause, episode.trial.plan
     evidence = episode.trial.evidence(range(plan.size) if cause else None)
     parent = situation.history.get(brief.parent_id)
     parent_score = parent.score if parent else None
@@ -42,6 +42,7 @@ def case_of(episode: Episode) -> Case:
         unit_scores=evidence.scores,
         metrics=evidence.metrics if cause or resumable else {},
         feedback=evidence.feedback if cause or resumable or evidence.failed else "",
+        returned=episode.trial.returned if score is not None and plan.by_function else (),
         reopens=brief.reopens,
     )
     for side in episode.sides:
@@ -89,7 +90,7 @@ def reference_score(situation: Situation, evidence: Evidence) -> float | None:
     if situation.best is None or not evidence.units:
         return None
     scores = dict(zip(situation.best.units, situation.best.unit_scores, strict=True))
-    return situation.plan.score([scores[unit] for unit in evidence.units])
+    return situation.plan.score([scores[unit] for unit in sorted(evidence.units)])
 
 
 def outcome_of(plan: Plan, score: float, parent_score: float | None, best_score: float | None) -> Outcome:

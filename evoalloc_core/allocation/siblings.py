@@ -89,4 +89,4 @@ class Siblings:
 
 def _races(episode: Episode) -> bool:
     racing = bool(episode.sides) and episode.sides[0].allocator.races_siblings
-    return racing and not episode.situation.plan.staged
+    return racing and not episode.situation.plan.has_stages

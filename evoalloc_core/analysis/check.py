@@ -45,7 +45,7 @@ def check_problem(search: Search) -> CheckResult:
     evidence = first.evidence()
     if evidence.score is None:
         raise BadInput(f"{SEED_FAILED} ({evidence.status}).\n{evidence.feedback}")
-    sample = range(min(plan.size, BROKEN_UNITS))
+    sample = plan.sample(BROKEN_UNITS)
     expected = first.evidence(sample)
     noisy, _ = detect(first, opener(seed))
     wrecked = blocks.splice(seed, [_BROKEN] * len(blocks.editable(seed)))

@@ -1,7 +1,6 @@
 """A handle on a fork server, which forks a process for each evaluation. Its code is in `sandbox/`."""
 
 import contextlib
-import itertools
 import json
 import os
 import signal
@@ -10,7 +9,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +26,8 @@ from evoalloc_core.settings.evaluation import EvaluationSettings
 
 GRACE_SECONDS = 60.0
 """How long a server may take over its own work before it counts as lost."""
+MAX_STEPS = 10_000
+"""Any further steps of a call count as part of its end."""
 _EXIT_SECONDS = 5.0
 _NO_SOLVER = Solved("solver() needs the setting solver.enabled, and works only while an instance is scored.")
 _MAIN = Path(__file__).parent / "sandbox" / "__main__.py"
@@ -67,6 +68,7 @@ class ForkServer:
             "folder": str(problem.folder.absolute()),
             "program": problem.program,
             "evaluator": problem.evaluator,
+            "progress": settings.progress,
             "policy": containment.policy(problem, settings.memory_mb)._asdict(),
         }
         self._problem = problem
@@ -88,23 +90,16 @@ class ForkServer:
         if self._setup is not None:
             self._greet()
         files = {**self._problem.redacted, **self._problem.unpack(code)}
-        self.child = self._request({"open": files}, None)["pid"]  # copying data takes as long as it takes
+        self.child = self.request({"open": files}, None)["pid"]  # copying data takes as long as it takes
 
-    def ask(self, method: str, *arguments: object, timeout: float, solve: Solve | None = None) -> ChildAnswer:
-        """Call a method of the child's `Evaluator`. The deadline's clock stops while `solve` works."""
-        message, spent, numbers = (method, *arguments), 0.0, itertools.count()
-        while True:
-            started, left = time.monotonic(), timeout - spent
-            reply = self._request({"ask": message, "timeout": left}, left + GRACE_SECONDS)
-            spent += time.monotonic() - started
-            answer = self._read(reply, spent, timeout)
-            if answer.query is None:
-                return answer
-            if spent >= timeout:
-                return self._read({"timeout": True}, spent, timeout)
-            message = solve(next(numbers), *answer.query) if solve else _NO_SOLVER
+    def begin(self, method: str, *arguments: object, timeout: float, solve: Solve | None = None) -> "Running":
+        """A call of a method of the child's `Evaluator`. It starts when it is first advanced."""
+        return Running(self, (method, *arguments), timeout, solve)
 
-    def _read(self, reply: dict[str, Any], seconds: float, timeout: float) -> ChildAnswer:
+    def ask(self, method: str, *arguments: object, timeout: float) -> ChildAnswer:
+        return self.begin(method, *arguments, timeout=timeout).finish()
+
+    def read(self, reply: dict[str, Any], seconds: float, timeout: float) -> ChildAnswer:
         if "timeout" in reply:
             error = f"No result within {timeout:g} s. The deadline is the setting evaluation.timeout."
             return ChildAnswer(seconds=seconds, error=error, timed_out=True)
@@ -123,7 +118,7 @@ class ForkServer:
     def end(self) -> Leftovers:
         """Kill the child and its descendants, and preload what it imported for the next."""
         imported, self._imported = self._imported, []
-        remains = Leftovers(**self._request({"preload": imported}, None))
+        remains = Leftovers(**self.request({"preload": imported}, None))
         self.child = None
         return remains
 
@@ -173,7 +168,7 @@ class ForkServer:
             raise BadInput(f"{self._interpreter} did not start as Python ({said}). {WAY_OUT}") from error
         self._setup = None
 
-    def _request(self, request: object, timeout: float | None) -> Any:
+    def request(self, request: object, timeout: float | None) -> Any:
         try:
             self._wire.connection.settimeout(timeout)
             with contextlib.suppress(ConnectionError):  # its last words may be waiting
@@ -184,6 +179,44 @@ class ForkServer:
         if "trouble" in reply:
             raise scratch_trouble(reply["trouble"])
         return reply
+
+
+@dataclass
+class Running:
+    """A call in the child. Its deadline's clock runs only inside `advance`, and stops while `solve` works."""
+
+    server: ForkServer
+    message: object
+    timeout: float
+    solve: Solve | None
+    spent: float = 0.0
+    steps: list[tuple[float, float]] = field(default_factory=list)
+    """The value and the seconds of each so far, up to `MAX_STEPS`."""
+    _queries: int = 0
+
+    def advance(self, *, pause: bool = False) -> ChildAnswer | None:
+        """Go on to its next step, or else give its answer. With `pause`, it is held at that step."""
+        before = self.spent
+        while True:
+            started, left = time.monotonic(), self.timeout - self.spent
+            request, self.message = {"ask": self.message, "timeout": left, "pause": pause}, None
+            reply = self.server.request(request, left + GRACE_SECONDS) if left > 0 else {"timeout": True}
+            self.spent += time.monotonic() - started
+            if "step" in reply:
+                if len(self.steps) < MAX_STEPS:
+                    self.steps.append((reply["step"], self.spent - before))
+                return None
+            answer = self.server.read(reply, self.spent, self.timeout)
+            if answer.query is None:
+                return answer
+            if self.spent < self.timeout:
+                self.message = self.solve(self._queries, *answer.query) if self.solve else _NO_SOLVER
+                self._queries += 1
+
+    def finish(self) -> ChildAnswer:
+        while (answer := self.advance()) is None:
+            pass
+        return answer
 
 
 def scratch_trouble(cause: object) -> TransientError:

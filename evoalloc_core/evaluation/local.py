@@ -14,10 +14,11 @@ from evoalloc_core.evaluation.forkserver import (
     ChildAnswer,
     ForkServer,
     Leftovers,
+    Running,
     ServerLost,
     scratch_trouble,
 )
-from evoalloc_core.evaluation.results import failure, interpret, interpret_stage
+from evoalloc_core.evaluation.results import failure, interpret_instance, interpret_stage
 from evoalloc_core.evaluation.runner import Call, Deliver, UnitResult
 from evoalloc_core.problems.problem import SHINKA, Contract, Problem
 from evoalloc_core.records.tables import Status
@@ -26,7 +27,7 @@ from evoalloc_core.settings.evaluation import EvaluationSettings
 LOAD_SECONDS = 10.0
 """The least time allowed for importing the evaluator, however short the deadline of a call."""
 FULL_DISK_BYTES = 16 * 2**20
-_FORM = {"command", "instances", "arguments", "stages", "objective"}
+_FORM = {"command", "instances", "arguments", "stages", "objective", "aggregate", "steps"}
 """The settings that tell the sandbox how to call the evaluator."""
 
 
@@ -92,16 +93,19 @@ class LocalEvaluation:
         self._last_stage: str | None = None
         self._stage_metrics: list[Mapping[str, Any]] = []
         """What each stage has given in this process."""
+        self._running: Running | None = None
+        """The call that is being followed step by step."""
 
     def step(self, calls: Sequence[Call], deliver: Deliver) -> None:
         pending, losses = deque(calls), 0
         with suppress(ServerLost), self._guarded():
-            if self._server and self._ask("ping").error:  # it died between steps, as of an alarm that it set
+            # It may have died between steps, as of an alarm that it set.
+            if self._server and not self._running and self._ask("ping").error:
                 self._end()
         while pending:
             with self._guarded():
                 try:
-                    result = self._evaluate(pending[0])
+                    result = self._evaluate(pending[0], pause=len(pending) == 1)
                 except ServerLost:
                     # Anything may kill a server once. One that dies twice under a program was killed by it.
                     losses, running = losses + 1, self._server and self._server.child
@@ -112,40 +116,74 @@ class LocalEvaluation:
                         raise
                     result = failure("error", "The program killed the process that supervises it.", 0.0)
                 deliver(pending.popleft(), result)
-            if result.status != "ok":
+            if result.is_last:
                 return
 
     def describe(self) -> Contract:
         """What the evaluator offers. Raises `BadInput` if it is unusable."""
         with self._guarded():
+            if self._settings.gate and self._ask("gate", self._settings.gate).error is not None:
+                self._end()  # the seed's own evaluation says why
             kind = self._query("load", self._runner.form)
+            self._query("check_aggregate")
             if kind == "stages":
                 return Contract("stages", tuple(self._query("instances")))
             if kind == "instances":
                 return Contract("instances", tuple(self._query("instances")), tuple(self._query("holdout")))
-            return self._split() if kind == "script" and self._settings.split_runs else Contract("single")
+            split = kind == "script" and self._settings.split_runs and not self._settings.progress
+            return self._split() if split else Contract("single")
 
     def close(self) -> None:
         with suppress(EvoAllocError, Interrupted), self._guarded():  # its results are in, whatever goes wrong
             if self._server:
                 self._end()
 
-    def _evaluate(self, call: Call) -> UnitResult:
+    def _evaluate(self, call: Call, *, pause: bool) -> UnitResult:
         setup = 0.0
         if self._server is None:
+            if self._settings.gate:
+                if (gate := self._ask("gate", self._settings.gate)).error is not None:
+                    return self._failed(gate)
+                setup = gate.seconds
             if (loaded := self._ask("load", self._runner.form)).error is not None:
                 return self._failed(loaded)
             stages = self._ask("instances").value if loaded.value == "stages" else None
-            setup, self._last_stage, self._stage_metrics = loaded.seconds, stages and stages[-1], []
+            setup += loaded.seconds
+            self._last_stage, self._stage_metrics, self._running = stages and stages[-1], [], None
+        if call.steps:
+            result = self._follow(call, pause=pause)
+            return replace(result, setup_seconds=setup + result.setup_seconds)
         for stage in call.earlier[len(self._stage_metrics) :]:
             if (repeated := self._call(stage)).status != "ok":
                 return replace(repeated, setup_seconds=setup)
             setup += repeated.seconds
         return replace(self._call(call), setup_seconds=setup)
 
-    def _call(self, call: Call) -> UnitResult:
+    def _follow(self, call: Call, *, pause: bool) -> UnitResult:
+        """Take the evaluator to a step or, if that comes first or is what is wanted, to its result."""
+        running = self._running = self._running or self._begin(call)
+        began, answer = running.spent, None
+        while answer is None and len(running.steps) < call.index:
+            answer = running.advance()
+        repeated, began = running.spent - began, running.spent
+        answer = answer or (running.advance(pause=pause) if call.index < call.steps else running.finish())
+        if answer is None:
+            return UnitResult("ok", *running.steps[-1], setup_seconds=repeated)
+        self._running, seconds = None, running.spent - began
+        return replace(self._judge(call, answer), seconds=seconds, setup_seconds=repeated, ended=True)
+
+    def _begin(self, call: Call) -> Running:
         assert self._server
-        answer = self._server.ask("evaluate", call.instance, timeout=self._settings.timeout, solve=call.solve)
+        return self._server.begin(
+            call.method, call.instance, timeout=self._settings.timeout, solve=call.solve
+        )
+
+    def _call(self, call: Call) -> UnitResult:
+        running = self._begin(call)
+        result = self._judge(call, running.finish())
+        return replace(result, steps=running.steps) if running.steps and call.instance is None else result
+
+    def _judge(self, call: Call, answer: ChildAnswer) -> UnitResult:
         if answer.error is not None:
             return self._failed(answer)
         returned = answer.value, answer.seconds, self._settings.objective
@@ -154,7 +192,7 @@ class LocalEvaluation:
             result = interpret_stage(*returned, before, last=call.instance == self._last_stage)
             self._stage_metrics.append(result.metrics)
         else:
-            result = interpret(*returned)
+            result = interpret_instance(*returned, self._settings.aggregate)
         if result.status != "ok":
             return self._failed(answer, result)
         return replace(result, isolated=answer.isolated)
@@ -191,7 +229,7 @@ class LocalEvaluation:
             cause += "\nOf a peer, only the result class and run_shinka_eval are served. Do without the rest."
         elif "ModuleNotFoundError" in cause:
             cause += "\nInstall the module, or set evaluation.python to an environment that has it."
-        step = "could not be loaded" if method == "load" else f"failed in {method}()"
+        step = "could not be loaded" if method in ("load", "check_aggregate") else f"failed in {method}()"
         raise BadInput(f"The evaluator {self._runner.problem.evaluator} {step}, and needs fixing.\n{cause}")
 
     def _ask(self, method: str, *arguments: object) -> ChildAnswer:
@@ -204,13 +242,13 @@ class LocalEvaluation:
         assert self._server
         leftovers = self._server.end()
         self._runner.idle.append(self._server)
-        self._server = None
+        self._server = self._running = None
         return leftovers
 
     def _discard(self) -> None:
         if self._server:
             self._runner.discard(self._server)
-            self._server = None
+            self._server = self._running = None
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import fsum
-from statistics import mean
 
 from evoalloc_core.base.direction import exceeds
 from evoalloc_core.base.randomness import derive
+from evoalloc_core.evaluation.sandbox import aggregates
+from evoalloc_core.settings.evaluation import StepKind
 
 
 @dataclass(frozen=True)
@@ -18,13 +19,30 @@ class Plan:
     sign: int = 1
     """1 if higher scores are better, -1 if lower ones are."""
     stage_work: tuple[float, ...] = ()
-    """What each stage costs, in any unit. With these, the units are stages, which run only in order."""
+    """What each stage costs, in any unit. With these, units are stages or steps, and run only in order."""
     look_size: int | None = None
     """How many instances a look, a partial evaluation of fixed size, takes, whatever its share."""
+    steps: StepKind | None = None
+    """With this, the units are the steps of one call of the evaluator, but for the last: its result."""
+    aggregate: str = "mean"
+    """How instances, or cases, become a score. A function's value is shared out so as to be their mean."""
+    seconds: tuple[float, ...] = ()
+    """How long each instance takes against the others, if they are known to differ."""
 
     @property
     def staged(self) -> bool:
+        """Whether the units run only in order."""
         return bool(self.stage_work)
+
+    @property
+    def has_stages(self) -> bool:
+        """Whether the units are stages, whose scores have a scale each."""
+        return self.staged and not self.steps
+
+    @property
+    def by_function(self) -> bool:
+        """Whether a function of the evaluator's aggregates the instances."""
+        return self.aggregate not in aggregates.NAMES
 
     @property
     def size(self) -> int:
@@ -41,12 +59,26 @@ class Plan:
         return len(units) / self.size
 
     def score(self, scores: Sequence[float]) -> float:
-        """The last stage's, or the exact mean: a sum overflows where a penalty is the largest float."""
-        return scores[-1] if self.staged else float(mean(scores))
+        """The aggregate of instances or cases, or else the last of what runs in order."""
+        whole = len(scores) == self.size
+        if self.staged and (whole or self.steps != "cases"):
+            return scores[-1]
+        if self.aggregate == "mean" or self.by_function:
+            return aggregates.aggregate("mean", scores)
+        if whole and self.repeats > 1:
+            scores = [
+                aggregates.aggregate("mean", scores[i :: self.instances]) for i in range(self.instances)
+            ]
+        return aggregates.aggregate(self.aggregate, scores)
+
+    def sample(self, count: int) -> list[int]:
+        """About this many units, spread evenly, on which two trials can be compared. It may take them all."""
+        count = self.size if self.staged or self.by_function else min(count, self.size)
+        return [number * self.size // count for number in range(count)]
 
     def fixed_look(self, share: float) -> tuple[int, ...]:
-        """The first stage, or one repeat of the first instances, never all of the evaluation."""
-        if self.staged:
+        """The first stage, or one repeat of the first instances or steps, never all of the evaluation."""
+        if self.has_stages:
             return (0,)
         wanted = self.look_size or max(1, round(share * self.instances))
         return tuple(range(min(wanted, self.instances, self.size - 1)))

@@ -9,6 +9,7 @@ from statistics import mean
 from typing import Any, TypeGuard
 
 from evoalloc_core.evaluation.runner import UnitResult
+from evoalloc_core.evaluation.sandbox.aggregates import NAMES
 from evoalloc_core.records.tables import Status
 
 CHOOSE_OBJECTIVE = "Choose the one to optimise with the setting evaluation.objective."
@@ -31,6 +32,18 @@ def interpret(value: object, seconds: float = 0.0, objective: str | None = None)
     metrics = {name: item for name, item in value.items() if name not in (key, "valid", "feedback")}
     score = float(value[key]) if status == "ok" else None
     return UnitResult(status, score, seconds, _storable(metrics), _bounded(feedback))
+
+
+def interpret_instance(value: object, seconds: float, objective: str | None, aggregate: str) -> UnitResult:
+    """Judge a result that goes into an aggregate. For a function, the sandbox has put it in `returned`."""
+    if aggregate not in NAMES and isinstance(value, Mapping) and "returned" in value:
+        marks = {name: item for name, item in value.items() if name != "returned"}
+        return replace(interpret(marks, seconds, objective), returned=str(value["returned"]))
+    result = interpret(value, seconds, objective)
+    if aggregate == "geomean" and (result.score or 0) < 0:
+        cause = f"The score is {result.score:g}, and evaluation.aggregate `geomean` takes none below 0."
+        return UnitResult("invalid", None, seconds, feedback=cause)
+    return result
 
 
 def interpret_stage(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from evoalloc_core.problems.problem import Contract
 from evoalloc_core.records.tables import Split, Status
@@ -31,6 +31,15 @@ class Call:
     """For a stage, the stages before it. A process that has not run them runs them first."""
     solve: Solve | None = None
     """Given where the problem has `solver.enabled`. It works only in the run's own process."""
+    steps: int = 0
+    """If the evaluator is followed step by step: how many the seed took. The call is then for the step
+    numbered `index` or, at this number, for the result. A process that is not yet there catches up first."""
+    method: Literal["evaluate", "aggregate"] = "evaluate"
+
+    @property
+    def continues(self) -> bool:
+        """Whether it builds on what its process has done before."""
+        return bool(self.earlier or (self.steps and self.index))
 
 
 @dataclass(frozen=True)
@@ -45,7 +54,18 @@ class UnitResult:
     isolated: bool = False
     """Whether the evaluator ran the candidate through `evoalloc.kit.call`."""
     setup_seconds: float = 0.0
-    """For the first call of a process: loading the evaluator, and repeating earlier stages."""
+    """For the first call of a process: loading the evaluator, and repeating earlier stages or steps."""
+    steps: Sequence[Sequence[float]] = ()
+    """For a call that was not followed step by step: the value and the seconds of each step in it."""
+    ended: bool = False
+    """Whether a step was asked for, and this is the evaluator's result instead."""
+    returned: str = ""
+    """Where a function aggregates the instances: this one's result, as JSON."""
+
+    @property
+    def is_last(self) -> bool:
+        """Whether the evaluation is over, whatever else was asked for."""
+        return self.ended or self.status != "ok"
 
 
 Deliver = Callable[[Call, UnitResult], None]
@@ -57,7 +77,7 @@ class OpenEvaluation(Protocol):
     def step(self, calls: Sequence[Call], deliver: Deliver) -> None:
         """Make the calls in order, delivering each result as it arrives. Starts the process if there is none.
 
-        Stops after the first result that is not `ok`. Whatever the program does is a result; only our own
+        Stops after a result that `is_last`. Whatever the program does is a result; only our own
         trouble, such as a full disk, is an exception. If `deliver` raises, the work ends there.
         """
 

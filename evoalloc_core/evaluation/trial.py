@@ -27,7 +27,7 @@ class Evidence:
     """One for each of `units`."""
     status: Status = "ok"
     score: float | None = None
-    """Their mean, or the last stage's. None if it is `empty` or `failed`."""
+    """Their aggregate, or the last stage's or point's. None if it is `empty` or `failed`."""
     metrics: Mapping[str, Any] = field(default_factory=dict)
     feedback: str = ""
     rivals: tuple[tuple[float, ...], ...] = ()
@@ -69,10 +69,16 @@ class Trial:
     """Whether a limit ended the last step before it had an answer."""
     inherited: frozenset[int] = frozenset()
     """The units that an earlier case of the same program paid for."""
+    skipped: frozenset[int] = frozenset()
+    """The steps that it never took, as it ended after fewer than the seed."""
 
     @property
     def work(self) -> float:
         return sum(step.work for step in self.steps)
+
+    @property
+    def returned(self) -> tuple[str, ...]:
+        return tuple(self.results[unit].returned for unit in sorted(self.results))
 
     def continuing(self, case: Case) -> "Trial":
         """The trial with a denied case's results. Each has the case's metrics, so that means stay right."""
@@ -99,9 +105,12 @@ class Trial:
         fresh = {
             unit % self.plan.size: result for unit, result in zip(request.missing, results, strict=False)
         }
-        trial = replace(self, results={**self.results, **fresh})
+        trial = replace(self, results={**self.results, **fresh})._filled_in()
         evidence = trial.evidence(request.units)
-        cut = not evidence.failed and len(fresh) < len(request.missing)
+        cut = not evidence.failed and len(evidence.units) < len(request.units)
+        # Steps cannot be taken up in the middle, so a reopened candidate has taken its earlier ones again.
+        again = self.inherited if self.plan.steps and fresh and not self.steps else ()
+        paid = {*again, *fresh, *([self.plan.size - 1] if trial.skipped != self.skipped else ())}
         if not fresh and (cut or request.fidelity == "partial"):
             return replace(trial, cut=cut)
         step = Evaluation(
@@ -112,12 +121,23 @@ class Trial:
             cause=request.cause,
             status=evidence.status,
             score=evidence.score,
-            work=0.0 if self.split == "holdout" else self.plan.work(list(fresh)),
+            work=0.0 if self.split == "holdout" else self.plan.work(sorted(paid)),
             seconds=sum(result.seconds + result.setup_seconds for result in fresh.values()),
             metrics=evidence.metrics,
             feedback=evidence.feedback,
         )
         return replace(trial, steps=(*self.steps, step), cut=cut)
+
+    def _filled_in(self) -> "Trial":
+        """After an early end: with the result in the last unit, and those before it filled in."""
+        last, end = self.plan.size - 1, max(self.results, default=0)
+        if not self.plan.steps or end == last or not self.results or not self.results[end].ended:
+            return self
+        if (result := self.results[end]).score is None:
+            return self
+        level = self.results[end - 1].score if end and self.plan.steps == "curve" else result.score
+        filled = dict.fromkeys(range(end, last), UnitResult("ok", level))
+        return replace(self, results={**self.results, **filled, last: result}, skipped=frozenset(filled))
 
     def run(self, opener: Opener, cause: Cause, units: Iterable[int] | None = None) -> "Trial":
         """Evaluate in a single step, where there is nothing to decide."""
@@ -138,7 +158,8 @@ class Trial:
         remarks = dict.fromkeys(known[unit].feedback for unit in worst_first if known[unit].feedback)
         feedback = clip("\n".join(list(remarks)[:3]), FEEDBACK_CHARACTERS)
         metrics = known[seen[-1]].metrics if self.plan.staged else _merged(list(known.values()))
-        return Evidence(seen, values, "ok", self.plan.score(values), metrics, feedback)
+        score = self.plan.score([scores[unit] for unit in sorted(scores)])
+        return Evidence(seen, values, "ok", score, metrics, feedback)
 
     def rows(self) -> list[Evaluation | InstanceResult]:
         instances = [
@@ -153,7 +174,7 @@ class Trial:
                 seconds=result.seconds,
             )
             for unit, result in self.results.items()
-            if unit not in self.inherited
+            if unit not in self.inherited and unit not in self.skipped
         ]
         return [*self.steps, *instances]
 

@@ -27,6 +27,7 @@ class Claim:
     evaluation: OpenEvaluation
     rank: int
     staged: bool
+    """Whether its process holds what would have to be done again: stages, steps or a gate."""
     has_worker: bool = False
     timer: threading.Timer | None = None
     """Between steps: what will pause it."""
@@ -80,12 +81,14 @@ class Workers:
         gather(helpers)
 
     def pause(self, claim: Claim) -> None:
-        """Between steps: give its worker up at once, if there is room to keep its process."""
+        """Between steps, to wait for another: give its worker up at once, if its process can stay open."""
         with claim.lock:
             if claim.timer and claim.has_worker and self._keep_open(claim):
                 claim.timer.cancel()
                 claim.timer = None
                 self._release(claim)
+            elif claim.has_worker:
+                claim.staged = False  # the other may need this very worker
 
     def most_open(self, shares: int) -> int:
         """How many evaluations each of `shares` groups can have open, all waiting, and lose no process."""

@@ -167,6 +167,8 @@ class Case(Row):
     metrics: Mapping[str, Any] = field(default_factory=dict)
     """Of a full evaluation or, for a denial that can be reopened, of `units`."""
     feedback: str = ""
+    returned: tuple[str, ...] = ()
+    """With a function as `evaluation.aggregate`: what a full evaluation's instances returned, as JSON."""
     reopens: str | None = None
     """The denied case of the same program that this one supersedes, and whose `units` it starts with."""
 
@@ -227,7 +229,8 @@ class InstanceResult(Row):
     generation: int
     split: Split
     instance: int
-    """Its position in `instances()` or `holdout()`, from 0."""
+    """Its position in `instances()` or `holdout()`, or among stages or steps, from 0. After the last step
+    comes the evaluator's result."""
     repeat: int
     status: Status
     score: float | None

@@ -34,8 +34,11 @@ def warnings(search: Search, checkpoint: Checkpoint, *, final: bool) -> Iterator
         )
     yield from allocation_losses(ledger)
     ask = search.gateway.bind(MemoryJournal(), checkpoint.generation)
-    if text := search.driver.warning(search.driver.situation(checkpoint.generation + 1, checkpoint, ask)):
+    situation = search.driver.situation(checkpoint.generation + 1, checkpoint, ask)
+    if text := search.driver.warning(situation):
         yield "allocator", text
+    if situation.needs_proof and (text := situation.proof.warning):
+        yield "proof", text
     if text := _idle_workers(search, checkpoint):
         yield "idle", text
     if ledger.fallbacks * 2 > ledger.decisions and (final or ledger.decisions >= 10):

@@ -7,12 +7,11 @@ import psutil
 
 from evoalloc_core.allocation.allocators import allocator_for
 from evoalloc_core.allocation.cases import History
-from evoalloc_core.base.direction import sign_of
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.base.prompts import Prompts
 from evoalloc_core.budget.meter import Meter
 from evoalloc_core.evaluation.cache import EvaluationCache
-from evoalloc_core.evaluation.plan import Plan
+from evoalloc_core.evaluation.planning import plan_for
 from evoalloc_core.evaluation.runner import Runner
 from evoalloc_core.evaluation.workers import Workers
 from evoalloc_core.models.gateway import Gateway
@@ -26,7 +25,6 @@ from evoalloc_core.screening.screen import Screen
 from evoalloc_core.screening.similarity import Similarity
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.search import Search
-from evoalloc_core.settings.evaluation import EvaluationSettings
 from evoalloc_core.settings.run import Settings
 
 MEMORY_PERCENT = 75
@@ -61,15 +59,9 @@ def assemble(
     return Search(
         problem=problem,
         settings=settings,
-        plan=Plan(
-            len(contract.instances),
-            settings.evaluation.repeats,
-            sign_of(settings.direction),
-            _stage_work(contract, settings.evaluation, checkpoints),
-            look_size=settings.allocator.partial_size,
-        ),
+        plan=plan_for(contract, settings, checkpoints[-1].stage_work if checkpoints else ()),
         meter=meter,
-        evaluations=EvaluationCache(workers, contract, meter, settings.solver, settings.evaluation.spread),
+        evaluations=EvaluationCache(workers, contract, meter, settings.solver, settings.evaluation),
         gateway=gateway,
         prompts=prompts,
         mutator=_mutator(problem, settings, prompts),
@@ -98,23 +90,6 @@ def _spare_memory(settings: Settings) -> bool:
     if settings.dask.address:
         return not (settings.sandbox.gpu or settings.dask.resources)
     return not settings.sandbox.gpu and psutil.virtual_memory().percent < MEMORY_PERCENT
-
-
-def _stage_work(
-    contract: Contract, settings: EvaluationSettings, checkpoints: Sequence[Checkpoint]
-) -> tuple[float, ...]:
-    """As stored, or as set; else even, until the seed has been timed."""
-    if contract.kind != "stages":
-        return ()
-    count = len(contract.instances)
-    if settings.repeats > 1:
-        raise BadInput(
-            "Stages cannot be repeated. Leave out evaluation.repeats, or set evaluation.stages to 0."
-        )
-    if len(settings.stage_work) not in (0, count):
-        raise BadInput(f"The evaluator has {count} stages. Give evaluation.stage_work a number for each.")
-    stored = checkpoints[-1].stage_work if checkpoints else ()
-    return stored or settings.stage_work or (1.0,) * count
 
 
 def _mutator(problem: Problem, settings: Settings, prompts: Prompts) -> Mutator:

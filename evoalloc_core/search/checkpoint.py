@@ -46,7 +46,7 @@ class Checkpoint(Knowledge):
     ended: bool = False
     """Whether the search came to its end here, so that only a raised limit can have more reconsidered."""
     stage_work: tuple[float, ...] = ()
-    """Each stage's share of a full evaluation, fixed when the seeds are committed."""
+    """What each stage or step costs, fixed when the seeds are committed."""
     run_off: RunOffResult | None = None
     """The latest."""
     policies: PolicyState = field(default_factory=PolicyState)

@@ -9,8 +9,7 @@ from typing import Any
 from evoalloc_core.allocation.audit import audit
 from evoalloc_core.base.journal import Journal
 from evoalloc_core.base.threads import fan_out
-from evoalloc_core.evaluation.cache import RESULTS
-from evoalloc_core.evaluation.plan import Plan
+from evoalloc_core.evaluation.calls import RESULTS
 from evoalloc_core.evaluation.trial import Trial
 from evoalloc_core.models.calls import recorded_calls
 from evoalloc_core.records.tables import Notice, Row, Run
@@ -38,8 +37,8 @@ def close(search: Search, journal: Journal, earlier: Closing) -> tuple[Closing, 
         journal.put(key, result)
 
     def test(name: str) -> Trial:
-        plan = Plan(len(instances), search.plan.repeats, search.plan.sign)
-        opener = search.opener(journal, generation, name, search.codes[name], split="holdout", limited=False)
+        plan, code = replace(search.plan, instances=len(instances), seconds=()), search.codes[name]
+        opener = search.opener(journal, generation, name, code, plan=plan, split="holdout", limited=False)
         return Trial(name, generation, plan, "holdout").run(opener, "holdout")
 
     scores = dict(earlier.holdout)

@@ -183,14 +183,17 @@ class Generation:
         at_once = self.search.evaluations.workers.most_open(self.search.settings.lag + 1)
 
         def finish(episode: Episode) -> Episode:
-            with siblings.enter(episode, at_once), self._opener(episode.brief.candidate_id)() as steps:
+            opener = self._opener(
+                episode.brief.candidate_id, plan=episode.trial.plan, best=self.situation.best
+            )
+            with siblings.enter(episode, at_once), opener() as steps:
                 return drive(episode, steps, siblings, steps.pause)
 
         return [spawn(partial(finish, episode), self._halted) for episode in self.episodes]
 
-    def _opener(self, name: str) -> Callable[[], AbstractContextManager[Steps]]:
+    def _opener(self, name: str, **options: Any) -> Callable[[], AbstractContextManager[Steps]]:
         code = self.search.codes[name]
-        return self.search.opener(self.journal, self.number, name, code, limited=self.number > 0)
+        return self.search.opener(self.journal, self.number, name, code, limited=self.number > 0, **options)
 
     def _denied(self, name: str) -> bool:
         """Whether a case can be reopened. One that is later than `base` is undecided, even if committed."""

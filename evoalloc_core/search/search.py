@@ -88,7 +88,7 @@ class Search:
         self, journal: Journal, generation: int, name: str, code: str, **options: Any
     ) -> Callable[[], AbstractContextManager[Steps]]:
         """How to open an evaluation of a program. The options are those of `EvaluationCache.open`."""
-        ask = self.gateway.bind(journal, generation)
+        ask, options = self.gateway.bind(journal, generation), {"plan": self.plan} | options
         return partial(self.evaluations.open, journal, name, code, ask=ask, rank=generation, **options)
 
     def score(self, candidate_id: str | None) -> float | None:

@@ -6,7 +6,9 @@ from evoalloc_core.allocation.allocator import Brief
 from evoalloc_core.allocation.episode import start_seed
 from evoalloc_core.allocation.outcome import case_of, rows_of
 from evoalloc_core.base.threads import gather
+from evoalloc_core.evaluation.planning import plan_of_seed, restated
 from evoalloc_core.evaluation.results import CHOOSE_OBJECTIVE
+from evoalloc_core.evaluation.trial import Trial
 from evoalloc_core.records.tables import Candidate
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.generation import Generation
@@ -41,18 +43,17 @@ class Seeds(Generation):
         self.episodes = [start_seed(self.situation, brief) for brief in briefs]
 
     def evaluate(self) -> None:
-        """The first seed that gets a score also shows what each stage costs, and whether scores are noisy."""
+        """The first seed that gets a score also shows whether scores are noisy, and what the plan is."""
         search, settings = self.search, self.search.settings
-        finished = gather(self._finishing())
-        cases, rows = list(map(case_of, finished)), [row for each in finished for row in rows_of(each)]
-        trial = next((each.trial for each in finished if not each.trial.evidence().failed), None)
-        if trial and search.plan.staged and not settings.evaluation.stage_work:
-            seconds = [max(result.seconds, 1e-6) for result in trial.results.values()]
-            search.plan = replace(search.plan, stage_work=tuple(each / sum(seconds) for each in seconds))
+        finished, plan, probes = gather(self._finishing()), self.situation.plan, list[Trial]()
         noisy = bool(settings.evaluation.noisy)
-        if trial and settings.evaluation.noisy is None and not settings.preset:
-            noisy, probe = detect(replace(trial, plan=search.plan), self._opener(trial.candidate_id))
-            rows += probe
+        if trial := next((each.trial for each in finished if not each.trial.evidence().failed), None):
+            if settings.evaluation.noisy is None and not settings.preset:
+                noisy, probes = detect(trial, self._opener(trial.candidate_id, plan=plan))
+            plan = search.plan = plan_of_seed(settings.evaluation, [trial, *probes])
+        finished = [replace(each, trial=restated(each.trial, plan)) for each in finished]
+        cases, rows = list(map(case_of, finished)), [row for each in finished for row in rows_of(each)]
+        rows += [row for probe in probes for row in restated(probe, plan).rows()]
         for slot, case in enumerate(cases):
             # A seed that would end the run at once must reach the target on fresh repeats.
             if noisy and settings.target is not None and not search.plan.beats(settings.target, case.score):

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
@@ -20,6 +20,26 @@ def _words(value: object) -> object:
     if any(isinstance(word, dict) for word in value):
         raise ValueError('put each placeholder in quotes, as in "{program}"')
     return [str(word) if type(word) is int else word for word in value]
+
+
+def _with_a_group(pattern: str | None) -> str | None:
+    try:
+        if pattern is None or re.compile(pattern).groups:
+            return pattern
+    except re.error as error:
+        raise ValueError(f"this is no regular expression: {error}") from None
+    raise ValueError(r"put the number in brackets, as in 'accuracy=(\S+)'")
+
+
+def _lower_case(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _aggregate(name: str) -> str:
+    return name.lower() if name.lower() in ("mean", "geomean", "median", "min", "max", "p95") else name
+
+
+StepKind = Literal["cases", "curve"]
 
 
 class EvaluationSettings(Section):
@@ -44,8 +64,20 @@ class EvaluationSettings(Section):
     """With a command, the values of `{instance}`. It is run once for each."""
     arguments: dict[str, JsonValue] = Field(default_factory=dict)
     """Keyword arguments for `evaluate` and its stages, or further flags for a ShinkaEvolve script."""
-    stages: Annotated[Natural, Field(le=3)] = 3
-    """How many of `evaluate_stage1` to `evaluate_stage3` to use, if they exist. With 0, `evaluate` is."""
+    gate: Annotated[tuple[str, ...], BeforeValidator(_words)] = ()
+    """A command that each candidate must pass first, such as a build or tests. Its files are there for the
+    evaluator. `{program}` and `{python}` are filled in."""
+    aggregate: Annotated[str, Field(pattern=r"^\w+$"), AfterValidator(_aggregate)] = "mean"
+    """How instances become a score: `mean`, `geomean`, `median`, `min`, `max`, `p95`, or the name of a
+    function in the evaluator that takes the list of their results."""
+    steps: Annotated[StepKind, BeforeValidator(_lower_case)] = "cases"
+    """With `cases`, each of the evaluator's steps scores another case. With `curve`, the score so far."""
+    progress: Annotated[str | None, AfterValidator(_with_a_group)] = None
+    """A regular expression whose first group, in each line of output that it is found in, is a step."""
+    timing: bool = False
+    """Whether the score is a run time, to be measured against the best program's as a benchmark would."""
+    stages: Natural | None = None
+    """How many of `evaluate_stage1`, `evaluate_stage2` and so on to use. Default: all. With 0, `evaluate`."""
     stage_work: tuple[Positive, ...] = ()
     """What each stage costs, in any unit. Default: its time on the seed."""
     thresholds: tuple[Number, ...] = ()

@@ -6,9 +6,9 @@ from typing import Annotated
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from evoalloc_core.analysis.replay.trace import Entry, Trace
-from evoalloc_core.base.direction import sign_of
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.evaluation.plan import Plan
+from evoalloc_core.evaluation.planning import plan_for
 from evoalloc_core.problems.problem import Contract, Problem
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.closing import Closing
@@ -62,10 +62,8 @@ def stored_state(store: Store, run_id: str) -> State:
 
 
 def stored_plan(store: Store, run_id: str, state: State) -> Plan:
-    settings, contract = state.settings, Definition.load(store.run_folder(run_id)).contract
-    size = len(contract.instances)
-    stages = (state.checkpoints[-1].stage_work or (1.0,) * size) if contract.kind == "stages" else ()
-    return Plan(size, settings.evaluation.repeats, sign_of(settings.direction), stages)
+    contract = Definition.load(store.run_folder(run_id)).contract
+    return plan_for(contract, state.settings, state.checkpoints[-1].stage_work)
 
 
 def stored_trace(store: Store, run_id: str) -> Trace:

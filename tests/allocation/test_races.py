@@ -158,7 +158,7 @@ def test_the_bar_falls_as_denials_mount_with_no_new_best_unless_it_is_frozen():
 def test_an_explored_new_best_loosens_the_denials_at_once_and_is_told():
     races = Races(spread(30), exploration_rate=1, hide_explored=False)
     races.lose(1, random.Random(0))
-    before, last = races.simulation.known.memory.strategy, races.allocator.racing.estimator.race._order[-1]
+    before, last = races.simulation.known.memory.strategy, races.allocator.racing.estimator.race.order[-1]
     assert races.allocator.warning() is None
     (hidden,) = races.run(races.plus({n: -1 - n / 100 for n in range(30)} | {last: 60}))
     after = races.simulation.known.memory.strategy
@@ -177,7 +177,7 @@ def test_each_repeat_of_a_denied_fix_gets_further_until_it_is_found():
     races = Races([1.0] * 20 + [0.0] * 80)
     for _ in range(6):
         races.run(*[races.best] * 8)
-    seen = set(races.allocator.racing.estimator.race._order[:70])
+    seen = set(races.allocator.racing.estimator.race.order[:70])
     fix = races.plus({max(set(range(20, 100)) - seen): 1})
     tries = races.run(fix)
     while tries[-1].denied and len(tries) < 6:

@@ -13,6 +13,7 @@ from evoalloc_core.base.journal import MemoryJournal
 from evoalloc_core.budget.meter import Meter
 from evoalloc_core.evaluation import local
 from evoalloc_core.evaluation.cache import EvaluationCache
+from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.evaluation.results import FEEDBACK_CHARACTERS
 from evoalloc_core.evaluation.runner import Call
 from evoalloc_core.evaluation.workers import Workers
@@ -171,7 +172,7 @@ def test_nothing_outlives_the_host(make_runner, sleeper, scratch, tmp_path, numb
 
 def test_threads_share_a_bounded_pool(make_runner):
     def result(code):
-        with cache.open(MemoryJournal(), "c", code) as measure:
+        with cache.open(MemoryJournal(), "c", code, Plan()) as measure:
             return measure([0])[0]
 
     cache = EvaluationCache(Workers(make_runner(workers=2)), Contract("instances", (0,)), Meter())

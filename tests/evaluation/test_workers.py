@@ -13,6 +13,7 @@ from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.budget.meter import Meter
 from evoalloc_core.evaluation import workers
 from evoalloc_core.evaluation.cache import EvaluationCache
+from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.evaluation.runner import UnitResult
 from evoalloc_core.evaluation.workers import Workers
 from evoalloc_core.problems.problem import Contract
@@ -21,6 +22,8 @@ from evoalloc_core.settings.layers import Layer
 from tasks.run.resuming import resume
 from tests.support.runs import open_run, play, rows, run, search_of, write_problem
 from tests.support.waiting import until
+
+PLAN = Plan(12)
 
 
 class Slow:
@@ -61,7 +64,7 @@ def cache_of(runner, **options):
 
 
 def measure(cache, code, units, journal=None, rank=0):
-    with cache.open(journal or MemoryJournal(), "c", code, rank=rank) as step:
+    with cache.open(journal or MemoryJournal(), "c", code, PLAN, rank=rank) as step:
         return step(units)
 
 
@@ -78,7 +81,7 @@ def test_an_evaluation_keeps_its_worker_and_process_while_decisions_are_quick(mo
     monkeypatch.setattr(workers, "PATIENCE", 60)
     runner = Slow(1, lambda *_: 1.0)
     cache = cache_of(runner)
-    with cache.open(MemoryJournal(), "c", "racing") as step:
+    with cache.open(MemoryJournal(), "c", "racing", PLAN) as step:
         step([0])
         waiting = spawn(lambda: measure(cache, "waiting", [0]), threading.Event())
         until(lambda: cache.workers._slots.waiting)
@@ -95,7 +98,7 @@ def test_one_that_waits_gives_up_its_worker_and_beyond_a_bound_its_process(monke
     runner = Slow(1, lambda *_: 1.0)
     cache = cache_of(runner, spare_memory=lambda: memory)
     with ExitStack() as stack:
-        steps = {code: stack.enter_context(cache.open(MemoryJournal(), code, code)) for code in "abcd"}
+        steps = {code: stack.enter_context(cache.open(MemoryJournal(), code, code, PLAN)) for code in "abcd"}
         for unit, code in enumerate("abcdcba"):
             assert steps[code]([unit])[0].score == 1
             assert len(runner.alive) <= 3
@@ -108,7 +111,7 @@ def test_with_no_room_to_pause_a_staged_evaluation_keeps_its_worker_and_repeats_
     runner, asked = Slow(1, lambda *_: 1.0), threading.Event()
     shared = Workers(runner, spare_memory=asked.set)
     cache = EvaluationCache(shared, Contract("stages", ("build", "run")), Meter())
-    with cache.open(MemoryJournal(), "c", "built") as step:
+    with cache.open(MemoryJournal(), "c", "built", Plan(2, stage_work=(1, 1))) as step:
         step([0])
         waiting = spawn(lambda: measure(cache, "next", [0]), threading.Event())
         until(lambda: asked.is_set() and shared._slots.waiting)

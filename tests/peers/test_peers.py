@@ -99,7 +99,7 @@ def test_stages_are_partial_evaluations_whose_work_stays_fixed(store):
         session.run(play)
         plan = session.search.plan
     assert plan.staged and plan.work([0, 1]) == 1 and plan.stage_work != (1, 1)
-    partial = rows(store, "select distinct work from evaluations where fidelity = 'partial'")
+    partial = rows(store, "select distinct work from evaluations where fidelity = 'partial' and generation")
     assert [row["work"] for row in partial] == [pytest.approx(plan.work([0]))]
     for row in rows(
         store, "select score, metrics from evaluations where fidelity = 'full' and status = 'ok'"

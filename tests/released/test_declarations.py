@@ -19,6 +19,9 @@ def test_settings():
         found[name] = {"type": choices(field.annotation)}
         if not field.is_required():
             found[name]["default"] = to_jsonable_python(field.get_default(call_default_factory=True))
+    # Released as 3, which was every stage that could be used, and passed over a fourth without a word.
+    assert found["evaluation.stages"].pop("default") is None
+    found["evaluation.stages"]["default"] = 3
     hold("settings", found)
 
 

@@ -84,7 +84,7 @@ def consult(
         description=clip(situation.description, 4000),
         plan=plan,
         look=len(plan.fixed_look(settings.partial_share)),
-        racing=settings.racing and not plan.staged,
+        racing=settings.racing and not plan.has_stages,
         max_live=MAX_LIVE,
         max_stale=MAX_STALE,
         **system_values,

@@ -20,7 +20,7 @@ class Cascade(Allocator):
         if evidence.empty:
             look = plan.fixed_order(situation.seed)[: len(plan.fixed_look(LOOK))]
             return Verdict("PARTIAL_EVAL", "Every candidate is tried at the gate.", look)
-        if plan.staged and seen <= len(situation.thresholds):
+        if plan.has_stages and seen <= len(situation.thresholds):
             bar, name = situation.thresholds[seen - 1], "the threshold"
         elif (level := reference_score(situation, evidence)) is not None:
             bar, name = level, "the best program's"
@@ -29,4 +29,6 @@ class Cascade(Allocator):
         if plan.beats(bar, evidence.score):
             return Verdict.deny(evidence, f"Its {evidence.score:g} falls short of {name} {bar:g}.")
         reason = f"Its {evidence.score:g} reaches {name} {bar:g}."
-        return Verdict("PARTIAL_EVAL", reason, (seen,)) if plan.staged else Verdict.grant(evidence, reason)
+        return (
+            Verdict("PARTIAL_EVAL", reason, (seen,)) if plan.has_stages else Verdict.grant(evidence, reason)
+        )

@@ -40,10 +40,10 @@ class Halving(Allocator):
     def _rungs(self) -> list[int]:
         """How many units a candidate has run at each. Every stage but the last is one."""
         plan, rungs = self.situation.plan, []
-        rung = 1 if plan.staged else max(1, round(SMALLEST_RUNG * plan.size))
-        while rung < plan.size:
+        rung = 1 if plan.has_stages else max(1, round(SMALLEST_RUNG * plan.size))
+        while rung < plan.size - bool(plan.steps):
             rungs.append(rung)
-            rung = rung + 1 if plan.staged else rung * FACTOR
+            rung = rung + 1 if plan.has_stages else rung * FACTOR
         return rungs
 
     @cached_property

@@ -4,8 +4,11 @@ import math
 from collections.abc import Sequence
 
 from evoalloc_core.allocation.allocator import Allocator, Brief, Verdict
+from evoalloc_core.allocation.racing.means import terms
+from evoalloc_core.allocation.racing.quantiles import cannot_win
 from evoalloc_core.base.direction import differ, scaled_difference
 from evoalloc_core.base.randomness import derive
+from evoalloc_core.evaluation.sandbox.aggregates import QUANTILES
 from evoalloc_core.evaluation.trial import Evidence
 from evoalloc_core.records.tables import Strategy
 
@@ -24,16 +27,19 @@ class PairedTest(Allocator):
         situation, plan, seen = self.situation, self.situation.plan, len(evidence.units)
         if evidence.failed:
             return Verdict.deny(evidence, "It failed.")
-        if plan.staged or not plan.divisible:
+        if plan.has_stages or plan.steps == "curve" or not plan.divisible:
             return Verdict.grant(evidence, "There is no sample of instances to test it on.")
         if situation.best is None:
             return Verdict.grant(evidence, "There is no best to compare it with.")
-        best = dict(zip(situation.best.units, situation.best.unit_scores, strict=True))
+        best = terms(plan, situation.best.unit_scores)
         leads = [
             plan.sign * scaled_difference(score, best[unit]) if differ(score, best[unit]) else 0.0
-            for unit, score in zip(evidence.units, evidence.scores, strict=True)
+            for unit, score in zip(evidence.units, terms(plan, evidence.scores), strict=True)
         ]
-        p = _p_value(leads, [scaled_difference(score, 0) for score in best.values()])
+        if plan.aggregate in QUANTILES:  # a mean says nothing of it, so only a certain loser is stopped
+            p = float(not cannot_win(plan, situation.best, evidence))
+        else:
+            p = _p_value(leads, [scaled_difference(score, 0) for score in best])
         reason = f"After {seen} of {plan.size} runs, the test that it is worse than the best has p = {p:.2g}."
         if p < LEVEL:
             return Verdict.deny(evidence, reason)
@@ -52,7 +58,7 @@ def _p_value(leads: Sequence[float], best: Sequence[float]) -> float:
     if not any(leads):
         return 1.0
     count, lead = len(leads), math.fsum(each / len(leads) for each in leads)
-    prior = _spread(best) * math.sqrt(PRIOR_SHARE / (len(best) - 1))
+    prior = _spread(best) * math.sqrt(PRIOR_SHARE / max(1, len(best) - 1))
     freedom = count if prior else count - 1
     if not freedom:
         return 1.0

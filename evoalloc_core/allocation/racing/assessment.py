@@ -10,6 +10,7 @@ from evoalloc_core.allocation.brief import brief_from
 from evoalloc_core.allocation.racing.estimator import Estimate, Estimator
 from evoalloc_core.allocation.racing.fresh_proposals import FreshProposals
 from evoalloc_core.allocation.racing.losses import Losses
+from evoalloc_core.allocation.racing.race import next_units
 from evoalloc_core.evaluation.trial import Evidence
 from evoalloc_core.settings.allocator import DEFAULT_RISK
 
@@ -54,7 +55,7 @@ class Racing:
     def __init__(self, situation: Situation) -> None:
         self._situation, plan = situation, situation.plan
         self.estimator = estimator = Estimator(situation)
-        self.on_instances = plan.divisible and not plan.staged
+        self.on_instances = plan.divisible and not plan.has_stages
         risk = DEFAULT_RISK if situation.settings.risk is None else situation.settings.risk
         self.price = risk * (1 if self.on_instances else BLIND_PRICE * estimator.rate)
         by_gain = situation.settings.risk is None and situation.free_proposals and self.on_instances
@@ -97,9 +98,13 @@ class Racing:
         situation = self._situation
         if not situation.settings.racing:
             return situation.plan.fixed_look(situation.settings.partial_share)
-        if situation.plan.staged:
+        plan = situation.plan
+        if plan.has_stages:
             return (len(evidence.units),)
-        return self.estimator.race.step(evidence, ahead=assessment.estimate.chance > AHEAD)
+        units = next_units(self.estimator.race.order, evidence, ahead=assessment.estimate.chance > AHEAD)
+        rest = sorted(set(range(plan.size)).difference(evidence.units, units))
+        # The result that follows the last step is taken with it, unless it costs something.
+        return tuple(units if units and plan.work(rest) else units + rest)
 
     def worth_another_look(self, bar: float) -> list[str]:
         """The recent denials that would go on against today's best at a second chance's price, best first."""
@@ -127,7 +132,7 @@ class Racing:
 
     @cached_property
     def _fresh_proposals(self) -> FreshProposals:
-        return FreshProposals(self.estimator.recent, self._situation.plan)
+        return FreshProposals(self.estimator.recent, self._situation.plan, self.estimator.race.slope)
 
     @cached_property
     def _usual_doubt(self) -> float:

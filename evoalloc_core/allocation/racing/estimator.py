@@ -12,10 +12,14 @@ import numpy as np
 from evoalloc_core.allocation.allocator import Brief, Situation
 from evoalloc_core.allocation.cases import standing
 from evoalloc_core.allocation.racing import logistic
+from evoalloc_core.allocation.racing.curves import CurveRace
 from evoalloc_core.allocation.racing.edits import Edits, effect_of
 from evoalloc_core.allocation.racing.features import BELIEFS, LINEAGE, WORD, Features
-from evoalloc_core.allocation.racing.instances import InstanceRace, Prospect
+from evoalloc_core.allocation.racing.means import MeanRace
+from evoalloc_core.allocation.racing.quantiles import QuantileRace
+from evoalloc_core.allocation.racing.race import Prospect, Race
 from evoalloc_core.allocation.racing.stages import stage_lead
+from evoalloc_core.evaluation.sandbox.aggregates import QUANTILES
 from evoalloc_core.evaluation.trial import Evidence
 from evoalloc_core.records.tables import Case
 
@@ -40,7 +44,7 @@ class Estimate:
     note: Mapping[str, Any]
     """Kept with the case, for later estimates to learn from."""
     prospect: Prospect | None = None
-    """From a race on instances."""
+    """From a race on instances or steps."""
 
 
 class Estimator:
@@ -72,8 +76,9 @@ class Estimator:
         odds, share = outlook + self._lift((EVERY, *features)), plan.work(evidence.units)
         if evidence.empty or situation.best is None:
             return Estimate(logistic.sigmoid(odds), 0, note)
-        if plan.staged:
-            lead = stage_lead(plan, situation.best, self.recent, evidence)
+        if plan.has_stages:
+            telling = situation.may_deny(evidence)
+            lead = stage_lead(plan, situation.best, self.recent, evidence) if telling else 0
             return Estimate(logistic.sigmoid(odds + lead), share, note)
         parent = situation.history.get(brief.parent_id)
         parent = parent if parent and parent.score is not None else situation.best
@@ -85,21 +90,26 @@ class Estimator:
             others = [feature for feature in features if feature not in LINEAGE]
             lift = 0 if prospect.gain is None else (1 - share) * self._lift(others)
             chance = logistic.sigmoid(logistic.logit(chance) + self._dry_spell + lift)
-        return Estimate(chance, share, note | {"effect": prospect.effect.rounded()}, prospect)
+        note |= {"effect": prospect.effect.rounded()} if prospect.effect else {}
+        return Estimate(chance, share, note, prospect)
 
     @cached_property
-    def race(self) -> InstanceRace:
-        situation, history = self._situation, self._situation.history
-        assert situation.best is not None
+    def race(self) -> Race:
+        situation, history, plan = self._situation, self._situation.history, self._situation.plan
+        best = situation.best
+        assert best is not None
         scored = [case for case in history.recent(2 * FAMILIES, known=True) if case.score is not None]
         parents = (history.get(case.parent_id) for case in scored)
         families = [
             (c, p if p and p.score is not None else None) for c, p in zip(scored, parents, strict=True)
-        ]
-        edits = Edits(list(filter(None, map(effect_of, self.estimated))), situation.plan.size)
-        return InstanceRace(
-            situation.plan, situation.best, families[-FAMILIES:], edits, situation.seed, situation.generation
-        )
+        ][-FAMILIES:]
+        if plan.steps == "curve":
+            return CurveRace(plan, best, families)
+        steps = situation.proof.steps if plan.steps else None
+        if plan.aggregate in QUANTILES:
+            return QuantileRace(plan, best, families, steps, situation.seed + situation.generation)
+        edits = Edits(list(filter(None, map(effect_of, self.estimated))), plan.size)
+        return MeanRace(plan, best, families, edits, steps, situation.seed, situation.generation)
 
     @cached_property
     def effects(self) -> dict[str, float]:

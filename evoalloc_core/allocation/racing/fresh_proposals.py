@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from statistics import fmean, median_low
 
 from evoalloc_core.allocation.racing.edits import effect_of
-from evoalloc_core.allocation.racing.instances import Prospect
+from evoalloc_core.allocation.racing.race import Prospect
 from evoalloc_core.base.direction import scaled_difference
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.records.tables import Case
@@ -19,9 +19,10 @@ PREMIUM = 2
 
 
 class FreshProposals:
-    def __init__(self, cases: Sequence[Case], plan: Plan) -> None:
+    def __init__(self, cases: Sequence[Case], plan: Plan, slope: float) -> None:
+        """`slope` is the score that a unit of the race's own is worth."""
         winners = [case for case in cases if case.outcome == "new_best" and case.best_score is not None]
-        gains = [abs(scaled_difference(case.score or 0, case.best_score or 0)) for case in winners]
+        gains = [abs(scaled_difference(case.score or 0, case.best_score or 0)) / slope for case in winners]
         # One great leap, such as mending a penalty, is no measure of what the next edit can bring.
         sizes = [effect.log_size for effect in map(effect_of, cases) if effect and effect.changed]
         most = scaled_difference(math.exp(min(median_low(sizes), 700)), 0) if sizes else math.inf

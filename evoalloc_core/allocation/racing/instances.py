@@ -6,7 +6,6 @@ size is uncertain, and is integrated over. A large edit also undoes some of its 
 
 import math
 import random
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from evoalloc_core.allocation.racing.edits import Edits, Effect
 from evoalloc_core.allocation.racing.ordering import Floats, covariance_of, most_telling_first
+from evoalloc_core.allocation.racing.race import Families, Prospect
 from evoalloc_core.base.direction import ROUNDING
 from evoalloc_core.base.randomness import derive
 from evoalloc_core.evaluation.plan import Plan
@@ -22,7 +22,6 @@ from evoalloc_core.records.tables import Case
 
 POOL = 400
 """A race runs over at most this many units, drawn at random: ordering them costs the cube of that."""
-FIRST_SHARE, GROWTH, GROWTH_WHEN_AHEAD = 0.02, 1.2, 1.6
 JITTER = 0.15
 """Each generation favours other instances by about this much, so that no order's blind spot lasts."""
 TAILS = 0.5
@@ -36,18 +35,6 @@ LEAST_ROOM = 0.1
 """An instance's room is from the best's score to the highest seen on any, plus this share of the mean."""
 RECENT = 8
 """A parent's luck is how it differs from the mean of this many programs."""
-
-
-@dataclass(frozen=True)
-class Prospect:
-    """What a candidate's results so far promise."""
-
-    chance: float
-    effect: Effect
-    gain: float | None = None
-    """By how much it would beat the best, if it does. None while it has only tied its parent."""
-    reach: float = 0
-    """Until then: how many instances it would change, if any."""
 
 
 @dataclass(frozen=True)
@@ -73,16 +60,20 @@ class InstanceRace:
         self,
         plan: Plan,
         best: Case,
-        families: Sequence[tuple[Case, Case | None]],
+        families: Families,
         edits: Edits,
         seed: int,
         generation: int,
+        *,
+        doubt: float = 0.0,
+        bounded: bool = True,
     ) -> None:
-        """`families` are recent fully evaluated cases, each with its parent."""
+        """`doubt` is how far behind in the mean a winner may be. Unless `bounded`, results that have all been
+        between 0 and 1 need not stay there."""
         self._plan, self._edits, self._samples = plan, edits, dict[tuple[int, ...], _Sample]()
         self._pool = np.array(sorted(random.Random(seed).sample(range(plan.size), min(POOL, plan.size))))
         self._magnitude = max(map(abs, best.unit_scores)) or 1.0
-        self._best = self._scaled(best.unit_scores)
+        self._best, self._doubt = self._scaled(best.unit_scores), doubt / self._magnitude
         self._known = {case.candidate_id: self._scaled(case.unit_scores) for case, _ in families}
         scores = np.array(list(({best.candidate_id: self._best} | self._known).values()))
         pairs = (
@@ -95,9 +86,9 @@ class InstanceRace:
         self._covariance, self._sizes = covariance_of(scores[:, self._pool], differences, places)
 
         values = np.unique(scores * plan.sign) * self._magnitude
-        bounded = values[0] >= 0 and values[-1] <= 1
+        bounded = bounded and not doubt and values[0] >= 0 and values[-1] <= 1
         self._widest_gain = 1 / self._magnitude if bounded else math.inf
-        self._pass_fail = values.tolist() == [0, 1] and len(set(best.unit_scores)) == 2
+        self._pass_fail = bounded and values.tolist() == [0, 1] and len(set(best.unit_scores)) == 2
         self._top = float(scores.max()) if self._pass_fail else math.inf
         self._open = self._best < self._top
         room = _differences(np.full(plan.size, scores.max()), self._best)[self._pool]
@@ -111,15 +102,9 @@ class InstanceRace:
         favour *= np.where(self._open[self._pool], 1, (1 - edits.neutral) ** 4)
         # The fewer the instances, the likelier it is that a leap on one with much room decides the race.
         favour *= room ** (1 / math.sqrt(plan.size))
-        self._order: list[int] = self._pool[most_telling_first(self._covariance, favour)].tolist()
-
-    def step(self, evidence: Evidence, *, ahead: bool) -> tuple[int, ...]:
-        """The units to run next. All of a generation's candidates pause after the same ones."""
-        seen, end = set(evidence.units), max(1, round(FIRST_SHARE * len(self._order)))
-        while end <= len(seen) * (GROWTH_WHEN_AHEAD if ahead else 1):
-            end = max(end + 1, int(end * GROWTH))
-        step = [unit for unit in self._order if unit not in seen][: end - len(seen)]
-        return tuple(step or (unit for unit in range(self._plan.size) if unit not in seen))
+        if plan.seconds:
+            favour /= np.array(plan.seconds)[self._pool % plan.instances]
+        self.order: list[int] = self._pool[most_telling_first(self._covariance, favour)].tolist()
 
     def prospect(self, evidence: Evidence, parent: Case) -> Prospect:
         """Its chance is that of beating both the best and the leading rival: 0 only if that is impossible."""
@@ -169,9 +154,10 @@ class InstanceRace:
         weights = np.exp(fit - fit.max()) * self._edits.density(log_sizes)
         weights /= weights.sum()
         shortfalls = behind * len(self._pool) - sums
-        deviations = shortfalls / (sizes * sample.spread)
+        spreads = np.hypot(sizes * sample.spread, self._doubt * len(self._pool))
+        deviations = shortfalls / spreads
         chances = np.array([math.erfc(z / math.sqrt(2)) / 2 for z in deviations])
-        gains = sizes * sample.spread * np.exp(-(deviations**2) / 2) / math.sqrt(2 * math.pi)
+        gains = spreads * np.exp(-(deviations**2) / 2) / math.sqrt(2 * math.pi)
         gain = float(weights @ (gains - shortfalls * chances) / max(weights @ chances, 1e-300))
         # The floor under the Gaussian: that a single instance makes up for everything.
         needed = shortfalls[:, None] / np.outer(sizes, np.delete(self._leaps, sample.places))

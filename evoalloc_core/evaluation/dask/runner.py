@@ -87,7 +87,7 @@ class DaskEvaluation:
                         if report != STARTED:
                             result, deaths = UnitResult(**json.loads(report)), 0
                             deliver(pending.popleft(), result)
-                            if result.status != "ok" or not pending:
+                            if result.is_last or not pending:
                                 abandon.pop_all()
                                 return
             deaths += started
@@ -113,7 +113,7 @@ class DaskEvaluation:
     def _reports(self, calls: list[Call], *, alone: bool) -> Generator[str, None, None]:
         """What a step's task reports as it goes. They run out only if its worker is lost."""
         with (
-            self._thread(alone, pinned=bool(calls[0].earlier)) as (scheduler, worker),
+            self._thread(alone, pinned=calls[0].continues) as (scheduler, worker),
             ExitStack() as this_step,
         ):
             key = fresh_key("evaluate")

@@ -21,7 +21,7 @@ class Sandbox:
 
     def __init__(self, policy: Policy, scratch: Path) -> None:
         self.policy = policy
-        self.scratch = scratch
+        self.scratch, self.steps = scratch, scratch / "steps"
         self._enabled = policy.enabled and kernel.LINUX
         self.own_shared_memory = self._enabled and self._enter_mounts()
         version = landlock.version() if self._enabled else 0
@@ -64,6 +64,7 @@ class Sandbox:
                 *((os.path.realpath(path), landlock.READ) for path in files),
                 (str(self.scratch), landlock.LIST),  # an import lists the folder first
                 (str(writable), landlock.WRITE),
+                (str(self.steps), landlock.DEVICE),
                 ("/proc", landlock.DEVICE),  # left to the first layer
             ]
         )

@@ -8,7 +8,8 @@ import sys
 import time
 from typing import Any
 
-from . import imports, processes
+from . import imports, processes, reporting
+from .command import CommandFailed, Terminal
 from .confinement import Sandbox
 from .forms import Evaluator, Unusable
 from .launchers import ZygoteLink
@@ -23,12 +24,20 @@ CUT_OFF = 117
 
 
 def main(
-    channel: socket.socket, zygote: socket.socket, output: int, workspace: Workspace, sandbox: Sandbox
+    channel: socket.socket,
+    zygote: socket.socket,
+    output: int,
+    workspace: Workspace,
+    sandbox: Sandbox,
+    prints_steps: bool,
 ) -> None:
     """Answer the server's requests, each of which names a method of `Evaluator`."""
     try:
+        terminal = Terminal.open() if prints_steps else None
         sandbox.enter()
-        processes.keep_only(output, channel.fileno(), zygote.fileno())
+        processes.keep_only(output, channel.fileno(), zygote.fileno(), *(terminal or ()))
+        if prints_steps:
+            reporting.wait_at_each_line()
         os.chdir(workspace.evaluator.parent)
         imports.reseed()
         imports.prefer(workspace.evaluator.parent)
@@ -39,7 +48,7 @@ def main(
         channel.sendall(repr(error).encode())
         return
     sys.argv = [str(workspace.evaluator)]
-    evaluator = Evaluator(workspace.evaluator, workspace.program)
+    evaluator = Evaluator(workspace.evaluator, workspace.program, terminal)
     server, pid, known = Wire(channel), os.getpid(), set(sys.modules)
 
     def exchange(query: object) -> object:
@@ -68,7 +77,7 @@ def _answer(evaluator: Evaluator, method: str, *arguments: object) -> dict[str, 
     answer: dict[str, Any]
     try:
         answer = {"value": getattr(evaluator, method)(*arguments)}
-    except Unusable as error:
+    except (Unusable, CommandFailed) as error:
         answer = {"error": str(error)}
     except BaseException as error:  # noqa: BLE001 - whatever the program raises is its result
         answer = {"error": explain(error)}

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import importlib.util
 import itertools
+import json
 import sys
 from collections.abc import Callable, Iterable, Mapping, Set
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from . import command, imports, plain, shims
+from . import aggregates, calling, command, imports, plain, shims
 from .script import Script
 from .shims.openevolve import to_result
 
@@ -24,18 +25,21 @@ class Unusable(Exception):
 class Evaluator:
     """What the host can ask of an evaluator's process. Every method returns plain data."""
 
-    def __init__(self, path: Path, program: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, program: Path, terminal: command.Terminal | None) -> None:
+        self._path, self._terminal = path, terminal
         self._program = str(program)
         self._functions: dict[str, Callable[..., object]] = {}
         self._instances: Callable[[], object] = list
         self._evaluate: Callable[[Any], object]
         self._script: Script
-        self._openevolve_style = False
+        self._form: Mapping[str, Any] = {}
+
+    def gate(self, words: list[str]) -> None:
+        command.gate(words, self._program)
 
     def load(self, form: Mapping[str, Any]) -> str:
         """Make ready to evaluate, and return the kind of contract. `form` holds settings, and the `style`."""
-        self._openevolve_style = form["style"] in ("OpenEvolve", "SkyDiscover")
+        self._form = form
         if form["command"]:
             return self._load_command(form["command"], form["instances"])
         if form["style"] != "native":
@@ -62,20 +66,52 @@ class Evaluator:
         return self._script.split()
 
     def evaluate(self, instance: object) -> object:
-        try:
-            returned = self._evaluate(instance)
-        except command.CommandFailed as failure:
-            raise Unusable(str(failure)) from None
-        return plain.result(to_result(returned) if self._openevolve_style else returned)
+        returned = self._plain(calling.finished(self._evaluate(instance), self._form))
+        if self._form["aggregate"] in aggregates.NAMES:
+            return returned
+        # The score is the aggregate function's to give, so any result will do that is not marked as failed.
+        marks = returned if isinstance(returned, Mapping) else {}
+        kept = {name: marks[name] for name in ("valid", "feedback") if name in marks}
+        return {self._form["objective"] or "score": 0, **kept, "returned": json.dumps(returned)}
+
+    def aggregate(self, request: Mapping[str, Any]) -> object:
+        """What the aggregate function makes of some `results` after each group of `changes` to them."""
+        function, totals = self._functions[self._form["aggregate"]], list[object]()
+        results = {place: json.loads(text) for place, text in request["results"]}
+        for group in request["changes"]:
+            results.update((place, json.loads(text)) for place, text in group)
+            last = group is request["changes"][-1] and request["whole"]
+            try:
+                total = self._plain(calling.awaited(function([results[place] for place in sorted(results)])))
+            except Exception:
+                if last:
+                    raise
+                total = None  # it need not take a mixture of two programs' results
+            keys = (self._form["objective"], "score", "combined_score")
+            if isinstance(total, Mapping) and not last:
+                total = {key: total[key] for key in keys if key in total}
+            totals.append(total)
+        return {self._form["objective"] or "score": 0, "totals": totals}
+
+    def check_aggregate(self) -> None:
+        if (name := self._form["aggregate"]) not in (*aggregates.NAMES, *self._functions):
+            raise Unusable(
+                f"evaluation.aggregate is {name!r}, and it defines no function {name}(results). "
+                f"Define one, or choose among {', '.join(aggregates.NAMES)}."
+            )
+
+    def _plain(self, returned: object) -> object:
+        from_peer = self._form["style"] in ("OpenEvolve", "SkyDiscover")
+        return plain.result(to_result(returned) if from_peer else returned)
 
     def _load_command(self, words: list[str], instances: list[Any]) -> str:
         if bool(instances) != any("{instance}" in word for word in words):
             raise Unusable("Give both evaluation.instances and {instance} in evaluation.command, or neither.")
         self._instances = lambda: instances
-        self._evaluate = lambda instance: command.run(words, self._program, instance)
+        self._evaluate = lambda instance: command.run(words, self._program, instance, self._terminal)
         return "instances" if instances else "single"
 
-    def _load_module(self, arguments: Mapping[str, Any], most_stages: int) -> str:
+    def _load_module(self, arguments: Mapping[str, Any], most_stages: int | None) -> str:
         sys.modules["__main__"] = ModuleType("__main__")  # or a spawned pool would start our server again
         loader = imports.Loader(self._path.stem, str(self._path))
         spec = importlib.util.spec_from_file_location(loader.name, self._path, loader=loader)
@@ -83,8 +119,8 @@ class Evaluator:
         module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         loader.exec_module(module)
         functions = self._functions = {name: value for name, value in vars(module).items() if callable(value)}
-        names = (f"evaluate_stage{number + 1}" for number in range(most_stages))
-        stages = list(itertools.takewhile(functions.__contains__, names))
+        names = (f"evaluate_stage{number + 1}" for number in range(len(functions)))
+        stages = list(itertools.takewhile(functions.__contains__, names))[:most_stages]
         if _has_instances(functions.keys(), staged=bool(stages)):
             self._instances = functions["instances"]
             self._evaluate = lambda instance: functions["evaluate_instance"](self._program, instance)
@@ -113,6 +149,7 @@ def _has_instances(names: Set[str], *, staged: bool) -> bool:
 
 
 def _listed(name: str, returned: object) -> list[Any]:
+    returned = calling.awaited(returned)
     if isinstance(returned, (str, bytes, Mapping, set, frozenset)) or not isinstance(returned, Iterable):
         raise Unusable(f"{name}() returned a {type(returned).__name__}. Return a list of JSON values.")
     items = list(itertools.islice(returned, MAX_INSTANCES + 1))

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from . import candidate, codec, launchers, processes, solving
+from .reporting import report
 from .solving import SolverError, solver
 
-__all__ = ["CandidateError", "SolverError", "call", "solver"]
+__all__ = ["CandidateError", "SolverError", "call", "report", "solver"]
 
 REPLY_BYTES = 256 * 2**20
 

@@ -60,11 +60,11 @@ def die_with_parent() -> None:
     kernel.set_option(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-def kill(*pids: int) -> None:
-    """Kill processes. A negative id is a process group."""
+def kill(*pids: int, by: int = signal.SIGKILL) -> None:
+    """Signal processes. A negative id is a process group."""
     for pid in pids:
         with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.kill(pid, signal.SIGKILL)
+            os.kill(pid, by)
 
 
 def end(pid: int) -> int:

@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from . import imports, kit, mounts
+from . import imports, kit, mounts, reporting
 from .confinement import Sandbox
 from .policy import Policy
 from .processes import ProcessTree
@@ -51,6 +51,7 @@ def _serve(host: Wire, scratch: Path, tree: ProcessTree) -> None:
     setup = host.receive()
     sandbox = Sandbox(Policy(**setup["policy"]), scratch)
     imports.provide("evoalloc", kit=kit)  # before the zygote, since candidates import it too
+    os.environ[reporting.FOLDER] = str(sandbox.steps)
     zygote = Zygote(sandbox)
     tree.spared = zygote.pid
     workspace = Workspace(Path(setup["folder"]), scratch, setup["program"], setup["evaluator"])
@@ -59,7 +60,7 @@ def _serve(host: Wire, scratch: Path, tree: ProcessTree) -> None:
         workspace.prepare(request["open"])
         if not served:
             imports.precompile(workspace.evaluator)
-        supervisor = Supervisor(workspace, sandbox, zygote, tree, host.connection)
+        supervisor = Supervisor(workspace, sandbox, zygote, tree, host.connection, setup["progress"])
         try:
             host.send({"pid": supervisor.pid})
             request = _relay(host, supervisor)
@@ -77,4 +78,4 @@ def _relay(host: Wire, supervisor: Supervisor) -> Any:
         supervisor.watch_until_asked()
         if "ask" not in (request := host.receive()):
             return request
-        host.send(supervisor.ask(request["ask"], request["timeout"]))
+        host.send(supervisor.ask(request["ask"], request["timeout"], pause=request["pause"]))

@@ -1,4 +1,4 @@
-"""Forking an evaluator's process and supervising it: deadlines, limits, output, and how it died."""
+"""Forking an evaluator's process and supervising it: deadlines, limits, output, steps, and how it died."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import select
+import signal
 import socket
 import time
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 from . import evaluate, kernel, processes
 from .confinement import Sandbox
 from .processes import ProcessTree
+from .steps import StepQueue
 from .watchdog import TICK_SECONDS, Watchdog
 from .workspace import Workspace
 from .zygote import Zygote
@@ -24,7 +26,13 @@ _EXIT_SECONDS = 2.0
 
 class Supervisor:
     def __init__(
-        self, workspace: Workspace, sandbox: Sandbox, zygote: Zygote, tree: ProcessTree, host: socket.socket
+        self,
+        workspace: Workspace,
+        sandbox: Sandbox,
+        zygote: Zygote,
+        tree: ProcessTree,
+        host: socket.socket,
+        progress: str | None,
     ) -> None:
         self._workspace = workspace
         self._zygote = zygote
@@ -32,32 +40,46 @@ class Supervisor:
         self._host = host
         self._watchdog = Watchdog(sandbox, tree, workspace.program.stat().st_ctime_ns)
         self._excess: str | None = None
+        self._steps = StepQueue(sandbox.steps, progress)
         to_zygote = zygote.open()
         self._channel, theirs = socket.socketpair()
         self._printed, printing = os.pipe()
         self.pid = os.fork()
         if self.pid == 0:
             try:
-                evaluate.main(theirs, to_zygote, printing, workspace, sandbox)
+                evaluate.main(theirs, to_zygote, printing, workspace, sandbox, bool(progress))
             finally:
                 os._exit(evaluate.CUT_OFF)
         theirs.close()
         to_zygote.close()
         os.close(printing)
-        self._sources = [self._printed, self._channel.fileno(), host.fileno()]
+        self._sources = [self._printed, self._steps.reported, self._channel.fileno(), host.fileno()]
+        self._answer = bytearray()
+        self._paused: list[int] = []
         self._output = b""
         self._status: int | None = None
         self._set_up = False
 
-    def ask(self, request: object, timeout: float) -> dict[str, Any]:
-        """Reply with the child's `answer`, how it `died`, or that it ran into its `timeout`."""
+    def ask(self, request: object, timeout: float, *, pause: bool) -> dict[str, Any]:
+        """Reply with the child's next `step` or `answer`, how it `died`, or that it ran into its `timeout`.
+
+        A request of None goes on after a step. With `pause`, all its processes are held at the next one.
+        """
         deadline = time.monotonic() + timeout
         if not self._set_up:
             self._await_setup()
-        self._channel.settimeout(timeout)
-        with contextlib.suppress(OSError):  # listening finds out why
-            self._channel.sendall(json.dumps(request).encode() + b"\n")
-        return self._listen(deadline)
+        processes.kill(*self._paused, by=signal.SIGCONT)
+        self._paused = []
+        if request is not None:
+            self._channel.settimeout(timeout)
+            with contextlib.suppress(OSError):  # listening finds out why
+                self._channel.sendall(json.dumps(request).encode() + b"\n")
+        reply = self._listen(deadline)
+        if pause and "step" in reply:
+            processes.kill(-self.pid, by=signal.SIGSTOP)  # at once: listing the rest takes a moment
+            self._paused = [-self.pid, *(process.pid for process in self._tree.members())]
+            processes.kill(*self._paused, by=signal.SIGSTOP)
+        return reply
 
     def watch_until_asked(self) -> None:
         """What a program left running is bound by the limits between requests too."""
@@ -71,6 +93,7 @@ class Supervisor:
             self._read_output()
         os.close(self._printed)
         self._channel.close()
+        self._steps.close()
         return self._workspace.without_paths(self._output.decode(errors="replace"))
 
     def _kill(self) -> None:
@@ -95,8 +118,12 @@ class Supervisor:
         self._set_up = True
 
     def _listen(self, deadline: float) -> dict[str, Any]:
-        answer = bytearray()
+        """Steps come before the answer or the death that followed them."""
+        answer = self._answer
         while not self._excess:
+            if self._steps.values:
+                return {"step": self._steps.values.popleft()}
+            self._steps.release()
             # Death is polled for, since a grandchild can hold the channel open.
             dead = self._has_exited()
             left = deadline - time.monotonic()
@@ -105,7 +132,9 @@ class Supervisor:
                 raise ConnectionResetError("the host hung up")
             if self._printed in ready:
                 self._read_output()
-            if self._channel.fileno() in ready:
+            if self._steps.reported in ready:
+                self._steps.read_reports()
+            if self._channel.fileno() in ready and not self._steps.values:
                 chunk = self._read_channel()
                 answer += chunk
                 if not chunk:
@@ -113,8 +142,9 @@ class Supervisor:
                 if len(answer) > ANSWER_BYTES:
                     return {"died": f"returned more than {ANSWER_BYTES // 2**20} MB"}
                 if chunk.endswith(b"\n"):
+                    self._answer = bytearray()
                     return {"answer": self._workspace.without_paths(answer.decode(errors="replace"))}
-            elif dead:
+            elif dead and not self._steps.values:
                 return {"died": self._cause_of_death()}
             if left <= 0:
                 return {"timeout": True}
@@ -130,6 +160,7 @@ class Supervisor:
     def _read_output(self) -> None:
         chunk = os.read(self._printed, OUTPUT_BYTES)
         self._output = (self._output + chunk)[-OUTPUT_BYTES:]
+        self._steps.read_output(chunk)
         if not chunk and self._printed in self._sources:
             self._sources.remove(self._printed)
 

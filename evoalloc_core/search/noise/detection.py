@@ -2,7 +2,6 @@
 
 from evoalloc_core.base.direction import FEW_ROUNDINGS, differ
 from evoalloc_core.evaluation.trial import Opener, Trial
-from evoalloc_core.records.tables import Row
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.search import Search
 
@@ -11,17 +10,15 @@ PROBE = 4
 KEPT_SHARE, KEPT_LEAST, KEPT_MOST = 0.15, 6, 40
 
 
-def detect(seed: Trial, opener: Opener) -> tuple[bool, list[Row]]:
-    """Whether a seed that has a score gives another on a repeat. One that has repeats needs no more."""
+def detect(seed: Trial, opener: Opener) -> tuple[bool, list[Trial]]:
+    """Whether a seed that has a score gives another on a repeat, and any trial that it took to find out."""
     plan, scores = seed.plan, seed.evidence().scores
-    if plan.repeats > 1:
+    if plan.repeats > 1 and not plan.by_function:
         return any(_differ(score, scores[unit % plan.instances]) for unit, score in enumerate(scores)), []
-    count = 1 if plan.staged else min(PROBE, plan.size)
-    units = [n * plan.size // count for n in range(count)]
-    probe = Trial(seed.candidate_id, seed.generation, plan, rerun=1).run(opener, "seed", units)
+    probe = Trial(seed.candidate_id, seed.generation, plan, rerun=1).run(opener, "seed", plan.sample(PROBE))
     again = probe.evidence()
     pairs = zip(again.units, again.scores, strict=True)
-    return again.failed or any(_differ(score, scores[unit]) for unit, score in pairs), [*probe.rows()]
+    return again.failed or any(_differ(score, scores[unit]) for unit, score in pairs), [probe]
 
 
 def evaluation_limit(search: Search) -> float | None:
