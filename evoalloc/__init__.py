@@ -6,7 +6,8 @@ if TYPE_CHECKING:
     from evoalloc.api.runs import Result as Result, connect as connect, evolve as evolve, resume as resume
     from evoalloc_core.allocation.allocator import Allocator as Allocator, Brief as Brief, Verdict as Verdict
     from evoalloc_core.allocation.allocators import register_allocator as register_allocator
-    from evoalloc_core.allocation.asktell.interface import AskTell as AskTell, Step as Step
+    from evoalloc_core.allocation.asktell.interface import AskTell as AskTell
+    from evoalloc_core.allocation.asktell.step import Step as Step
     from evoalloc_core.base.errors import BadInput as BadInput, EvoAllocError as EvoAllocError
     from evoalloc_core.evaluation.trial import Evidence as Evidence
     from evoalloc_core.models.request import Ask as Ask, Request as Request
@@ -21,7 +22,8 @@ _MODULES = {
     "evoalloc.api.runs": ("Result", "connect", "evolve", "resume"),
     "evoalloc_core.allocation.allocator": ("Allocator", "Brief", "Verdict"),
     "evoalloc_core.allocation.allocators": ("register_allocator",),
-    "evoalloc_core.allocation.asktell.interface": ("AskTell", "Step"),
+    "evoalloc_core.allocation.asktell.interface": ("AskTell",),
+    "evoalloc_core.allocation.asktell.step": ("Step",),
     "evoalloc_core.base.errors": ("BadInput", "EvoAllocError"),
     "evoalloc_core.evaluation.trial": ("Evidence",),
     "evoalloc_core.models.request": ("Ask", "Request"),

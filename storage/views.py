@@ -125,4 +125,52 @@ VIEWS = {
         GROUP BY ALL
         """,
     ),
+    "failures": View(
+        "A cause of failure, with how many `candidates` had it and an `example`. Causes that differ only in "
+        "their numbers are one. Repeats of a program are no failures.",
+        ("candidates", "episodes"),
+        r"""
+        WITH failed AS (
+            SELECT run_id, candidate_id, concat_ws(': ', 'screen', screen) AS cause FROM candidates
+            WHERE screen NOT IN ('passed', 'duplicate', 'near_duplicate', 'similar')
+            UNION ALL
+            SELECT run_id, candidate_id, coalesce(
+                regexp_extract_all(said, '(?m)^[\w.]*(?:Error|Exception)\b.*')[-1],
+                nullif(replace(regexp_extract(said, '^The gate.*(\n.*)?|.+'), chr(10), ' '), ''),
+                'marked as not valid'
+            )
+            FROM (SELECT *, split_part(feedback, 'Last output:', 1) AS said FROM episodes)
+            WHERE outcome = 'invalid'
+        )
+        SELECT run_id, arg_min(cause, candidate_id) AS cause, count(*) AS candidates,
+            min(candidate_id) AS example
+        FROM failed GROUP BY run_id, regexp_replace(failed.cause, '[\d.]+', '', 'g')
+        """,
+    ),
+    "seconds_saved": View(
+        "A run, with the `seconds` of evaluation that its standing denials saved: for each instance, step or "
+        "stage that they left out, its mean time in the run.",
+        ("episodes", "instance_results"),
+        """
+        WITH timed AS (
+            SELECT run_id, instance, avg(seconds) AS seconds FROM instance_results
+            WHERE split = 'search' AND status = 'ok' GROUP BY ALL
+        ), sizes AS (
+            SELECT run_id, count(*) AS instances FROM timed GROUP BY ALL
+        ), whole AS (
+            SELECT run_id, max(len(units)) AS size FROM episodes GROUP BY ALL
+        ), denied AS (
+            SELECT e.run_id, e.units FROM episodes e
+            ANTI JOIN episodes later ON later.run_id = e.run_id AND later.reopens = e.candidate_id
+            WHERE e.outcome IS NULL AND e.path[-1] IN ('DISCARD', 'STOP')
+        ), ran AS (
+            SELECT run_id, unit % instances AS instance, count(*) AS n
+            FROM (SELECT run_id, unnest(units) AS unit FROM denied) JOIN sizes USING (run_id) GROUP BY ALL
+        )
+        SELECT run_id, sum(seconds * (denials * size / instances - coalesce(n, 0))) AS seconds
+        FROM timed JOIN sizes USING (run_id) JOIN whole USING (run_id)
+        JOIN (SELECT run_id, count(*) AS denials FROM denied GROUP BY ALL) USING (run_id)
+        LEFT JOIN ran USING (run_id, instance) GROUP BY run_id
+        """,
+    ),
 }

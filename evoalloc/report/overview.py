@@ -93,7 +93,9 @@ def _cost(summary: Summary) -> Card:
         f"The work of {amount(run.work)} full evaluations covered {count(summary.past_screen, 'candidate')}"
     )
     models = f"{count(run.tokens, 'token')}, {money(run.cost)}." if run.tokens else "No tokens."
-    return Card("Cost", f"{amount(run.work)} units of work", f"{note}, in {duration(run.seconds)}. {models}")
+    saved = f" Denials saved about {duration(summary.seconds_saved)}." if summary.seconds_saved >= 1 else ""
+    note += f", in {duration(run.seconds)}.{saved} {models}"
+    return Card("Cost", f"{amount(run.work)} units of work", note)
 
 
 def _missed(summary: Summary) -> Card:

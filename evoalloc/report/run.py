@@ -24,15 +24,7 @@ _LISTS = {
         WHERE generation > 0 ORDER BY proposer
         """,
     "scored": "SELECT candidate_id FROM cases WHERE score IS NOT NULL LIMIT 1",
-    "failures": f"""
-        SELECT reason, count(*) AS candidates, min(candidate_id) AS example, {_TOTAL} FROM (
-            SELECT candidate_id, 'screen: ' || screen AS reason FROM candidates WHERE screen != 'passed'
-            UNION
-            SELECT candidate_id,
-                concat_ws(': ', status, nullif(split_part(trim(feedback, chr(10)), chr(10), -1), ''))
-            FROM evaluations WHERE status != 'ok'
-        ) GROUP BY reason ORDER BY candidates DESC, reason LIMIT 8
-        """,
+    "failures": f"SELECT *, {_TOTAL} FROM failures ORDER BY candidates DESC, cause LIMIT 8",
     "strategies": f"""
         SELECT s.*, v.incumbent_id, v.adopted, v.decided_by, v.incumbent_counts, v.challenger_counts,
             len(v.candidate_ids) AS contested, {_TOTAL}

@@ -52,6 +52,15 @@ class Reopened:
 
 
 @dataclass(frozen=True)
+class Failures:
+    """The candidates that had no usable edit, or that the evaluator failed."""
+
+    candidates: int = 0
+    commonest: str | None = None
+    with_commonest: int = 0
+
+
+@dataclass(frozen=True)
 class Summary:
     """A run's row, and what its other tables add."""
 
@@ -65,6 +74,10 @@ class Summary:
     strategy: str | None
     warnings: list[str]
     reopened: Reopened = field(default_factory=Reopened)
+    failures: Failures = field(default_factory=Failures)
+    evaluation_seconds: float = 0.0
+    """What `run.work` took, over all workers."""
+    seconds_saved: float = 0.0
 
     @property
     def past_screen(self) -> int:
@@ -79,6 +92,9 @@ class Summary:
             "paths": self.decisions,
             "exploration": vars(self.exploration),
             "reopened": vars(self.reopened),
+            "failures": vars(self.failures),
+            "evaluation_seconds": self.evaluation_seconds,
+            "seconds_saved": self.seconds_saved,
             "strategy": self.strategy,
             "warnings": self.warnings,
         }
@@ -100,6 +116,10 @@ def summarise(store: Store, run_id: str) -> Summary:
             ] FROM counterfactuals c ANTI JOIN episodes e ON e.reopens = c.candidate_id) AS exploration,
             (SELECT [count(*), count(*) FILTER {RECONSIDERED}, count(*) FILTER (outcome = 'new_best')]
                 FROM episodes WHERE reopens IS NOT NULL) AS reopened,
+            (SELECT (sum(candidates)::BIGINT, first(cause ORDER BY candidates DESC, cause), max(candidates))
+                FROM failures HAVING count(*)) AS failed,
+            (SELECT sum(seconds) FROM evaluations WHERE cause NOT IN ('seed', 'holdout')) AS evaluating,
+            (SELECT seconds FROM seconds_saved) AS saved,
             (SELECT arg_max(printf('%s (%s selectivity): %s', strategy_id, selectivity, text), generation)
                 FROM strategies WHERE status = 'active') AS strategy,
             (SELECT list(text ORDER BY generation) FROM notices WHERE kind = 'warning') AS warnings
@@ -116,6 +136,9 @@ def summarise(store: Store, run_id: str) -> Summary:
         decisions=_by_name(row["decisions"] or []),
         exploration=Exploration(*row["exploration"]),
         reopened=Reopened(*row["reopened"]),
+        failures=Failures(*row["failed"] or ()),
+        evaluation_seconds=row["evaluating"] or 0.0,
+        seconds_saved=row["saved"] or 0.0,
         strategy=row["strategy"],
         warnings=list(dict.fromkeys(row["warnings"] or [])),
     )
@@ -130,7 +153,7 @@ def print_summary(summary: Summary, console: Console) -> None:
     about = [run.problem, run.allocator, f"seed {run.seed}", count(run.generations, "generation")]
     console.print(Text(plain(" · ".join([*about, duration(run.seconds)])), "dim"), end="\n\n")
 
-    styles = {"Error": "red", "Warning": "yellow"}
+    styles = {"Error": "red", "Failed": "yellow", "Warning": "yellow"}
     console.print(facts_table((label, text, styles.get(label, "")) for label, text in _facts(summary)))
     print_next(_next_commands(summary), summary.store, console)
 
@@ -152,10 +175,7 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "", _noise_note(run)
     if run.holdout_best_score is not None:
         yield "Holdout", _gain(run, run.holdout_seed_score, run.holdout_best_score)
-    passed = count(summary.past_screen, "candidate")
-    ratio = f", {summary.past_screen / run.work:,.1f} a unit" if run.work and summary.past_screen else ""
-    yield "Work", f"{number(round(run.work, 2))} units for {passed} past the screen{ratio}"
-    yield "", f"{run.candidates:,} proposed, {count(run.full_evals, 'full evaluation')}"
+    yield from _work(summary)
     if summary.decisions:
         yield "Paths", tally(summary.decisions)
     if run.tokens:
@@ -174,6 +194,19 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "Warning", one_line(warning, 400)
     if (earlier := len(summary.warnings) - _WARNINGS_SHOWN) > 0:
         yield "", f"{count(earlier, 'earlier warning')} in the table `notices`"
+
+
+def _work(summary: Summary) -> Iterator[tuple[str, str]]:
+    run, failed, passed = summary.run, summary.failures, count(summary.past_screen, "candidate")
+    ratio = f", {summary.past_screen / run.work:,.1f} a unit" if run.work and summary.past_screen else ""
+    yield "Work", f"{number(round(run.work, 2))} units for {passed} past the screen{ratio}"
+    yield "", f"{run.candidates:,} proposed, {count(run.full_evals, 'full evaluation')}"
+    if summary.seconds_saved >= 1:
+        spent, saved = duration(summary.evaluation_seconds), duration(summary.seconds_saved)
+        yield "", f"{spent} of evaluation; denials saved about {saved}"
+    if failed.commonest and 2 * failed.candidates > run.candidates > 0:
+        share = f"{min(failed.candidates, run.candidates):,} of {count(run.candidates, 'candidate')}"
+        yield "Failed", f"{share}; {failed.with_commonest:,} with {one_line(failed.commonest, 300)}"
 
 
 def _noise_note(run: Run) -> str:

@@ -19,6 +19,7 @@ from tasks.run.resuming import resume
 from tasks.run.state import SNAPSHOT
 from tests.dask.clusters import Cluster
 from tests.support.evaluations import evaluate
+from tests.support.loops import CASES, write_loop
 from tests.support.runs import open_run, play, rows, run, search_of, write_problem
 from tests.support.waiting import until
 
@@ -310,3 +311,11 @@ def test_what_cannot_run_on_a_cluster_is_refused(runner, dead_address, monkeypat
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(BadInput, match=r"pip install .*\[dask\]"):
         runner(dead_address)
+
+
+def test_steps_stay_in_one_process_on_a_worker(store, tmp_path, cluster):
+    problem, settings, begun = write_loop(tmp_path, "progress")
+    found = run(store, problem, "there", dask=cluster.address, budget=3, **settings)
+    assert len(begun()) == round(CASES * (found["work"] + 2)) and found["candidates"] > found["work"] + 1
+    run(store, problem, "here", budget=3, **settings)
+    assert search_of(store, "there") == search_of(store, "here")

@@ -7,30 +7,14 @@ from collections import Counter
 import pytest
 
 import evoalloc
-from evoalloc import Allocator, BadInput, Proposal, Verdict, register_allocator, register_mutator
+from evoalloc import Allocator, BadInput, Verdict, register_allocator
 from evoalloc_core.analysis.replay.playback import replay, replay_settings
 from evoalloc_core.settings.layers import Layer
 from tasks.run.resuming import resume
 from tasks.run.state import stored_trace
+from tests.support.listed import listed
 from tests.support.loops import CASES, FORMS, write_loop
-from tests.support.runs import SEED, open_run, play, rows, run, search_of, write_problem
-
-
-class Listed:
-    """Proposes these bodies for `f`, in turn."""
-
-    def __init__(self, *bodies):
-        self.bodies = bodies
-
-    def propose(self, assignment, ask):
-        generation, slot = map(int, assignment.candidate_id[1:].split("-"))
-        body = self.bodies[(8 * (generation - 1) + slot) % len(self.bodies)]
-        return Proposal(code=SEED.replace("return 0.5 * x + 1.0", body), operator="listed")
-
-
-def listed(*bodies):
-    register_mutator("listed", Listed(*bodies))
-    return {"mutator": "listed", "max_candidates": len(bodies)}
+from tests.support.runs import open_run, play, rows, run, search_of, write_problem
 
 
 def test_the_three_forms_make_one_search_and_its_work_is_what_the_evaluator_did(store, tmp_path):

@@ -1,14 +1,16 @@
 """`AskTell`: the caller evaluates, and each candidate that finishes ends a generation."""
 
+import math
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import takewhile
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, SupportsFloat, get_args
 
 from evoalloc_core.allocation.allocators import allocator_for
 from evoalloc_core.allocation.asktell.saved import InFlight, Saved
+from evoalloc_core.allocation.asktell.step import Step
 from evoalloc_core.allocation.brief import brief_of
 from evoalloc_core.allocation.driver import Driver, Knowledge, drive
 from evoalloc_core.allocation.episode import Episode, start_seed
@@ -21,12 +23,16 @@ from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.budget.meter import Meter
 from evoalloc_core.budget.reservation import Reservation
 from evoalloc_core.evaluation.plan import Plan
+from evoalloc_core.evaluation.planning import with_steps
 from evoalloc_core.evaluation.results import failure, interpret
 from evoalloc_core.evaluation.runner import UnitResult
+from evoalloc_core.evaluation.sandbox.aggregates import NAMES
+from evoalloc_core.evaluation.sandbox.reporting import as_number
 from evoalloc_core.evaluation.trial import Evaluate
 from evoalloc_core.models.gateway import Gateway
 from evoalloc_core.models.request import Reply, Request
 from evoalloc_core.records.tables import Candidate
+from evoalloc_core.settings.evaluation import StepKind
 from evoalloc_core.settings.keywords import keyword_layers, plain_data
 from evoalloc_core.settings.layers import combine, resolve
 from evoalloc_core.settings.run import Settings
@@ -34,28 +40,8 @@ from evoalloc_core.settings.run import Settings
 _SETTINGS = (
     *("allocator", "models", "api_base", "provider", "prompts", "preset"),
     *("description", "direction", "seed", "budget", "full_evals", "max_candidates"),
+    "evaluation.aggregate",
 )
-
-
-@dataclass(frozen=True, kw_only=True)
-class Step:
-    """A candidate's state: what to evaluate next, or how it ended."""
-
-    id: str
-    code: str
-    instances: tuple[int, ...] = ()
-    """The instances to evaluate next, by position from 0."""
-    score: float | None = None
-    """Only after a full evaluation with no failure."""
-    failed: bool = False
-    new_best: bool = False
-    """Whether it beat everything that finished before it."""
-    reason: str = ""
-    """For the allocator's last decision, once it is done."""
-
-    @property
-    def done(self) -> bool:
-        return not self.instances
 
 
 class AskTell:
@@ -73,14 +59,20 @@ class AskTell:
         description: str | None = None,
         seed: int | None = None,
         settings: Mapping[str, Any] | None = None,
+        steps: Literal["cases", "curve"] | None = None,
     ) -> None:
-        """`instances` is how many make a full evaluation. The rest are the settings of a run."""
+        """`instances` is how many make a full evaluation or, with `steps`, how many steps the seed takes.
+
+        The rest are the settings of a run.
+        """
         named = {"budget": budget, "direction": direction, "allocator": allocator, "model": model}
         keywords = {**named, "api_base": api_base, "description": description, "seed": seed}
         layers = keyword_layers(keywords, keywords, settings)
-        if idle := combine(layers).model_dump(exclude_defaults=True).keys() - _SETTINGS:
+        given = combine(layers).model_dump(exclude_defaults=True)
+        given |= {f"evaluation.{name}": value for name, value in given.pop("evaluation", {}).items()}
+        if idle := given.keys() - _SETTINGS:
             raise BadInput(f"`{min(idle)}` is up to your own loop. AskTell takes: {', '.join(_SETTINGS)}.")
-        self._set_up(resolve([], layers), instances)
+        self._set_up(resolve([], layers), instances, steps)
 
     @property
     def room(self) -> int:
@@ -130,12 +122,34 @@ class AskTell:
         """Report what an evaluator would return for each of `step.instances`, in order, up to a failure."""
         if isinstance(results, Mapping | str) or not isinstance(results, Iterable):
             raise BadInput("Give a list, with a result for each of `step.instances` in that order.")
-        return self._report(step, [interpret(plain_data(result)) for result in results])
+        return self._tell(step, [interpret(plain_data(result)) for result in results])
+
+    def report(self, step: Step, value: SupportsFloat | None) -> Step:
+        """With `steps`: report the candidate's next one. Stop evaluating it if what comes back is `done`."""
+        with self._lock:
+            flight = self._stepping(step)
+            if (unit := flight.wanted[0]) == self._instances:  # more steps than the seed took
+                return step
+            try:
+                number = as_number(value)
+            except TypeError as error:
+                raise BadInput(str(error)) from None
+            before = flight.results[unit - 1].score if unit else 0.0
+            result = UnitResult("ok", number if math.isfinite(number) else before)
+            return self._advance(replace(flight, results=flight.results | {unit: result}), step.code)
+
+    def finish(self, step: Step, result: object) -> Step:
+        """With `steps`: report what the evaluator returned, after however many of them."""
+        with self._lock:
+            flight, last = self._stepping(step), replace(interpret(plain_data(result)), ended=True)
+            return self._advance(
+                replace(flight, results=flight.results | {flight.wanted[0]: last}), step.code
+            )
 
     def fail(self, step: Step, reason: str = "") -> Step:
         """Report that the candidate crashed. All of `step.instances` count as work."""
         wanted = self._waiting(step).wanted
-        return self._report(step, [failure("error", str(reason), 0.0)] * len(wanted))
+        return self._tell(step, [failure("error", str(reason), 0.0)] * len(wanted))
 
     def to_json(self) -> str:
         """The whole state, with the candidates in flight."""
@@ -149,22 +163,27 @@ class AskTell:
                 flights=list(self._flights.values()),
                 replies={n: {k: dict(v) for k, v in j.entries().items()} for n, j in self._journals.items()},
                 tokens=self.tokens,
+                steps=self._driver.plan.steps,
             ).to_json()
 
     @classmethod
     def from_json(cls, text: str) -> Self:
         """Goes on exactly as the saved object would have."""
         saved, self = Saved.from_json(text), cls.__new__(cls)
-        self._set_up(saved.settings, saved.instances)
+        self._set_up(saved.settings, saved.instances, saved.steps)
         self._known, self._codes, self._meter.spent = saved.known, saved.codes, Ledger(tokens=saved.tokens)
         self._driver.history.extend(saved.cases)
         self._journals = {number: MemoryJournal(entries) for number, entries in saved.replies.items()}
         self._flights = {flight.brief.candidate_id: flight for flight in saved.flights}
         return self
 
-    def _set_up(self, settings: Settings, instances: int) -> None:
+    def _set_up(self, settings: Settings, instances: int, steps: StepKind | None) -> None:
         if type(instances) is not int or instances < 1:
             raise BadInput("`instances` is how many make a full evaluation: give a whole number from 1.")
+        if steps not in (None, *get_args(StepKind)):
+            raise BadInput(f"`steps` is {steps!r:.60}. Give 'cases' or 'curve'.")
+        if (aggregate := settings.evaluation.aggregate) not in NAMES:
+            raise BadInput(f"AskTell runs no function {aggregate}(). Its aggregates: {', '.join(NAMES)}.")
         if not (kind := allocator_for(settings)).replayable:
             raise BadInput(f"The allocator {settings.allocator_name} steers the proposals. Use evolve().")
         self._settings, self._instances = settings, instances
@@ -174,7 +193,9 @@ class AskTell:
             self._gateway.preflight([settings.allocator_model])
         self._codes, self._journals = dict[str, str](), dict[int, MemoryJournal]()
         self._flights, self._episodes = dict[str, InFlight](), dict[str, Episode]()
-        plan = Plan(instances, sign=sign_of(settings.direction), look_size=settings.allocator.partial_size)
+        sign, look = sign_of(settings.direction), settings.allocator.partial_size
+        plan = Plan(instances, sign=sign, look_size=look, aggregate=aggregate)
+        plan = with_steps(plan, steps, (1.0,) * instances + (0.0,)) if steps else plan
         self._driver = Driver(settings, plan, kind, Prompts(settings.prompts))
         self._known, _ = self._driver.consolidate(Knowledge(), [], [], partial(self._ask, 0))
 
@@ -190,7 +211,8 @@ class AskTell:
             raise BadInput(f"There is no candidate {parent!r:.60}. Give the `id` of an earlier step.")
         same = [name for name, text in self._codes.items() if text == code]
         cases = map(self._driver.history.get, same)
-        reopens = not seed and self._driver.reopens and same and all(case and case.denied for case in cases)
+        resumable = self._driver.reopens and not self._driver.plan.steps  # the caller's loop starts anew
+        reopens = not seed and resumable and same and all(case and case.denied for case in cases)
         candidate = Candidate(
             candidate_id=f"c{len(self._codes)}",
             generation=self._known.generation + 1,
@@ -213,7 +235,14 @@ class AskTell:
             raise BadInput(f"This step of {step.id} waits for no results. `pending` lists those that do.")
         return flight
 
-    def _report(self, step: Step, results: list[UnitResult]) -> Step:
+    def _stepping(self, step: Step) -> InFlight:
+        if not self._driver.plan.steps:
+            raise BadInput(
+                "This is for steps. Use tell(), or make the AskTell with steps='cases' or 'curve'."
+            )
+        return self._waiting(step)
+
+    def _tell(self, step: Step, results: list[UnitResult]) -> Step:
         with self._lock:
             flight, failed = self._waiting(step), any(result.score is None for result in results)
             if len(results) > len(flight.wanted) or (len(results) < len(flight.wanted) and not failed):
@@ -227,7 +256,7 @@ class AskTell:
 
         def told(units: Sequence[int]) -> list[UnitResult] | None:
             known = [results[unit] for unit in takewhile(results.__contains__, units)]
-            if len(known) == len(units) or any(each.score is None for each in known):
+            if len(known) == len(units) or any(each.is_last for each in known):
                 return known
             # A failure ends it, even on an instance that only an earlier release would have asked for.
             return next(([*known, each] for each in results.values() if each.score is None), None)

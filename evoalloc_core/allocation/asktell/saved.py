@@ -11,6 +11,7 @@ from evoalloc_core.allocation.driver import Knowledge
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.evaluation.runner import UnitResult
 from evoalloc_core.records.tables import Case
+from evoalloc_core.settings.evaluation import StepKind
 from evoalloc_core.settings.run import Settings
 
 FORMAT = 2
@@ -39,6 +40,7 @@ class Saved:
     replies: dict[int, dict[str, dict[str, Any]]]
     """The journal of each generation that may still ask for a reply."""
     tokens: int
+    steps: StepKind | None = None
 
     def to_json(self) -> str:
         return json.dumps({_MARK: FORMAT, **TypeAdapter(Saved).dump_python(self)})

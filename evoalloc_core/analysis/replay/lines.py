@@ -8,6 +8,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import accumulate
 from pathlib import Path
 from typing import IO, Annotated, cast
 
@@ -16,6 +17,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from evoalloc_core.analysis.replay.trace import Entry, Trace
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.evaluation.plan import Plan
+from evoalloc_core.evaluation.planning import with_steps
 from evoalloc_core.settings.files import encoding_of
 
 MAX_LINE = 16_000_000
@@ -25,6 +27,7 @@ MAX_SCORES = 10_000_000
 _FORM = "A line is a JSON object with `id`, `parent_id` and `score`; see docs/comparing.md."
 
 _Name = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
+_Steps = Annotated[list[float], Field(fail_fast=True)]
 
 
 class _TraceLine(BaseModel):
@@ -34,6 +37,8 @@ class _TraceLine(BaseModel):
     parent_id: _Name | None
     score: float | None
     instance_scores: Annotated[list[float | None], Field(fail_fast=True)] | None = None
+    step_scores: _Steps | None = None
+    curve_scores: _Steps | None = None
     code: str | None = None
     code_hash: _Name | None = None
     lines_changed: Annotated[int, Field(ge=0)] | None = None
@@ -42,7 +47,7 @@ class _TraceLine(BaseModel):
 
 def read_trace(path: Path) -> Trace:
     entries: dict[str, Entry] = {}
-    size, sized_at, not_finite = 0, 0, 0
+    size, sized_at, not_finite, stepped = 0, 0, 0, None
     for number, text in _lines(path):
         where = f"{path}, line {number}"
         line = _parse(text, where)
@@ -50,9 +55,14 @@ def read_trace(path: Path) -> Trace:
             raise BadInput(f"{where}: the id {line.id[:60]!r} is used twice. Give each run its own file.")
         if line.parent_id == line.id:
             raise BadInput(f"{where}: it is its own parent. The `parent_id` of a seed is null.")
-        entry = entries[line.id] = _entry(line)
+        if not size and line.score is not None and (steps := line.curve_scores or line.step_scores):
+            stepped = with_steps(
+                Plan(), "curve" if line.curve_scores else "cases", (1.0,) * len(steps) + (0.0,)
+            )
+            size = stepped.size
+        entry = entries[line.id] = _entry(line, stepped)
         not_finite += entry.failed and line.score is not None
-        if not entry.failed:
+        if not entry.failed and not stepped:
             own = len(line.instance_scores or [line.score])
             if size and own != size:
                 raise BadInput(
@@ -68,12 +78,14 @@ def read_trace(path: Path) -> Trace:
     if not entries:
         raise BadInput(f"{path} has no candidates. {_FORM}")
     name, listed = re.sub(r"(?i)(\.jsonl|\.ndjson)?(\.gz)?$", "", path.name), list(entries.values())
-    return Trace(name, Plan(size or 1), listed, tuple(_notes(listed, size, not_finite)))
+    return Trace(
+        name, stepped or Plan(size or 1), listed, tuple(_notes(listed, 0 if stepped else size, not_finite))
+    )
 
 
-def _entry(line: _TraceLine) -> Entry:
+def _entry(line: _TraceLine, stepped: Plan | None) -> Entry:
     """A null among the instances of a candidate that has a score is an instance that was not recorded."""
-    given = line.instance_scores or [line.score]
+    given = _steps(line, stepped) if stepped else line.instance_scores or [line.score]
     known = {unit: score for unit, score in enumerate(given) if score is not None}
     finite = all(map(math.isfinite, [*known.values(), line.score or 0.0]))
     failed = not finite or line.score is None
@@ -90,6 +102,16 @@ def _entry(line: _TraceLine) -> Entry:
     )
 
 
+def _steps(line: _TraceLine, plan: Plan) -> list[float | None]:
+    """As many as the first candidate took, and then the score, filled in as in a run."""
+    values = accumulate(
+        line.curve_scores or line.step_scores or (), lambda a, b: b if math.isfinite(b) else a, initial=0.0
+    )
+    taken = list(values)[1 : plan.size]
+    level = taken[-1] if taken and plan.steps == "curve" else line.score
+    return [*taken, *[level] * (plan.size - 1 - len(taken)), line.score]
+
+
 def _notes(entries: list[Entry], size: int, not_finite: int) -> Iterator[str]:
     if not_finite:
         yield f"Candidates with a score that is NaN or infinite count as failed: {not_finite:,}."
@@ -97,7 +119,7 @@ def _notes(entries: list[Entry], size: int, not_finite: int) -> Iterator[str]:
     if odd:
         yield (
             f"Candidates whose `score` is not the mean of their `instance_scores`: {len(odd):,}. "
-            "The allocator goes by the mean; recall and gain go by `score`."
+            "The allocator goes by the mean, or by evaluation.aggregate; recall and gain go by `score`."
         )
 
 

@@ -17,6 +17,7 @@ from evoalloc_core.base.journal import MemoryJournal
 from evoalloc_core.base.prompts import Prompts
 from evoalloc_core.budget.meter import Meter
 from evoalloc_core.evaluation.runner import UnitResult
+from evoalloc_core.evaluation.sandbox.aggregates import NAMES
 from evoalloc_core.models.gateway import Gateway
 from evoalloc_core.records.tables import Candidate, Case, Row
 from evoalloc_core.settings.layers import Layer, combine, resolve
@@ -33,6 +34,8 @@ def replay_settings(layers: Sequence[Layer] = ()) -> Settings:
             raise BadInput(
                 f"A replay follows its record from start to end, and takes no `{name}`. Leave it out."
             )
+    if (aggregate := given.evaluation.aggregate) not in NAMES:
+        raise BadInput(f"A replay runs no function {aggregate}(). Its aggregates: {', '.join(NAMES)}.")
     name = resolve([_DEFAULTS], layers).allocator_name
     # A model is named so that an allocator which cannot be replayed is not first told to get one.
     probe = combine([Layer("--allocator", {"allocator": name, "allocator.model": "any"})])
@@ -56,6 +59,8 @@ def replay(trace: Trace, settings: Settings) -> Replayed:
     if allocator.needs_model and settings.allocator_model:
         gateway.preflight([settings.allocator_model])
     plan = replace(trace.plan, look_size=settings.allocator.partial_size)
+    if (aggregate := settings.evaluation.aggregate) != "mean":
+        plan = replace(plan, aggregate=aggregate)
     driver = Driver(settings, plan, allocator, Prompts(settings.prompts))
     known, _ = driver.consolidate(Knowledge(), [], [], gateway.bind(MemoryJournal(), 0))
     briefing, fates = _Briefing(), list[ReplayedEntry]()
