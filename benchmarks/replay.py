@@ -7,6 +7,7 @@ import argparse
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -19,6 +20,8 @@ from evoalloc_core.analysis.compare.arms import parse_arms
 from evoalloc_core.analysis.replay.figures import overall
 from evoalloc_core.analysis.replay.playback import replay, replay_settings
 from evoalloc_core.analysis.replay.trace import Trace
+from evoalloc_core.evaluation.planning import with_steps
+from evoalloc_core.evaluation.sandbox.aggregates import NAMES
 from evoalloc_core.settings.layers import Layer
 
 ARMS = "learned,learned:generation_size=1,race,halving,cascade"
@@ -33,9 +36,11 @@ class Cell(NamedTuple):
         return f"{self.cost:.2f}, {self.recall:.2f}, {self.gain:.3f}"
 
 
-def measure(traces: Sequence[Trace], settings: Mapping[str, Any], seeds: range) -> Cell:
+def measure(
+    traces: Sequence[Trace], settings: Mapping[str, Any], seeds: range, scoring: str | None = None
+) -> Cell:
     """At generation size 8, unless the settings give another. Each replay has a random seed of its own."""
-    each = []
+    each, traces = [], [rescored(trace, scoring) if scoring else trace for trace in traces]
     for seed in seeds:
         layers = (
             Layer("the benchmark", {"generation_size": 8, "seed": 1000 * seed + number, **settings})
@@ -43,6 +48,24 @@ def measure(traces: Sequence[Trace], settings: Mapping[str, Any], seeds: range) 
         )
         each.append(overall(list(map(replay, traces, (replay_settings([layer]) for layer in layers)))))
     return Cell(fmean(f.cost for f in each), fmean(f.recall or 0 for f in each), fmean(f.gain for f in each))
+
+
+def rescored(trace: Trace, scoring: str) -> Trace:
+    """The same results as steps in their recorded order, or under another aggregate. `p95` is minimised, on
+    the negated results, so that it is a bad case as a latency's is."""
+    size, sign = trace.plan.size, -1 if scoring == "p95" else 1
+    plan = replace(trace.plan, sign=sign, aggregate="mean" if scoring == "steps" else scoring)
+    entries = []
+    for entry in trace.entries:
+        scores = [sign * score for score in entry.unit_scores.values()]
+        if len(scores) == size:
+            score = plan.score(scores)
+            known = dict(enumerate([*scores, score] if scoring == "steps" else scores))
+            entries.append(replace(entry, score=score, unit_scores=known))
+        elif entry.failed:
+            entries.append(entry)
+    plan = with_steps(plan, "cases", (1.0,) * size + (0.0,)) if scoring == "steps" else plan
+    return replace(trace, plan=plan, entries=entries)
 
 
 def main() -> None:
@@ -53,6 +76,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--runs", type=int, default=20, help="of each simulated family")
     parser.add_argument("--first-seed", type=int, default=1, help="tuning uses 100 and up")
+    parser.add_argument("--scoring", choices=["steps", *NAMES], help="in place of the mean of instances")
     options = parser.parse_args()
     families = recorded(options.folder) | simulated(options.runs, options.first_seed)
     arms, seeds = parse_arms(options.arms), range(options.first_seed, options.first_seed + options.seeds)
@@ -60,7 +84,7 @@ def main() -> None:
     print("| family | runs |", " | ".join(f"`{arm.label}`" for arm in arms), "|")
     with ProcessPoolExecutor() as pool:
         rows = {
-            name: [pool.submit(measure, traces, own, seeds) for own in settings]
+            name: [pool.submit(measure, traces, own, seeds, options.scoring) for own in settings]
             for name, traces in families.items()
             if name.startswith(tuple(options.families.split(",")))
         }

@@ -127,14 +127,15 @@ VIEWS = {
     ),
     "failures": View(
         "A cause of failure, with how many `candidates` had it and an `example`. Causes that differ only in "
-        "their numbers are one. Repeats of a program are no failures.",
+        "their numbers are one. Those of `seeds` have rows of their own. A repeated program is no failure.",
         ("candidates", "episodes"),
         r"""
         WITH failed AS (
-            SELECT run_id, candidate_id, concat_ws(': ', 'screen', screen) AS cause FROM candidates
+            SELECT run_id, candidate_id, generation, concat_ws(': ', 'screen', screen) AS cause
+            FROM candidates
             WHERE screen NOT IN ('passed', 'duplicate', 'near_duplicate', 'similar')
             UNION ALL
-            SELECT run_id, candidate_id, coalesce(
+            SELECT run_id, candidate_id, generation, coalesce(
                 regexp_extract_all(said, '(?m)^[\w.]*(?:Error|Exception)\b.*')[-1],
                 nullif(replace(regexp_extract(said, '^The gate.*(\n.*)?|.+'), chr(10), ' '), ''),
                 'marked as not valid'
@@ -143,8 +144,8 @@ VIEWS = {
             WHERE outcome = 'invalid'
         )
         SELECT run_id, arg_min(cause, candidate_id) AS cause, count(*) AS candidates,
-            min(candidate_id) AS example
-        FROM failed GROUP BY run_id, regexp_replace(failed.cause, '[\d.]+', '', 'g')
+            min(candidate_id) AS example, generation = 0 AS seeds
+        FROM failed GROUP BY run_id, seeds, regexp_replace(failed.cause, '[\d.]+', '', 'g')
         """,
     ),
     "seconds_saved": View(

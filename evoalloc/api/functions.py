@@ -57,7 +57,9 @@ def write_problem(folder: Path, initial: object, suffix: str, given: dict[str, A
         raise BadInput(
             "Give a problem's folder or name, or the seed's text as `initial` with your functions."
         )
-    if given.keys() - {"holdout"} != {"instances", "evaluate_instance"} and given.keys() != {"evaluate"}:
+    if given.keys() - {"holdout", "aggregate"} != {"instances", "evaluate_instance"} and given.keys() != {
+        "evaluate"
+    }:
         raise BadInput("Give either `evaluate`, or `instances` and `evaluate_instance` with any `holdout`.")
     if not (suffix.startswith(".") and suffix[1:].isalnum()):
         raise BadInput(f"`suffix` is the ending of the program's file, such as .cpp, and not {suffix!r}.")
@@ -73,7 +75,8 @@ def _as_function(name: str, value: Any) -> object:
     if callable(value):
         return value
     if name not in ("instances", "holdout"):
-        raise BadInput(f"`{name}` must be a function, and is a {type(value).__name__}.")
+        named = ' A name goes in settings={"evaluation.aggregate": NAME}.' * (name == "aggregate")
+        raise BadInput(f"`{name}` must be a function, and is a {type(value).__name__}.{named}")
     if isinstance(value, str | dict) or not isinstance(value, Iterable):
         raise BadInput(f"`{name}` must be a list of JSON values, or a function that returns one.")
     return functools.partial(list, plain_data(list(value)))

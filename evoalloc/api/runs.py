@@ -14,6 +14,7 @@ from evoalloc.api.quiet import quiet_prefect
 from evoalloc_core.base.errors import BadInput, EvoAllocError
 from evoalloc_core.problems.prepare import changes_in, prepare
 from evoalloc_core.settings.keywords import keyword_layers
+from evoalloc_core.settings.layers import Layer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +85,7 @@ def evolve(
     instances: Instances | None = None,
     evaluate_instance: Callable[[str, Any], object] | None = None,
     holdout: Instances | None = None,
+    aggregate: Callable[[list[Any]], object] | None = None,
     run_id: str | None = None,
     store: Location | None = None,
     config: Location | None = None,
@@ -94,6 +96,7 @@ def evolve(
     """Evolve a folder or a built-in `problem`, or the program whose text is `initial`.
 
     `evaluate` and `evaluate_instance` receive the path of a candidate's file, and run in the sandbox.
+    So does `aggregate`, which makes a score of the list of the instances' results.
     """
     located, layers = _locate(store), keyword_layers(flags, RunFlags.__annotations__, settings)
     functions = {
@@ -101,7 +104,9 @@ def evolve(
         "instances": instances,
         "evaluate_instance": evaluate_instance,
         "holdout": holdout,
+        "aggregate": aggregate,
     }
+    layers += [Layer("aggregate=", {"evaluation.aggregate": "aggregate"})] if aggregate else []
     given = {name: value for name, value in functions.items() if value is not None}
     if problem is not None and (given or initial is not None or "\n" in str(problem)):
         raise BadInput("`problem` is a folder or a name, with its own evaluator. A seed's text is `initial`.")

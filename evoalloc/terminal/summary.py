@@ -53,7 +53,7 @@ class Reopened:
 
 @dataclass(frozen=True)
 class Failures:
-    """The candidates that had no usable edit, or that the evaluator failed."""
+    """The proposals that had no usable edit, or that the evaluator failed."""
 
     candidates: int = 0
     commonest: str | None = None
@@ -117,7 +117,7 @@ def summarise(store: Store, run_id: str) -> Summary:
             (SELECT [count(*), count(*) FILTER {RECONSIDERED}, count(*) FILTER (outcome = 'new_best')]
                 FROM episodes WHERE reopens IS NOT NULL) AS reopened,
             (SELECT (sum(candidates)::BIGINT, first(cause ORDER BY candidates DESC, cause), max(candidates))
-                FROM failures HAVING count(*)) AS failed,
+                FROM failures WHERE NOT seeds HAVING count(*)) AS failed,
             (SELECT sum(seconds) FROM evaluations WHERE cause NOT IN ('seed', 'holdout')) AS evaluating,
             (SELECT seconds FROM seconds_saved) AS saved,
             (SELECT arg_max(printf('%s (%s selectivity): %s', strategy_id, selectivity, text), generation)

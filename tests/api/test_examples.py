@@ -14,7 +14,7 @@ def blocks(page, language):
 
 def test_the_python_examples_run(python, prefect_url, store):
     examples = blocks(ROOT / "docs/python.md", "python")
-    assert len(examples) == 3
+    assert len(examples) == 4
     # One process, since importing Prefect takes seconds; a namespace each, so that each stands alone.
     said = python(f"for text in {examples!r}: exec(text, {{'__name__': '__main__'}})", prefect_url)
     assert "units of work" in said

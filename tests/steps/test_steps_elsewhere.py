@@ -68,7 +68,7 @@ def test_a_trace_file_may_have_steps(tmp_path, field, kind):
     assert (trace.plan.steps, trace.plan.size, figures.recall) == (kind, 21, 1) and figures.cost < 0.8
 
 
-def test_evolve_takes_a_generator(store, prefect_url, monkeypatch):
+def test_evolve_takes_a_generator_or_an_aggregate(store, prefect_url, monkeypatch):
     def evaluate(path):
         import runpy
 
@@ -78,6 +78,12 @@ def test_evolve_takes_a_generator(store, prefect_url, monkeypatch):
     monkeypatch.setenv("PREFECT_API_URL", prefect_url)
     result = evoalloc.evolve(initial=SEED, evaluate=evaluate, budget=2, seed=1, store=store.root)
     assert result.seed_score == -10.45 and result.work < result.candidates
+    functions = {
+        "instances": [1, 5, 3],
+        "evaluate_instance": lambda _, x: [x],
+        "aggregate": lambda xs: max(xs)[0],
+    }
+    assert evoalloc.evolve(initial=SEED, **functions, max_candidates=1, store=store.root).seed_score == 5
 
 
 def test_the_llm_allocator_is_told_of_steps(store, tmp_path):
