@@ -14,6 +14,7 @@ from evoalloc_core.budget.meter import LimitReached, Meter
 from evoalloc_core.evaluation.aggregating import Aggregating
 from evoalloc_core.evaluation.calls import Calls
 from evoalloc_core.evaluation.plan import Plan
+from evoalloc_core.evaluation.ratios import anchored
 from evoalloc_core.evaluation.runner import Call, UnitResult
 from evoalloc_core.evaluation.trial import Measure
 from evoalloc_core.evaluation.workers import Workers
@@ -61,14 +62,16 @@ class EvaluationCache:
         ask: Ask | None = None,
         rank: int = 0,
         best: Case | None = None,
+        rival: str | None = None,
     ) -> Iterator[Steps]:
         """One evaluation of a program. Each call of what it gives is a step of it, in the same process.
 
         If `limited`, a step ends early at the limit on time. `ask` serves the solver, whose requests always
         heed the limits. The lowest `rank` gets a worker first. `best` is what the program is compared with.
+        Under a timed plan, it takes turns with the text `rival`, and scores are on the scale of any `best`.
         """
-        made = Calls(candidate_id, code, split, plan, self.contract, self.solver, ask)
-        builds_up = plan.staged or bool(self.settings.gate)
+        made = Calls(candidate_id, code, split, plan, self.contract, self.solver, ask, rival)
+        builds_up = plan.staged or plan.timing or bool(self.settings.gate)
         # Spread calls may run on past a failure, which must cost no tokens.
         spreads = self.settings.spread and not builds_up and not self.solver.enabled
 
@@ -96,7 +99,10 @@ class EvaluationCache:
             return list(filter(None, takewhile(bool, _until_last(journal, map(made.key, calls)))))
 
         def measure(units: Sequence[int]) -> list[UnitResult]:
-            return results_of(list(map(made.of, units)), partial(self._check, limited))
+            results = results_of(list(map(made.of, units)), partial(self._check, limited))
+            if not (plan.timing and best):
+                return results
+            return list(map(anchored, results, (best.unit_scores[unit % plan.size] for unit in units)))
 
         def ask_function(unit: int, request: Mapping[str, Any]) -> UnitResult:
             call = replace(made.of(unit), instance=request, method="aggregate", solve=None)

@@ -27,14 +27,22 @@ class Calls:
     contract: Contract
     solver: SolverSettings
     ask: Ask | None
+    rival: str | None = None
 
     def of(self, unit: int) -> Call:
         repeat, index = divmod(unit, self.plan.instances)
         if self.plan.steps:
             return self._served(Call(self.split, index, repeat, steps=self.plan.size - 1), 0)
         instances = self.contract.holdout if self.split == "holdout" else self.contract.instances
+        if self.plan.timing and self.contract.kind == "stages":
+            stages = list[Call]()
+            for stage in instances:
+                stages.append(Call(self.split, index, repeat, stage, tuple(stages), rival=self.rival))
+            return stages[-1]
         earlier = tuple(map(self.of, range(unit - index, unit))) if self.plan.staged else ()
-        return self._served(Call(self.split, index, repeat, instances[index], earlier), index)
+        return self._served(
+            Call(self.split, index, repeat, instances[index], earlier, rival=self.rival), index
+        )
 
     def key(self, call: Call) -> str:
         key = RESULTS + self._place(call.index, call.repeat)

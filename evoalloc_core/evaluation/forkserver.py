@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import threading
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -69,6 +70,7 @@ class ForkServer:
             "program": problem.program,
             "evaluator": problem.evaluator,
             "progress": settings.progress,
+            "timing": settings.timing,
             "policy": containment.policy(problem, settings.memory_mb)._asdict(),
         }
         self._problem = problem
@@ -84,6 +86,12 @@ class ForkServer:
             with theirs:
                 self._process = self._spawn(theirs.fileno())
             self._resources = undo.pop_all()
+
+    def pin(self, processors: Sequence[int]) -> None:
+        """Keep the server on these. With `evaluation.timing`, all its processes follow at each question."""
+        if processors and hasattr(os, "sched_setaffinity"):
+            with contextlib.suppress(ProcessLookupError):  # the next request finds that it is lost
+                os.sched_setaffinity(self._process.pid, processors)
 
     def open(self, code: str) -> None:
         """Fork a child in a clean copy of the problem, with `code` as its program."""

@@ -6,10 +6,12 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from evoalloc_core.base.errors import BadInput, EvoAllocError, Interrupted
 from evoalloc_core.evaluation.containment import Containment
+from evoalloc_core.evaluation.cores import Cores, physical_cores
 from evoalloc_core.evaluation.forkserver import (
     ChildAnswer,
     ForkServer,
@@ -18,8 +20,9 @@ from evoalloc_core.evaluation.forkserver import (
     ServerLost,
     scratch_trouble,
 )
-from evoalloc_core.evaluation.results import failure, interpret_instance, interpret_stage
-from evoalloc_core.evaluation.runner import Call, Deliver, UnitResult
+from evoalloc_core.evaluation.pairing import PairedEvaluation
+from evoalloc_core.evaluation.results import failure, interpret_instance, interpret_stage, without_score
+from evoalloc_core.evaluation.runner import Call, Deliver, OpenEvaluation, UnitResult
 from evoalloc_core.problems.problem import SHINKA, Contract, Problem
 from evoalloc_core.records.tables import Status
 from evoalloc_core.settings.evaluation import EvaluationSettings
@@ -41,7 +44,9 @@ class LocalRunner:
         workers: int,
         containment: Containment | None = None,
     ) -> None:
-        self.problem, self.settings, self.capacity = problem, settings, workers
+        self._cores = Cores(physical_cores(), workers, lambda: self.closed) if settings.timing else None
+        self.problem, self.settings = problem, settings
+        self.capacity = self._cores.workers if self._cores else workers
         self.containment = containment or Containment()
         self.form = {"style": problem.style} | settings.model_dump(mode="json", include=_FORM)
         self.closed = False
@@ -53,10 +58,12 @@ class LocalRunner:
         path = self.problem.folder / self.problem.evaluator
         if not path.is_file() and not self.settings.command:
             raise BadInput(f"There is no evaluator at {path}. Write one that defines evaluate(program_path).")
-        with closing(self.open(self.problem.seeds[0])) as seed:
+        with closing(LocalEvaluation(self, self.problem.seeds[0])) as seed:
             return seed.describe()
 
-    def open(self, code: str) -> "LocalEvaluation":
+    def open(self, code: str) -> OpenEvaluation:
+        if self._cores:
+            return PairedEvaluation(partial(LocalEvaluation, self), code, self._cores)
         return LocalEvaluation(self, code)
 
     def close(self) -> None:
@@ -95,6 +102,13 @@ class LocalEvaluation:
         """What each stage has given in this process."""
         self._running: Running | None = None
         """The call that is being followed step by step."""
+        self._processors: Sequence[int] = ()
+
+    def pin(self, processors: Sequence[int]) -> None:
+        """Run only on these from now on."""
+        self._processors = processors
+        if self._server:
+            self._server.pin(processors)
 
     def step(self, calls: Sequence[Call], deliver: Deliver) -> None:
         pending, losses = deque(calls), 0
@@ -150,6 +164,8 @@ class LocalEvaluation:
             stages = self._ask("instances").value if loaded.value == "stages" else None
             setup += loaded.seconds
             self._last_stage, self._stage_metrics, self._running = stages and stages[-1], [], None
+        if call.method == "start":
+            return UnitResult("ok", 0.0, setup_seconds=setup)
         if call.steps:
             result = self._follow(call, pause=pause)
             return replace(result, setup_seconds=setup + result.setup_seconds)
@@ -174,13 +190,15 @@ class LocalEvaluation:
 
     def _begin(self, call: Call) -> Running:
         assert self._server
-        return self._server.begin(
-            call.method, call.instance, timeout=self._settings.timeout, solve=call.solve
-        )
+        timeout = min(self._settings.timeout, call.cutoff or self._settings.timeout)
+        return self._server.begin(call.method, call.instance, timeout=timeout, solve=call.solve)
 
     def _call(self, call: Call) -> UnitResult:
         running = self._begin(call)
-        result = self._judge(call, running.finish())
+        if (answer := running.finish()).timed_out and running.timeout < self._settings.timeout:
+            cause = f"It is far slower than the best program, and was stopped after {running.timeout:.3g} s."
+            answer = answer.model_copy(update={"error": cause})
+        result = self._judge(call, answer)
         return replace(result, steps=running.steps) if running.steps and call.instance is None else result
 
     def _judge(self, call: Call, answer: ChildAnswer) -> UnitResult:
@@ -189,7 +207,9 @@ class LocalEvaluation:
         returned = answer.value, answer.seconds, self._settings.objective
         if self._last_stage:
             before = self._stage_metrics[-1] if self._stage_metrics else {}
-            result = interpret_stage(*returned, before, last=call.instance == self._last_stage)
+            if (last := call.instance == self._last_stage) and self._settings.timing:
+                before = without_score(before, self._settings.objective)  # each round must be timed anew
+            result = interpret_stage(*returned, before, last=last)
             self._stage_metrics.append(result.metrics)
         else:
             result = interpret_instance(*returned, self._settings.aggregate)
@@ -235,6 +255,7 @@ class LocalEvaluation:
     def _ask(self, method: str, *arguments: object) -> ChildAnswer:
         if self._server is None:
             self._server = self._runner.take_server()
+            self._server.pin(self._processors)
             self._server.open(self._code)
         return self._server.ask(method, *arguments, timeout=max(self._settings.timeout, LOAD_SECONDS))
 

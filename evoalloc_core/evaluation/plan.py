@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import fsum
+from statistics import median
 
 from evoalloc_core.base.direction import exceeds
 from evoalloc_core.base.randomness import derive
@@ -28,6 +29,8 @@ class Plan:
     """How instances, or cases, become a score. A function's value is shared out so as to be their mean."""
     seconds: tuple[float, ...] = ()
     """How long each instance takes against the others, if they are known to differ."""
+    timing: bool = False
+    """Whether each unit is a round beside the best program, so that an instance's score is their median."""
 
     @property
     def staged(self) -> bool:
@@ -63,6 +66,9 @@ class Plan:
         whole = len(scores) == self.size
         if self.staged and (whole or self.steps != "cases"):
             return scores[-1]
+        if self.timing and whole:
+            medians = [median(scores[i :: self.instances]) for i in range(self.instances)]
+            return aggregates.aggregate(self.aggregate, medians)
         if self.aggregate == "mean" or self.by_function:
             return aggregates.aggregate("mean", scores)
         if whole and self.repeats > 1:

@@ -1,5 +1,6 @@
 """From what an evaluator offers, the settings, and what the seed has shown, to the plan of a run."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median
@@ -7,6 +8,7 @@ from statistics import median
 from evoalloc_core.base.direction import sign_of
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.evaluation.plan import Plan
+from evoalloc_core.evaluation.ratios import FEWEST_ROUNDS
 from evoalloc_core.evaluation.runner import UnitResult
 from evoalloc_core.evaluation.trial import Trial
 from evoalloc_core.problems.problem import Contract
@@ -15,6 +17,8 @@ from evoalloc_core.settings.run import Settings
 
 JITTER = 0.25
 """Seconds. A step counts as a usual one unless it differs by more, so that an even loop repeats exactly."""
+ROUNDS = 24
+"""The default repeats with `evaluation.timing`. With several instances, each needs fewer."""
 
 
 def plan_for(contract: Contract, settings: Settings, timed: tuple[float, ...]) -> Plan:
@@ -23,6 +27,8 @@ def plan_for(contract: Contract, settings: Settings, timed: tuple[float, ...]) -
     chosen, count = settings.evaluation, len(contract.instances)
     sign, look = sign_of(settings.direction), settings.allocator.partial_size
     plan = Plan(count, chosen.repeats, sign, look_size=look, aggregate=chosen.aggregate)
+    if chosen.timing:
+        return _in_rounds(contract, settings, plan)
     _refuse_mismatches(contract, chosen, plan)
     if contract.kind == "stages":
         return replace(plan, stage_work=timed or chosen.stage_work or (1.0,) * count)
@@ -59,6 +65,25 @@ def restated(trial: Trial, plan: Plan) -> Trial:
     results.append(replace(whole, seconds=rest, steps=(), ended=True))
     fresh = Trial(trial.candidate_id, trial.generation, plan, trial.split, trial.rerun)
     return fresh.after(fresh.request(trial.steps[0].cause), results)
+
+
+def _in_rounds(contract: Contract, settings: Settings, plan: Plan) -> Plan:
+    """Of stages, only the last is timed. The repeats are even, so that each program goes first as often."""
+    faults = {
+        "evaluation.progress": settings.evaluation.progress,
+        "`evaluation.noisy: false`": settings.evaluation.noisy is False,
+        f"the aggregate function {plan.aggregate}()": plan.by_function,
+        "solver.enabled": settings.solver.enabled,
+    }
+    if fault := next((name for name, found in faults.items() if found), None):
+        raise BadInput(
+            f"evaluation.timing compares the times of whole calls, and cannot go with {fault}. Leave one out."
+        )
+    count = 1 if contract.kind == "stages" else plan.instances
+    repeats = (
+        plan.repeats if plan.repeats > 1 else max(FEWEST_ROUNDS, 2 * round(ROUNDS / math.sqrt(count) / 2))
+    )
+    return replace(plan, instances=count, repeats=repeats, timing=True)
 
 
 def _seconds(whole: UnitResult) -> list[float]:

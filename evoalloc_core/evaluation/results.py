@@ -71,6 +71,11 @@ def interpret_stage(
     return interpret(merged | {key: mean(numbers or [0.0])}, seconds, key)
 
 
+def without_score(metrics: Mapping[str, Any], objective: str | None) -> dict[str, Any]:
+    """An earlier stage's metrics, less any that a later stage would take for its score."""
+    return {name: item for name, item in metrics.items() if name not in (objective, *_SCORE_KEYS)}
+
+
 def failure(status: Status, cause: str, seconds: float, output: str = "") -> UnitResult:
     """The result of a call that returned nothing, with the tail of what it printed."""
     feedback = _bounded(cause, FEEDBACK_CHARACTERS - OUTPUT_CHARACTERS - 100)

@@ -34,12 +34,17 @@ class Call:
     steps: int = 0
     """If the evaluator is followed step by step: how many the seed took. The call is then for the step
     numbered `index` or, at this number, for the result. A process that is not yet there catches up first."""
-    method: Literal["evaluate", "aggregate"] = "evaluate"
+    method: Literal["evaluate", "aggregate", "start"] = "evaluate"
+    """With `start`, the process only passes the gate and loads the evaluator."""
+    rival: str | None = None
+    """With `evaluation.timing`: the text of the program that is timed beside this one."""
+    cutoff: float | None = None
+    """The seconds after which it is clearly slower than its rival, and is stopped."""
 
     @property
     def continues(self) -> bool:
         """Whether it builds on what its process has done before."""
-        return bool(self.earlier or (self.steps and self.index))
+        return bool(self.earlier or self.rival or (self.steps and self.index))
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,10 @@ class UnitResult:
     """Whether a step was asked for, and this is the evaluator's result instead."""
     returned: str = ""
     """Where a function aggregates the instances: this one's result, as JSON."""
+    reference: float | None = None
+    """The score of the call's `rival`, just before or after."""
+    unpaired: str = ""
+    """If there is a rival and no `reference`: how the rival failed."""
 
     @property
     def is_last(self) -> bool:

@@ -14,7 +14,7 @@ class RunOffResult:
     """The last one before the run-off. If the search goes on, this result no longer names the winner."""
     winner_id: str
     winner_scores: tuple[float, ...]
-    """From repeats that played no part in choosing it."""
+    """From repeats that played no part in choosing it. In a timed run, one for each of their units."""
     seed_scores: tuple[float, ...]
     """The seed's, on the same repeats."""
     failed: tuple[str, ...]

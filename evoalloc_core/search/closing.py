@@ -10,12 +10,18 @@ from evoalloc_core.allocation.audit import audit
 from evoalloc_core.base.journal import Journal
 from evoalloc_core.base.threads import fan_out
 from evoalloc_core.evaluation.calls import RESULTS
+from evoalloc_core.evaluation.plan import Plan
+from evoalloc_core.evaluation.ratios import bounds, levels, ratio_to_rival
 from evoalloc_core.evaluation.trial import Trial
 from evoalloc_core.models.calls import recorded_calls
 from evoalloc_core.records.tables import Notice, Row, Run
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.noise.runoff import RunOff, is_due
+from evoalloc_core.search.noise.timed_runoff import TimedRunOff
 from evoalloc_core.search.search import Search
+
+MULTIPLE = 2
+"""Scores that differ by this factor are taken to have noise in proportion to their size."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,7 @@ class Closing:
 def close(search: Search, journal: Journal, earlier: Closing) -> tuple[Closing, list[Row]]:
     older, latest, rows = search.checkpoints[:-1], search.latest, list[Row]()
     if is_due(search):
-        latest, rows = RunOff(search, journal).run()
+        latest, rows = (TimedRunOff if search.plan.timing else RunOff)(search, journal).run()
         older = ()  # they know nothing of what it cost, so an extension must not start from them
     instances, generation = search.evaluations.contract.holdout, latest.generation
     wanted = [c for c in dict.fromkeys((latest.seed_id, latest.winner_id)) if c and c not in earlier.holdout]
@@ -38,7 +44,9 @@ def close(search: Search, journal: Journal, earlier: Closing) -> tuple[Closing, 
 
     def test(name: str) -> Trial:
         plan, code = replace(search.plan, instances=len(instances), seconds=()), search.codes[name]
-        opener = search.opener(journal, generation, name, code, plan=plan, split="holdout", limited=False)
+        rival = search.codes[latest.seed_id] if plan.timing and latest.seed_id not in (None, name) else None
+        options = {"plan": plan, "split": "holdout", "limited": False, "rival": rival}
+        opener = search.opener(journal, generation, name, code, **options)
         return Trial(name, generation, plan, "holdout").run(opener, "holdout")
 
     scores = dict(earlier.holdout)
@@ -46,6 +54,9 @@ def close(search: Search, journal: Journal, earlier: Closing) -> tuple[Closing, 
     for trial in (each for each in trials if not each.cut):
         evidence = trial.evidence()
         scores[trial.candidate_id] = evidence.score
+        ratio, seed = ratio_to_rival(trial.plan, [*trial.results.values()]), scores.get(latest.seed_id or "")
+        if ratio and seed:
+            scores[trial.candidate_id] = ratio * seed
         rows += trial.rows()
         if evidence.failed:
             text = f"{trial.candidate_id} failed on the holdout: {evidence.feedback[-300:]}"
@@ -71,9 +82,11 @@ def with_winner(run: Run, search: Search, latest: Checkpoint) -> Run:
     )
     if not latest.current_run_off or not (own := latest.current_run_off.winner_scores):
         return run
+    if search.plan.timing:
+        return _with_timed_winner(run, search.plan, own)
     seeds = latest.current_run_off.seed_scores
     best_low, best_high = interval(own)
-    gain_low, gain_high = interval([search.plan.sign * (a - b) for a, b in zip(own, seeds, strict=False)])
+    gain_low, gain_high = gain_interval(search.plan.sign, own, seeds)
     return replace(
         run,
         seed_score=mean(seeds) if seeds else run.seed_score,
@@ -86,12 +99,48 @@ def with_winner(run: Run, search: Search, latest: Checkpoint) -> Run:
     )
 
 
+def _with_timed_winner(run: Run, plan: Plan, scores: Sequence[float]) -> Run:
+    """`scores` are on the seed's scale, so an interval for theirs is one for the gain too."""
+    low, high = bounds(plan, scores, 0.05)
+    score, repeats = plan.score(levels(plan, scores)), len(scores) // plan.size
+    run = replace(run, best_score=score, final_repeats=repeats, best_low=low, best_high=high)
+    if low is None or high is None or run.seed_score is None:
+        return run
+    gain_low, gain_high = sorted(plan.sign * (end - run.seed_score) for end in (low, high))
+    return replace(run, gain_low=gain_low, gain_high=gain_high)
+
+
 def with_audit(run: Run, search: Search, latest: Checkpoint) -> Run:
     """This reads every case, so it is for a run that has stopped."""
     hidden = audit(search.history.through(latest.generation).all())
     if hidden is None:
         return run
     return replace(run, hidden_bests=hidden.estimate, hidden_low=hidden.low, hidden_high=hidden.high)
+
+
+def gain_interval(
+    sign: int, own: Sequence[float], seeds: Sequence[float]
+) -> tuple[float, float] | tuple[None, None]:
+    """A 90% interval for the gain over the seed, from scores that are paired by repeat.
+
+    Where one score is a multiple of the other, as after a speed-up, the differences have all the noise of the
+    larger, and a few cannot tell them from 0. That noise is a factor, which cannot close the gap. So the end
+    nearer to 0 is also found on a log scale: the least of the larger score, times the least share of it.
+    """
+    pairs = list(zip(own, seeds, strict=False))
+    low, high = interval([sign * (a - b) for a, b in pairs])
+    if low is None or high is None or not all(a * own[0] > 0 < b * own[0] for a, b in pairs):
+        return (None, None) if low is None or high is None else (low, high)
+    small, large = sorted(
+        ([math.log(abs(each)) for each in side] for side in zip(*pairs, strict=True)), key=mean
+    )
+    if mean(large) - mean(small) < math.log(MULTIPLE):
+        return low, high
+    least, apart = interval(large)[0], interval([a - b for a, b in zip(large, small, strict=True)])[0]
+    if least is None or apart is None or apart <= 0:
+        return low, high
+    gap = math.exp(least) * -math.expm1(-apart)
+    return (max(low, gap), high) if low + high > 0 else (low, min(high, -gap))
 
 
 def interval(values: Sequence[float]) -> tuple[float, float] | tuple[None, None]:

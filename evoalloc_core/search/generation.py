@@ -32,6 +32,7 @@ from evoalloc_core.records.tables import Candidate, Case, GenerationSummary, Not
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.lessons import counted, distil
 from evoalloc_core.search.noise.confirmation import confirm_bests
+from evoalloc_core.search.noise.speedups import confirm_speedups, unpaired
 from evoalloc_core.search.orders import Orders, assign, candidate_id
 from evoalloc_core.search.policy_update import update_policies
 from evoalloc_core.search.search import Search
@@ -98,7 +99,14 @@ class Generation:
             reserved = self.reservation.episodes + self.reservation.confirmations
             counted = reserved if self.search.settings.full_evals else None
             room = Budget(Ledger().after(rows), reserved, counted).evaluations_left(reserved)
-            cases, rows = confirm_bests(self.search.plan, cases, rows, room, self._opener)
+            plan, best = self.search.plan, self.situation.best
+            if plan.timing:
+                rows += unpaired(each.trial for each in finished)
+                cases, rows = confirm_speedups(
+                    plan, best, cases, rows, room, partial(self._opener, best=best)
+                )
+            else:
+                cases, rows = confirm_bests(plan, cases, rows, room, self._opener)
         self.cases, self.rows, self._lessons = cases, rows, distilling.result()
         self._deciding_seconds = sum(episode.seconds for episode in finished)
 

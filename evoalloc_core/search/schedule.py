@@ -15,6 +15,7 @@ from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.generation import Generation
 from evoalloc_core.search.noise.confirmation import CONFIRMATIONS
 from evoalloc_core.search.noise.detection import evaluation_limit, nearly_reached, run_off_size
+from evoalloc_core.search.noise.speedups import TIMED_CONFIRMATIONS
 from evoalloc_core.search.reconsideration import Reconsideration, worth_reconsidering
 from evoalloc_core.search.search import Search
 from evoalloc_core.search.seeds import Seeds, repairs, seed_failure
@@ -81,7 +82,8 @@ class Schedule:
             since = (self._reservations[generation] for generation in range(earlier + 1, number))
             run_off = Reservation(confirmations=run_off_size(search, base))  # if scores are noisy
             budget = search.driver.budget(base).reserving(*since, run_off)
-            repeats = budget.evaluations_left(2 * CONFIRMATIONS) // 2 if base.noisy else 0
+            most = TIMED_CONFIRMATIONS if search.plan.timing else CONFIRMATIONS
+            repeats = budget.evaluations_left(2 * most) // 2 if base.noisy else 0
             rest = budget.reserving(Reservation(confirmations=repeats))
             if reason := self._stop_reason(base, self._room(base, budget)):
                 if earlier == number - 1 and reason in LEAVES_BUDGET:

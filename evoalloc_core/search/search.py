@@ -89,6 +89,8 @@ class Search:
     ) -> Callable[[], AbstractContextManager[Steps]]:
         """How to open an evaluation of a program. The options are those of `EvaluationCache.open`."""
         ask, options = self.gateway.bind(journal, generation), {"plan": self.plan} | options
+        if self.plan.timing and (best := options.get("best")):
+            options["rival"] = self.codes[best.candidate_id]
         return partial(self.evaluations.open, journal, name, code, ask=ask, rank=generation, **options)
 
     def score(self, candidate_id: str | None) -> float | None:

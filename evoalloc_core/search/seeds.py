@@ -1,5 +1,6 @@
 """Generation 0: the seeds go through the same tasks, but nothing is proposed or decided."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from evoalloc_core.allocation.allocator import Brief
@@ -9,11 +10,12 @@ from evoalloc_core.base.threads import gather
 from evoalloc_core.evaluation.planning import plan_of_seed, restated
 from evoalloc_core.evaluation.results import CHOOSE_OBJECTIVE
 from evoalloc_core.evaluation.trial import Trial
-from evoalloc_core.records.tables import Candidate
+from evoalloc_core.records.tables import Candidate, Case, Row
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.generation import Generation
 from evoalloc_core.search.noise.confirmation import CONFIRMATIONS, confirm
 from evoalloc_core.search.noise.detection import detect
+from evoalloc_core.search.noise.speedups import TIMED_CONFIRMATIONS, levelled, rematched
 from evoalloc_core.search.orders import candidate_id
 from evoalloc_core.search.search import Search
 
@@ -46,7 +48,7 @@ class Seeds(Generation):
         """The first seed that gets a score also shows whether scores are noisy, and what the plan is."""
         search, settings = self.search, self.search.settings
         finished, plan, probes = gather(self._finishing()), self.situation.plan, list[Trial]()
-        noisy = bool(settings.evaluation.noisy)
+        noisy = bool(settings.evaluation.noisy) or plan.timing
         if trial := next((each.trial for each in finished if not each.trial.evidence().failed), None):
             if settings.evaluation.noisy is None and not settings.preset:
                 noisy, probes = detect(trial, self._opener(trial.candidate_id, plan=plan))
@@ -55,12 +57,24 @@ class Seeds(Generation):
         cases, rows = list(map(case_of, finished)), [row for each in finished for row in rows_of(each)]
         rows += [row for probe in probes for row in restated(probe, plan).rows()]
         for slot, case in enumerate(cases):
+            if plan.timing:
+                cases[slot], repeats = self._on_one_scale(case, cases[:slot])
+                rows += repeats
             # A seed that would end the run at once must reach the target on fresh repeats.
-            if noisy and settings.target is not None and not search.plan.beats(settings.target, case.score):
+            elif noisy and settings.target is not None and not search.plan.beats(settings.target, case.score):
                 opener = self._opener(case.candidate_id)
                 cases[slot], repeats = confirm(search.plan, case, None, CONFIRMATIONS, opener, "seed")
                 rows += repeats
         self.cases, self.rows, self._noisy = cases, rows, noisy
+
+    def _on_one_scale(self, case: Case, earlier: Sequence[Case]) -> tuple[Case, list[Row]]:
+        """The first seed with a score sets the scale of a timed run, and the others are timed beside it."""
+        plan, first = self.search.plan, next((each for each in earlier if each.score is not None), None)
+        if first is None or case.score is None:
+            return levelled(plan, case), []
+        opener = self._opener(case.candidate_id, best=first)
+        case, trials = rematched(plan, case, first, TIMED_CONFIRMATIONS, opener)
+        return case, [row for trial in trials for row in trial.rows()]
 
     def _checkpoint(self, before: Checkpoint, after: Checkpoint) -> Checkpoint:
         after = super()._checkpoint(before, after)

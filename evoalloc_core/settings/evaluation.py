@@ -53,7 +53,8 @@ class EvaluationSettings(Section):
     """Whether idle workers may take over some of a candidate's instances. Turn it off if results depend on
     which instances ran before in the same process."""
     repeats: Count = 1
-    """How many times a full evaluation runs each instance."""
+    """How many times a full evaluation runs each instance. With `evaluation.timing`, 1 stands for 24, or
+    for as few as 6 if there are many instances."""
     noisy: bool | None = None
     """Whether scores vary by chance. Default: if a repeat of the seed differs; false under the preset."""
     objective: str | None = None
@@ -75,7 +76,7 @@ class EvaluationSettings(Section):
     progress: Annotated[str | None, AfterValidator(_with_a_group)] = None
     """A regular expression whose first group, in each line of output that it is found in, is a step."""
     timing: bool = False
-    """Whether the score is a run time, to be measured against the best program's as a benchmark would."""
+    """Whether the score is a run time, or a rate, to be [measured beside the best program's](timing.md)."""
     stages: Natural | None = None
     """How many of `evaluate_stage1`, `evaluate_stage2` and so on to use. Default: all. With 0, `evaluate`."""
     stage_work: tuple[Positive, ...] = ()

@@ -76,6 +76,8 @@ def resolve(layers: Sequence[Layer], flags: Sequence[Layer] = ()) -> Settings:
     chosen: dict[str, object] = {"allocator": allocator}
     if settings.solver.enabled and not settings.solver.model and settings.models:
         chosen["solver"] = settings.solver.model_copy(update={"model": settings.models[0].handle})
+    if settings.evaluation.timing and "direction" not in settings.model_fields_set:
+        chosen["direction"] = "minimize"
     if settings.seed is None:
         chosen["seed"] = secrets.randbelow(2**31)
     if all(getattr(settings, limit) is None for limit in LIMITS):

@@ -31,7 +31,7 @@ class Settings(Section):
     description: Annotated[str, Field(max_length=100_000)] = ""
     """What the program is for, in words for the models."""
     direction: Literal["maximize", "minimize"] = "maximize"
-    """Which way is better."""
+    """Which way is better. With `evaluation.timing`, the default is `minimize`."""
     seed: Annotated[Natural, Field(lt=2**63)] | None = None
     """Decides every random choice. Default: drawn, and stored."""
     preset: Literal["paper"] | None = None
@@ -51,7 +51,8 @@ class Settings(Section):
     lag: Annotated[Natural, Field(le=MAX_LAG)] = 0
     """How many generations may run ahead of the last commit. It fills workers, but parents get staler."""
     workers: Annotated[Count, Field(le=1024)] | None = None
-    """Evaluations that run at once. Default: one for each processor, or for each thread of a cluster."""
+    """Evaluations that run at once. Default: one for each processor, or for each thread of a cluster.
+    With `evaluation.timing`, they divide the cores among them, so there is at most one for each."""
 
     budget: Annotated[Number, Field(ge=1, le=1e9)] | None = None
     """Limit on work, in full evaluations. 100 if no limit is given."""

@@ -10,6 +10,7 @@ from functools import cache, partial
 from typing import Any
 
 from distributed import Future
+from distributed.comm.addressing import get_address_host
 
 from evoalloc_core.base.errors import EvoAllocError, Interrupted
 from evoalloc_core.base.threads import spawn
@@ -178,16 +179,20 @@ class DaskPool:
             if worker.address not in present or not self.has(worker):
                 self.drop(worker)
         if present - self._workers.keys():
-            for address, slots in scheduler.slots().items():
+            everyone = scheduler.slots()
+            for address, slots in everyone.items():
+                host = get_address_host(address)
+                shared = sum(count for other, count in everyone.items() if get_address_host(other) == host)
                 with self._changed:
                     if address not in self._workers:
                         self._workers[address] = worker = DaskWorker(address, slots)
                         if slots:
                             threading.Thread(
-                                target=partial(self._admit, scheduler, worker), daemon=True
+                                target=partial(self._admit, scheduler, worker, shared), daemon=True
                             ).start()
 
-    def _admit(self, scheduler: SchedulerClient, worker: DaskWorker) -> None:
+    def _admit(self, scheduler: SchedulerClient, worker: DaskWorker, shared: int) -> None:
+        """`shared` is how many evaluations at once share the cores of its machine."""
         try:
             worker.lease = lease = scheduler.lease(worker.address)
             while not lease.done():
@@ -196,7 +201,7 @@ class DaskPool:
             if error := lease.exception():
                 raise error
             with self._admissions:
-                arguments = (lease.key, self._setup, self._archive, worker.slots)
+                arguments = (lease.key, self._setup, self._archive, shared)
                 missing = scheduler.call(worker.address, enter, *arguments)
         except Exception as error:  # noqa: BLE001 - whatever a worker raises bars only that worker
             self._bar(scheduler, worker, error)

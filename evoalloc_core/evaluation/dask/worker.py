@@ -18,8 +18,8 @@ from distributed.utils import sync
 from evoalloc_core.base.errors import Interrupted
 from evoalloc_core.evaluation.containment import Containment, gaps
 from evoalloc_core.evaluation.interpreter import find_interpreter
-from evoalloc_core.evaluation.local import LocalEvaluation, LocalRunner
-from evoalloc_core.evaluation.runner import Call, Deliver, UnitResult
+from evoalloc_core.evaluation.local import LocalRunner
+from evoalloc_core.evaluation.runner import Call, Deliver, OpenEvaluation, UnitResult
 from evoalloc_core.evaluation.sandbox.workspace import remove
 from evoalloc_core.problems.problem import Contract, Problem
 from evoalloc_core.settings.evaluation import EvaluationSettings
@@ -44,7 +44,7 @@ class _HostedRun:
     def __init__(self, worker: Worker, lease: str, setup: RunSetup, archive: bytes, slots: int) -> None:
         self._worker, self._lease = worker, lease
         self.leaving, self.left = threading.Event(), threading.Event()
-        self._open: dict[str, tuple[threading.Lock, LocalEvaluation]] = {}
+        self._open: dict[str, tuple[threading.Lock, OpenEvaluation]] = {}
         """By the Dask key of its first step. It stays open while the run holds that key."""
         with ExitStack() as undo:
             # If the worker is killed, the next one to start sweeps its directory away.
@@ -95,7 +95,7 @@ def pack(folder: Path) -> bytes:
 
 
 async def enter(lease: str, setup: RunSetup, archive: bytes, slots: int, dask_worker: Worker) -> list[str]:
-    """Unpack a run's problem, and say what this machine cannot enforce."""
+    """Unpack a run's problem, and say what this machine cannot enforce. `slots` are the whole machine's."""
     missing = gaps(setup.containment.settings)
     _hosted[lease] = hosted = await asyncio.to_thread(_HostedRun, dask_worker, lease, setup, archive, slots)
     threading.Thread(target=hosted.watch, daemon=True).start()

@@ -67,6 +67,15 @@ def kill(*pids: int, by: int = signal.SIGKILL) -> None:
             os.kill(pid, by)
 
 
+def keep_beside_us(*pids: int) -> None:
+    """Confine every thread of these processes, and so whatever they start, to our own processors."""
+    for pid in pids if kernel.LINUX else ():
+        with contextlib.suppress(OSError):
+            for thread in os.listdir(f"/proc/{pid}/task"):  # noqa: PTH208 - these are numbers, not paths
+                with contextlib.suppress(OSError):
+                    os.sched_setaffinity(int(thread), os.sched_getaffinity(0))
+
+
 def end(pid: int) -> int:
     """Kill a child process and any group that it leads. Returns its exit code, or minus a signal."""
     kill(-pid, pid)

@@ -60,7 +60,9 @@ def _serve(host: Wire, scratch: Path, tree: ProcessTree) -> None:
         workspace.prepare(request["open"])
         if not served:
             imports.precompile(workspace.evaluator)
-        supervisor = Supervisor(workspace, sandbox, zygote, tree, host.connection, setup["progress"])
+        supervisor = Supervisor(
+            workspace, sandbox, zygote, tree, host.connection, setup["progress"], timed=setup["timing"]
+        )
         try:
             host.send({"pid": supervisor.pid})
             request = _relay(host, supervisor)

@@ -22,6 +22,8 @@ from .zygote import Zygote
 ANSWER_BYTES = 64 * 2**20
 OUTPUT_BYTES = 64 * 2**10
 _EXIT_SECONDS = 2.0
+_HELD_TICK_SECONDS = 1.0
+"""How often a timed child is looked at while it is held. Looking slows whatever is being timed."""
 
 
 class Supervisor:
@@ -33,7 +35,11 @@ class Supervisor:
         tree: ProcessTree,
         host: socket.socket,
         progress: str | None,
+        *,
+        timed: bool,
     ) -> None:
+        """If `timed`, the child's processes run only while it is asked, and only where the server may."""
+        self._timed = timed
         self._workspace = workspace
         self._zygote = zygote
         self._tree = tree
@@ -68,6 +74,8 @@ class Supervisor:
         deadline = time.monotonic() + timeout
         if not self._set_up:
             self._await_setup()
+        if self._timed:
+            processes.keep_beside_us(self._zygote.pid, *(pid for pid in self._paused if pid > 0))
         processes.kill(*self._paused, by=signal.SIGCONT)
         self._paused = []
         if request is not None:
@@ -75,7 +83,7 @@ class Supervisor:
             with contextlib.suppress(OSError):  # listening finds out why
                 self._channel.sendall(json.dumps(request).encode() + b"\n")
         reply = self._listen(deadline)
-        if pause and "step" in reply:
+        if (pause and "step" in reply) or (self._timed and "answer" in reply):
             processes.kill(-self.pid, by=signal.SIGSTOP)  # at once: listing the rest takes a moment
             self._paused = [-self.pid, *(process.pid for process in self._tree.members())]
             processes.kill(*self._paused, by=signal.SIGSTOP)
@@ -83,7 +91,8 @@ class Supervisor:
 
     def watch_until_asked(self) -> None:
         """What a program left running is bound by the limits between requests too."""
-        while not select.select([self._host], [], [], TICK_SECONDS)[0]:
+        tick = _HELD_TICK_SECONDS if self._timed and self._paused else TICK_SECONDS
+        while not select.select([self._host], [], [], tick)[0]:
             self._enforce_limits()
 
     def end(self) -> str:

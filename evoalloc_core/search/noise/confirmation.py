@@ -1,6 +1,6 @@
 """A would-be best is evaluated afresh, and the fresh score replaces the one that drew attention to it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from statistics import mean
 
@@ -28,6 +28,14 @@ def confirm_bests(
         more += paid
         if case.confirmations and plan.beats(case.score, bar):
             bar = case.score
+    cases, rows = with_revised(plan, cases, rows, revised)
+    return cases, [*rows, *more]
+
+
+def with_revised(
+    plan: Plan, cases: Sequence[Case], rows: Sequence[Row], revised: Mapping[str, Case]
+) -> tuple[list[Case], list[Row]]:
+    """A generation's cases and rows, once some cases have new scores."""
 
     def corrected(row: Row) -> Row:
         if not isinstance(row, Counterfactual) or not (case := revised.get(row.candidate_id)):
@@ -35,7 +43,7 @@ def confirm_bests(
         gained = plan.beats(case.score, case.parent_score)
         return replace(row, score=case.score, new_best=case.outcome == "new_best", beat_parent=gained)
 
-    return [revised.get(case.candidate_id, case) for case in cases], [*map(corrected, rows), *more]
+    return [revised.get(case.candidate_id, case) for case in cases], list(map(corrected, rows))
 
 
 def confirm(

@@ -8,11 +8,15 @@ from evoalloc_core.search.search import Search
 PROBE = 4
 """How many of the seed's instances are repeated."""
 KEPT_SHARE, KEPT_LEAST, KEPT_MOST = 0.15, 6, 40
+KEPT_TIMED = 4
+"""The most for a timed run, whose full evaluations each have many rounds."""
 
 
 def detect(seed: Trial, opener: Opener) -> tuple[bool, list[Trial]]:
     """Whether a seed that has a score gives another on a repeat, and any trial that it took to find out."""
     plan, scores = seed.plan, seed.evidence().scores
+    if plan.timing:
+        return True, []
     if plan.repeats > 1 and not plan.by_function:
         return any(_differ(score, scores[unit % plan.instances]) for unit, score in enumerate(scores)), []
     probe = Trial(seed.candidate_id, seed.generation, plan, rerun=1).run(opener, "seed", plan.sample(PROBE))
@@ -31,10 +35,11 @@ def run_off_size(search: Search, base: Checkpoint) -> int:
     if not base.noisy:
         return 0
     limit, before = evaluation_limit(search), base.run_off and base.run_off.limit
+    most = KEPT_TIMED if search.plan.timing else KEPT_MOST
     if limit is None:
-        return min(KEPT_MOST, max(KEPT_LEAST, int(KEPT_SHARE * base.ledger.work)))
+        return min(most, max(KEPT_LEAST, int(KEPT_SHARE * base.ledger.work)))
     fresh = limit - before if before and limit > before else limit
-    return int(min(KEPT_MOST, max(KEPT_SHARE * fresh, min(KEPT_LEAST, fresh // 2))))
+    return int(min(most, max(KEPT_SHARE * fresh, min(KEPT_LEAST, fresh // 2))))
 
 
 def nearly_reached(search: Search, base: Checkpoint) -> str | None:

@@ -47,21 +47,7 @@ class RunOff:
     def run(self) -> tuple[Checkpoint, list[Row]]:
         """The latest checkpoint with the outcome, and the rows of all that was run."""
         latest = self._latest
-        # Half of the room scores the winner and the seed. Rounds of 4, 3 and 2 leaders take 9 of the rest.
-        repeats = min(self._room // 2, max(2, self._room // 4))
-        contenders, size = self._contenders(), 1
-        while (size + 1) * (size + 2) // 2 - 1 <= self._room - 2 * repeats:
-            size += 1
-        leaders = contenders[:size]
-        if size > 1 and latest.seed_id in contenders[size:]:
-            leaders[-1] = latest.seed_id
-        winner_id, own, seeds = latest.seed_id or latest.best_id or "", list[float](), list[float]()
-        for contender in dict.fromkeys([*self._rank(leaders), *contenders]):
-            if contender not in self._failed:
-                scored = self._score(contender, repeats)
-                if contender not in self._failed:
-                    winner_id, (own, seeds) = contender, scored
-                    break
+        winner_id, own, seeds = self._choose()
         result = RunOffResult(
             latest.generation,
             winner_id,
@@ -76,6 +62,24 @@ class RunOff:
         rows += [Notice(generation=latest.generation, kind="warning", text=t) for t in self._warnings(result)]
         best_id = winner_id if latest.best_id in self._failed else latest.best_id
         return replace(latest, run_off=result, best_id=best_id, ledger=latest.ledger.after(rows)), rows
+
+    def _choose(self) -> tuple[str, list[float], list[float]]:
+        """The winner, its fresh scores, and the seed's."""
+        latest = self._latest
+        # Half of the room scores the winner and the seed. Rounds of 4, 3 and 2 leaders take 9 of the rest.
+        repeats = min(self._room // 2, max(2, self._room // 4))
+        contenders, size = self._contenders(), 1
+        while (size + 1) * (size + 2) // 2 - 1 <= self._room - 2 * repeats:
+            size += 1
+        leaders = contenders[:size]
+        if size > 1 and latest.seed_id in contenders[size:]:
+            leaders[-1] = latest.seed_id
+        for contender in dict.fromkeys([*self._rank(leaders), *contenders]):
+            if contender not in self._failed:
+                own, seeds = self._score(contender, repeats)
+                if contender not in self._failed:
+                    return contender, own, seeds
+        return latest.seed_id or latest.best_id or "", [], []
 
     def _contenders(self) -> list[str]:
         """The best, an earlier winner, then every program by its score."""
@@ -143,9 +147,15 @@ class RunOff:
         return scores
 
     def _warnings(self, result: RunOffResult) -> Iterator[str]:
+        yield from self._failures()
+        yield from self._doubts(result)
+
+    def _failures(self) -> Iterator[str]:
         for trial in self._trials:
             if (evidence := trial.evidence()).failed:
                 yield f"{trial.candidate_id} failed on a repeat in the run-off: {evidence.feedback[-300:]}"
+
+    def _doubts(self, result: RunOffResult) -> Iterator[str]:
         if result.winner_id in result.failed:
             yield "Every program has failed on a repeat, so there is no winner to trust."
         elif not result.winner_scores:

@@ -1,0 +1,70 @@
+"""The end of a timed run: the winner is timed beside the seed, on fresh rounds."""
+
+from collections.abc import Iterator
+
+from evoalloc_core.evaluation.ratios import levels
+from evoalloc_core.evaluation.trial import Trial
+from evoalloc_core.records.tables import Case
+from evoalloc_core.search.checkpoint import RunOffResult
+from evoalloc_core.search.noise.runoff import RunOff
+from evoalloc_core.search.noise.speedups import Rematch, clears, unpaired
+
+ESTIMATES = 2
+"""The full evaluations that score the winner."""
+
+
+class TimedRunOff(RunOff):
+    """Each best has already beaten the one before it, so leaders are not ranked again."""
+
+    def _choose(self) -> tuple[str, list[float], list[float]]:
+        """The winner, and its score in each unit. They are on the seed's scale, so the seed needs none."""
+        search, seed = self._search, self._search.history.get(self._latest.seed_id)
+        for case in self._proven():
+            if case is seed:
+                break
+            scores = list[float]()
+            for _ in range(ESTIMATES):
+                if self._room and not self._cut and case.candidate_id not in self._failed:
+                    fresh = self._evaluate(case, seed).evidence().scores
+                    scores += fresh if len(fresh) == search.plan.size else ()
+            if case.candidate_id not in self._failed:
+                if scores and seed and not self._beats(scores, seed):
+                    break
+                return case.candidate_id, scores, []
+        return self._latest.seed_id or self._latest.best_id or "", [], []
+
+    def _proven(self) -> list[Case]:
+        """The confirmed programs, best first. A leader that the limits left unconfirmed is tried now."""
+        search, earlier = self._search, self._latest.run_off
+        cases = [*filter(None, map(search.history.get, self._contenders()))]
+        cases.sort(key=lambda case: -search.plan.sign * (case.score or 0))
+        known = (self._latest.best_id, self._latest.seed_id, earlier and earlier.winner_id)
+        proven = [case for case in cases if case.confirmations or case.candidate_id in known]
+        if proven and clears(search.plan, (leader := cases[0]).score, best := proven[0]):
+            most = max(self._room - 1, min(self._room, 1))
+            if Rematch(search.plan, best).played(lambda _: self._evaluate(leader, best), most).won:
+                return [leader, *proven]
+        return proven
+
+    def _evaluate(self, case: Case, rival: Case | None) -> Trial:
+        search, name, generation = self._search, case.candidate_id, self._latest.generation
+        opener = search.opener(self._journal, generation, name, search.codes[name], best=rival)
+        trial = Trial(name, generation, search.plan, rerun=self._rerun).run(opener, "confirm")
+        self._trials.append(trial)
+        self._rerun, self._room, self._cut = self._rerun + 1, self._room - 1, self._cut or trial.cut
+        self._failed += [name] if trial.evidence().failed else []
+        return trial
+
+    def _beats(self, scores: list[float], seed: Case) -> bool:
+        plan = self._search.plan
+        return plan.beats(plan.score(levels(plan, scores)), seed.score)
+
+    def _warnings(self, result: RunOffResult) -> Iterator[str]:
+        yield from self._failures()
+        yield from (notice.text for notice in unpaired(self._trials))
+        if result.winner_id != self._latest.seed_id:
+            yield from () if result.winner_scores else self._doubts(result)
+        elif self._latest.best_id not in (result.winner_id, *result.failed):
+            yield f"{self._latest.best_id} was no faster than the seed when it was timed again."
+        elif not self._room and not self._trials:
+            yield "The limits left no room to confirm a speed-up. Resume with a higher limit."
