@@ -8,7 +8,7 @@ from rich.console import Console
 
 from evoalloc.terminal.summary import print_summary, summarise
 from evoalloc_core.evaluation.runner import UnitResult
-from evoalloc_core.search.closing import interval
+from evoalloc_core.search.closing import gain_interval, interval
 from evoalloc_core.settings.layers import Layer
 from flows.pages import Pages
 from tasks.run.resuming import resume
@@ -152,3 +152,33 @@ def test_luck_neither_makes_a_best_nor_reaches_the_target(go, store):
 def test_the_interval_is_students():
     assert interval([1, 2, 3]) == pytest.approx((2 - 2.9199856 / 3**0.5, 2 + 2.9199856 / 3**0.5))
     assert interval([1]) == interval([1.7e308, -1.7e308]) == (None, None)
+
+
+def test_an_eleven_fold_speed_up_is_not_within_noise(go):
+    def time(code, call):
+        return (1.0 if code == SEED else 1 / 11) * (1.5 if code == SEED and call.repeat % 2 else 1)
+
+    summary = go(Noisy(spread=0, score=time), budget=20, direction="minimize")
+    assert summary.run.final_repeats == 2
+    assert 0 < summary.run.gain_low < summary.run.seed_score - summary.run.best_score < summary.run.gain_high
+    print_summary(summary, console := Console(record=True, width=200))
+    assert "within noise" not in console.export_text()
+
+
+def test_a_multiple_is_told_from_noise_whichever_way_the_scores_run():
+    slow, fast = [1.0, 1.5], [0.09, 0.1]
+    low, high = gain_interval(-1, fast, slow)
+    assert low > 0
+    assert gain_interval(1, slow, fast) == gain_interval(1, [-0.09, -0.1], [-1.0, -1.5]) == (low, high)
+    assert gain_interval(1, fast, slow) == (-high, -low)
+    for own in [0.9, 1.0], [0.9, 0.1], [0.0, 0.1], [-0.1, 0.1]:
+        assert gain_interval(-1, own, slow) == interval([b - a for a, b in zip(own, slow, strict=True)])
+
+
+def test_noise_in_the_last_stage_alone_is_detected(store, tmp_path):
+    evaluator = "evaluate_stage1 = lambda path: 1\nevaluate_stage2 = lambda path: 1\n"
+    with open_run(store, write_problem(tmp_path / "problem", evaluator=evaluator), budget=1) as session:
+        session.search.evaluations.workers.runner.close()
+        session.search.evaluations.workers.runner = Noisy(0, lambda _, call: 1.0 + call.index * call.repeat)
+        session.run(play)
+        assert session.run_row().noisy

@@ -22,8 +22,8 @@ from .zygote import Zygote
 ANSWER_BYTES = 64 * 2**20
 OUTPUT_BYTES = 64 * 2**10
 _EXIT_SECONDS = 2.0
-_HELD_TICK_SECONDS = 1.0
-"""How often a timed child is looked at while it is held. Looking slows whatever is being timed."""
+_TIMED_TICK_SECONDS, _HELD_TICK_SECONDS = 0.1, 1.0
+"""How often a timed child is looked at while it runs, and while it is held. A look takes from its time."""
 
 
 class Supervisor:
@@ -39,7 +39,7 @@ class Supervisor:
         timed: bool,
     ) -> None:
         """If `timed`, the child's processes run only while it is asked, and only where the server may."""
-        self._timed = timed
+        self._timed, self._tick = timed, _TIMED_TICK_SECONDS if timed else TICK_SECONDS
         self._workspace = workspace
         self._zygote = zygote
         self._tree = tree
@@ -87,7 +87,9 @@ class Supervisor:
             processes.kill(-self.pid, by=signal.SIGSTOP)  # at once: listing the rest takes a moment
             self._paused = [-self.pid, *(process.pid for process in self._tree.members())]
             processes.kill(*self._paused, by=signal.SIGSTOP)
-        return reply
+        if self._timed:  # its calls may all be shorter than a tick
+            self._enforce_limits()
+        return {"died": self._excess} if self._timed and self._excess else reply
 
     def watch_until_asked(self) -> None:
         """What a program left running is bound by the limits between requests too."""
@@ -136,7 +138,7 @@ class Supervisor:
             # Death is polled for, since a grandchild can hold the channel open.
             dead = self._has_exited()
             left = deadline - time.monotonic()
-            ready = select.select(self._sources, [], [], 0 if dead else max(0, min(left, TICK_SECONDS)))[0]
+            ready = select.select(self._sources, [], [], 0 if dead else max(0, min(left, self._tick)))[0]
             if self._host.fileno() in ready:
                 raise ConnectionResetError("the host hung up")
             if self._printed in ready:

@@ -32,10 +32,12 @@ def planned(journal: Journal) -> int:
 class RunOff:
     """Drops the worst leader after each fresh repeat. Running it again finds its results in the journal."""
 
+    first_rerun = FIRST_RERUN + CONFIRMATIONS
+
     def __init__(self, search: Search, journal: Journal) -> None:
         self._search, self._journal, self._latest = search, journal, search.latest
         earlier = self._latest.run_off
-        self._rerun = earlier.next_rerun if earlier else FIRST_RERUN + CONFIRMATIONS
+        self._rerun = earlier.next_rerun if earlier else self.first_rerun
         self._failed = list(earlier.failed) if earlier else []
         self._trials: list[Trial] = []
         self._cut = False

@@ -11,7 +11,8 @@ from evoalloc_core.evaluation.trial import Opener, Trial
 from evoalloc_core.records.tables import Case, Cause, Notice, Row
 from evoalloc_core.search.noise.confirmation import FIRST_RERUN, with_revised
 
-TIMED_CONFIRMATIONS = 4
+TIMED_CONFIRMATIONS = 8
+"""The most for one program. It takes this many only for a small gain on a very busy machine."""
 LEAST_GAIN = 0.02
 """Two processes of one program can differ by nearly this share, with their layout in memory."""
 SIGNIFICANCE = 0.01
@@ -28,6 +29,8 @@ class Rematch:
 
     plan: Plan
     best: Case
+    first: Sequence[float] = ()
+    """The unit scores that drew attention to it. They can keep it in play, but prove nothing."""
     trials: tuple[Trial, ...] = ()
 
     def played(self, evaluate: Callable[[int], Trial], most: int) -> "Rematch":
@@ -55,8 +58,9 @@ class Rematch:
     def lost(self) -> bool:
         if self.failed or not self.scores:
             return self.failed
-        behind = not clears(self.plan, self.plan.score(levels(self.plan, self.scores)), self.best)
-        return behind or (len(self.scores) == TIMED_CONFIRMATIONS * self.plan.size and not self.won)
+        pooled = self.plan.score(levels(self.plan, [*self.first, *self.scores]))
+        used_up = len(self.scores) == TIMED_CONFIRMATIONS * self.plan.size
+        return not self.won and (used_up or not clears(self.plan, pooled, self.best))
 
     @property
     def _cut(self) -> bool:
@@ -95,7 +99,8 @@ def rematched(plan: Plan, case: Case, best: Case, most: int, opener: Opener) -> 
     def evaluate(number: int) -> Trial:
         return Trial(case.candidate_id, case.generation, plan, rerun=FIRST_RERUN + number).run(opener, cause)
 
-    rematch = Rematch(plan, best).played(evaluate, most)
+    first = () if cause == "seed" else case.unit_scores  # a seed was timed alone
+    rematch = Rematch(plan, best, first).played(evaluate, most)
     case = replace(case, work=case.work + sum(trial.work for trial in rematch.trials))
     if rematch.won or rematch.lost:
         last = rematch.trials[-1].evidence()

@@ -2,31 +2,30 @@
 
 from collections.abc import Iterator
 
-from evoalloc_core.evaluation.ratios import levels
+from evoalloc_core.evaluation.ratios import bounds, levels
 from evoalloc_core.evaluation.trial import Trial
 from evoalloc_core.records.tables import Case
 from evoalloc_core.search.checkpoint import RunOffResult
+from evoalloc_core.search.noise.confirmation import FIRST_RERUN
 from evoalloc_core.search.noise.runoff import RunOff
-from evoalloc_core.search.noise.speedups import Rematch, clears, unpaired
+from evoalloc_core.search.noise.speedups import TIMED_CONFIRMATIONS, Rematch, clears, unpaired
 
-ESTIMATES = 2
-"""The full evaluations that score the winner."""
+PRECISION = 0.5
+"""The winner is timed until its interval is no wider than this share of the gain that the search found."""
 
 
 class TimedRunOff(RunOff):
     """Each best has already beaten the one before it, so leaders are not ranked again."""
 
+    first_rerun = FIRST_RERUN + TIMED_CONFIRMATIONS
+
     def _choose(self) -> tuple[str, list[float], list[float]]:
         """The winner, and its score in each unit. They are on the seed's scale, so the seed needs none."""
-        search, seed = self._search, self._search.history.get(self._latest.seed_id)
+        seed = self._search.history.get(self._latest.seed_id)
         for case in self._proven():
             if case is seed:
                 break
-            scores = list[float]()
-            for _ in range(ESTIMATES):
-                if self._room and not self._cut and case.candidate_id not in self._failed:
-                    fresh = self._evaluate(case, seed).evidence().scores
-                    scores += fresh if len(fresh) == search.plan.size else ()
+            scores = self._estimate(case, seed)
             if case.candidate_id not in self._failed:
                 if scores and seed and not self._beats(scores, seed):
                     break
@@ -42,9 +41,22 @@ class TimedRunOff(RunOff):
         proven = [case for case in cases if case.confirmations or case.candidate_id in known]
         if proven and clears(search.plan, (leader := cases[0]).score, best := proven[0]):
             most = max(self._room - 1, min(self._room, 1))
-            if Rematch(search.plan, best).played(lambda _: self._evaluate(leader, best), most).won:
+            rematch = Rematch(search.plan, best, leader.unit_scores)
+            if rematch.played(lambda _: self._evaluate(leader, best), most).won:
                 return [leader, *proven]
         return proven
+
+    def _estimate(self, case: Case, seed: Case | None) -> list[float]:
+        plan, scores = self._search.plan, list[float]()
+        gain = abs((case.score or 0) - ((seed and seed.score) or 0))
+        while self._room and not self._cut:
+            if len(fresh := self._evaluate(case, seed).evidence().scores) < plan.size:
+                break
+            scores += fresh
+            low, high = bounds(plan, scores, 0.05)
+            if low is not None and high is not None and high - low <= PRECISION * gain:
+                break
+        return scores
 
     def _evaluate(self, case: Case, rival: Case | None) -> Trial:
         search, name, generation = self._search, case.candidate_id, self._latest.generation
