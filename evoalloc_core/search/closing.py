@@ -86,7 +86,8 @@ def with_winner(run: Run, search: Search, latest: Checkpoint) -> Run:
         return _with_timed_winner(run, search.plan, own)
     seeds = latest.current_run_off.seed_scores
     best_low, best_high = interval(own)
-    gain_low, gain_high = gain_interval(search.plan.sign, own, seeds)
+    searched = run.best_score or 0.0, run.seed_score or 0.0
+    gain_low, gain_high = gain_interval(search.plan.sign, own, seeds, searched)
     return replace(
         run,
         seed_score=mean(seeds) if seeds else run.seed_score,
@@ -119,37 +120,43 @@ def with_audit(run: Run, search: Search, latest: Checkpoint) -> Run:
 
 
 def gain_interval(
-    sign: int, own: Sequence[float], seeds: Sequence[float]
+    sign: int, own: Sequence[float], seeds: Sequence[float], searched: tuple[float, float]
 ) -> tuple[float, float] | tuple[None, None]:
-    """A 90% interval for the gain over the seed, from scores that are paired by repeat.
+    """A 90% interval for the gain, from repeats of the winner and the seed, and their scores in the search.
 
     Where one score is a multiple of the other, as after a speed-up, the differences have all the noise of the
-    larger, and a few cannot tell them from 0. That noise is a factor, which cannot close the gap. So the end
-    nearer to 0 is also found on a log scale: the least of the larger score, times the least share of it.
+    larger, and two or three cannot tell them from 0. But that noise is a factor, which cannot close the gap.
+    So the end nearer to 0 is also found on a log scale: the least of the larger, times the least share of it.
     """
-    pairs = list(zip(own, seeds, strict=False))
-    low, high = interval([sign * (a - b) for a, b in pairs])
-    if low is None or high is None or not all(a * own[0] > 0 < b * own[0] for a, b in pairs):
-        return (None, None) if low is None or high is None else (low, high)
-    small, large = sorted(
-        ([math.log(abs(each)) for each in side] for side in zip(*pairs, strict=True)), key=mean
-    )
-    if mean(large) - mean(small) < math.log(MULTIPLE):
+    pairs = [*zip(own, seeds, strict=False), searched]
+    low, high = interval([sign * (a - b) for a, b in pairs[:-1]])
+    if low is None or high is None:
+        return None, None
+    if not all(each * own[0] > 0 for pair in pairs for each in pair):
         return low, high
-    least, apart = interval(large)[0], interval([a - b for a, b in zip(large, small, strict=True)])[0]
-    if least is None or apart is None or apart <= 0:
+    logs = ([math.log(abs(each)) for each in side] for side in zip(*pairs, strict=True))
+    small, large = sorted(logs, key=lambda side: mean(side[:-1]))
+    ratios = [a - b for a, b in zip(large, small, strict=True)]
+    least, apart = (interval(each[:-1], each[-1:])[0] or 0.0 for each in (large, ratios))
+    if mean(ratios[:-1]) < math.log(MULTIPLE) or apart <= 0:
         return low, high
     gap = math.exp(least) * -math.expm1(-apart)
     return (max(low, gap), high) if low + high > 0 else (low, min(high, -gap))
 
 
-def interval(values: Sequence[float]) -> tuple[float, float] | tuple[None, None]:
-    """A 90% interval for the mean. One value gives none, nor do values too large to subtract."""
+def interval(
+    values: Sequence[float], others: Sequence[float] = ()
+) -> tuple[float, float] | tuple[None, None]:
+    """A 90% interval for the mean. One value gives none, nor do values too large to subtract.
+
+    `others` played a part in choosing, so they tell only of the spread.
+    """
     if len(values) < 2 or not all(map(math.isfinite, values)):
         return None, None
     from scipy.special import stdtrit  # slow to import, and only noisy runs need it
 
-    count, middle = len(values), mean(values)
-    error = math.hypot(*(value - middle for value in values)) / math.sqrt(count * (count - 1))
-    margin = float(stdtrit(count - 1, 0.95)) * error
+    every = [*values, *others]
+    middle, centre, freedom = mean(values), mean(every), len(every) - 1
+    error = math.hypot(*(value - centre for value in every)) / math.sqrt(len(values) * freedom)
+    margin = float(stdtrit(freedom, 0.95)) * error
     return (middle - margin, middle + margin) if math.isfinite(abs(middle) + margin) else (None, None)

@@ -166,13 +166,16 @@ def test_an_eleven_fold_speed_up_is_not_within_noise(go):
 
 
 def test_a_multiple_is_told_from_noise_whichever_way_the_scores_run():
-    slow, fast = [1.0, 1.5], [0.09, 0.1]
-    low, high = gain_interval(-1, fast, slow)
+    def gain(sign, own, seeds):
+        return gain_interval(sign, own[:2], seeds[:2], (own[2], seeds[2]))
+
+    slow, fast = [1.0, 2.2, 1.2], [0.1, 0.09, 0.1]
+    low, high = gain(-1, fast, slow)
     assert low > 0
-    assert gain_interval(1, slow, fast) == gain_interval(1, [-0.09, -0.1], [-1.0, -1.5]) == (low, high)
-    assert gain_interval(1, fast, slow) == (-high, -low)
-    for own in [0.9, 1.0], [0.9, 0.1], [0.0, 0.1], [-0.1, 0.1]:
-        assert gain_interval(-1, own, slow) == interval([b - a for a, b in zip(own, slow, strict=True)])
+    assert gain(1, slow, fast) == gain(1, [-x for x in fast], [-x for x in slow]) == (low, high)
+    assert gain(1, fast, slow) == (-high, -low)
+    for own in [0.9, 2.0, 0.1], [0.9, 0.1, 0.1], [0.0, 0.1, 0.1], [-0.1, 0.1, 0.1]:
+        assert gain(-1, own, slow) == interval([slow[0] - own[0], slow[1] - own[1]])
 
 
 def test_noise_in_the_last_stage_alone_is_detected(store, tmp_path):

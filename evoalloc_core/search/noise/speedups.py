@@ -14,7 +14,7 @@ from evoalloc_core.search.noise.confirmation import FIRST_RERUN, with_revised
 TIMED_CONFIRMATIONS = 8
 """The most for one program. It takes this many only for a small gain on a very busy machine."""
 LEAST_GAIN = 0.02
-"""Two processes of one program can differ by nearly this share, with their layout in memory."""
+"""A smaller share may be only how two processes differ, as in their layout in memory."""
 SIGNIFICANCE = 0.01
 
 
