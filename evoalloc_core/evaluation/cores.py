@@ -52,9 +52,10 @@ class Cores:
             with ExitStack() as turn:
                 while not self._lock(f"turn-{self._cores[0][0]}", turn):
                     self._wait()
-                while (
-                    len(share := [*islice((c for c in wanted if self._lock(str(c[0]), held)), size)]) < size
-                ):
+                while True:
+                    free = (core for core in wanted if self._lock(str(core[0]), held))
+                    if len(share := list(islice(free, size))) == size:
+                        break
                     held.close()
                     self._wait()
             yield tuple(processor for core in share for processor in core)

@@ -10,8 +10,8 @@ from evoalloc_core.search.noise.confirmation import FIRST_RERUN
 from evoalloc_core.search.noise.runoff import RunOff
 from evoalloc_core.search.noise.speedups import TIMED_CONFIRMATIONS, Rematch, clears, unpaired
 
-PRECISION = 0.5
-"""The winner is timed until its interval is no wider than this share of the gain that the search found."""
+SHARE_OF_GAIN, SHARE_OF_SCORE = 0.5, 0.1
+"""The winner is timed until its interval is within these shares of what the search found."""
 
 
 class TimedRunOff(RunOff):
@@ -48,13 +48,14 @@ class TimedRunOff(RunOff):
 
     def _estimate(self, case: Case, seed: Case | None) -> list[float]:
         plan, scores = self._search.plan, list[float]()
-        gain = abs((case.score or 0) - ((seed and seed.score) or 0))
+        found, before = case.score or 0, (seed.score if seed else None) or 0
+        width = min(SHARE_OF_GAIN * abs(found - before), SHARE_OF_SCORE * found)
         while self._room and not self._cut:
             if len(fresh := self._evaluate(case, seed).evidence().scores) < plan.size:
                 break
             scores += fresh
             low, high = bounds(plan, scores, 0.05)
-            if low is not None and high is not None and high - low <= PRECISION * gain:
+            if low is not None and high is not None and high - low <= width:
                 break
         return scores
 
