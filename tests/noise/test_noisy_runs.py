@@ -8,7 +8,7 @@ from rich.console import Console
 
 from evoalloc.terminal.summary import print_summary, summarise
 from evoalloc_core.evaluation.runner import UnitResult
-from evoalloc_core.search.closing import interval
+from evoalloc_core.search.closing import gain_interval, interval
 from evoalloc_core.settings.layers import Layer
 from flows.pages import Pages
 from tasks.run.resuming import resume
@@ -152,3 +152,36 @@ def test_luck_neither_makes_a_best_nor_reaches_the_target(go, store):
 def test_the_interval_is_students():
     assert interval([1, 2, 3]) == pytest.approx((2 - 2.9199856 / 3**0.5, 2 + 2.9199856 / 3**0.5))
     assert interval([1]) == interval([1.7e308, -1.7e308]) == (None, None)
+
+
+def test_an_eleven_fold_speed_up_is_not_within_noise(go):
+    def time(code, call):
+        return (1.0 if code == SEED else 1 / 11) * (1.5 if code == SEED and call.repeat % 2 else 1)
+
+    summary = go(Noisy(spread=0, score=time), budget=20, direction="minimize")
+    assert summary.run.final_repeats == 2
+    assert 0 < summary.run.gain_low < summary.run.seed_score - summary.run.best_score < summary.run.gain_high
+    print_summary(summary, console := Console(record=True, width=200))
+    assert "within noise" not in console.export_text()
+
+
+def test_a_multiple_is_told_from_noise_whichever_way_the_scores_run():
+    def gain(sign, own, seeds):
+        return gain_interval(sign, own[:2], seeds[:2], (own[2], seeds[2]))
+
+    slow, fast = [1.0, 2.2, 1.2], [0.1, 0.09, 0.1]
+    low, high = gain(-1, fast, slow)
+    assert low > 0
+    assert gain(1, slow, fast) == gain(1, [-x for x in fast], [-x for x in slow]) == (low, high)
+    assert gain(1, fast, slow) == (-high, -low)
+    for own in [0.9, 2.0, 0.1], [0.9, 0.1, 0.1], [0.0, 0.1, 0.1], [-0.1, 0.1, 0.1]:
+        assert gain(-1, own, slow) == interval([slow[0] - own[0], slow[1] - own[1]])
+
+
+def test_noise_in_the_last_stage_alone_is_detected(store, tmp_path):
+    evaluator = "evaluate_stage1 = lambda path: 1\nevaluate_stage2 = lambda path: 1\n"
+    with open_run(store, write_problem(tmp_path / "problem", evaluator=evaluator), budget=1) as session:
+        session.search.evaluations.workers.runner.close()
+        session.search.evaluations.workers.runner = Noisy(0, lambda _, call: 1.0 + call.index * call.repeat)
+        session.run(play)
+        assert session.run_row().noisy
