@@ -1,5 +1,6 @@
 """One run summed up: what `show` prints, and `run` at its end."""
 
+import json
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -210,9 +211,13 @@ def _work(summary: Summary) -> Iterator[tuple[str, str]]:
 
 
 def _noise_note(run: Run) -> str:
+    timed = json.loads(run.config or "{}").get("evaluation", {}).get("timing")
+    if timed and run.best_score == run.seed_score:
+        return "No candidate was shown to be over 2% faster."
     if not run.final_repeats:
         return "Scores are noisy, and this one helped to choose the program, so it may be luck."
-    text = f"from {count(run.final_repeats, 'fresh evaluation')} after a noisy search"
+    fresh = count(run.final_repeats, "fresh evaluation")
+    text = f"timed in turns with the seed, in {fresh}" if timed else f"from {fresh} after a noisy search"
     if run.best_low is not None:
         text += f"; 90% interval {number(run.best_low)} to {number(run.best_high)}"
     if run.gain_low is not None and run.gain_high is not None and run.best_score != run.seed_score:

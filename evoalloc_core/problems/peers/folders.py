@@ -73,6 +73,8 @@ def _conventions(translation: Translation, folder: Path, style: str) -> None:
     if style == NATIVE:
         return
     translation.set("evaluation.objective", "combined_score")
+    if translation.ours.evaluation.timing and not translation.ours.evaluation.objective:
+        translation.set("direction", "maximize")  # as their combined_score is
     translation.set("evaluation.timeout", TIMEOUT)
     if style == OPENEVOLVE:
         translation.set("evaluation.thresholds", openevolve.THRESHOLDS)
