@@ -7,9 +7,10 @@ from typing import Any
 
 from rich.console import Console
 
+from evoalloc.terminal.advice import instructions
 from evoalloc.terminal.parts import facts_table
 from evoalloc_core.analysis.check import CheckResult
-from evoalloc_core.base.text import count, duration, number
+from evoalloc_core.base.text import count, duration, number, plain
 from evoalloc_core.search.search import Search
 
 GUESSED_PER_UNIT = 3
@@ -26,14 +27,22 @@ class CheckReport:
     notes: Sequence[str]
 
     def to_json(self) -> dict[str, Any]:
-        contract = self.search.evaluations.contract
+        contract, plan = self.search.evaluations.contract, self.result.plan
+        settings = self.search.settings.evaluation
+        found = {name: value for name, value in asdict(self.result).items() if name not in ("plan", "doubts")}
         return {
             "problem": self.search.problem.name,
             "style": self.search.problem.style,
             "contract": contract.kind,
             "instances": len(contract.instances),
             "holdout": len(contract.holdout),
-            **asdict(self.result),
+            "steps": plan.size - 1 if plan.steps else 0,
+            "step_kind": plan.steps,
+            "partial_evaluation": plan.divisible,
+            "gate": settings.gate,
+            "aggregate": settings.aggregate,
+            "timing": settings.timing,
+            **found,
             "budget": self._budget(),
             "notes": self.notes,
             "warnings": list(self._warnings()),
@@ -41,7 +50,8 @@ class CheckReport:
 
     def show(self) -> None:
         result, settings = self.result, self.search.settings
-        broken = "scores the same" if result.ignores_program else "is told apart"
+        same = "scores within noise of the seed" if result.noisy else "scores the same"
+        broken = same if result.ignores_program else "is told apart"
         facts = [
             ("Problem", f"{self.search.problem.name} ({self.search.problem.style} style)", ""),
             ("Contract", self._contract(), ""),
@@ -57,20 +67,45 @@ class CheckReport:
             facts.append(("Model", f"none: proposals come from the {mutator} mutator", ""))
         facts += [("Budget", self._budget(), ""), *(("Note", note, "") for note in self.notes)]
         facts += [("Warning", warning, "yellow") for warning in self._warnings()]
-        Console(highlight=False).print(facts_table(facts))
+        Console(highlight=False).print(facts_table([*facts, *self._outlook()]))
+        if result.advice:  # not through rich, which would wrap the lines and expand their tabs
+            print(plain("\n".join(instructions(result.advice, self.search.problem.folder))))
+
+    def _outlook(self) -> Iterator[tuple[str, str, str]]:
+        result = self.result
+        if result.cannot_pay:
+            way_out = "" if self.search.settings.allocator_name == "full" else " Use --allocator full."
+            yield "Saving", f"Allocation cannot pay here: {result.cannot_pay}.{way_out}", "yellow"
+        if result.advice:
+            tried = f"With the change below, the seed took {count(result.advice.steps, 'step')}"
+            yield (
+                "Steps",
+                f"{result.advice.why}. {tried}{'' if result.noisy else ' and scored the same'}.",
+                "",
+            )
+        elif result.hint:
+            yield "Steps", result.hint, ""
 
     def _contract(self) -> str:
-        contract = self.search.evaluations.contract
-        if contract.kind == "single":
+        contract, plan = self.search.evaluations.contract, self.result.plan
+        settings = self.search.settings.evaluation
+        if plan.steps:
+            form = f"{count(plan.size - 1, 'step')} ({plan.steps})"
+        elif contract.kind == "single":
             form = "one score"
         else:
             form = count(len(contract.instances), contract.kind.removesuffix("s"))
-        repeats = self.search.plan.repeats
-        form += f", {repeats} repeats" if repeats > 1 else ""
+        form += f", {plan.repeats} repeats" if plan.repeats > 1 else ""
         form += f", and {len(contract.holdout)} held out" if contract.holdout else ""
-        return form + (
-            "; partial evaluation is on" if self.search.plan.divisible else "; no partial evaluation"
-        )
+        parts = {
+            form: True,
+            f"aggregated by {plan.aggregate}{'()' * plan.by_function}": plan.aggregate != "mean",
+            f"behind the gate `{' '.join(settings.gate)}`": settings.gate,
+            "timed against the best program": settings.timing,
+            "partial evaluation is on": plan.divisible,
+            "no partial evaluation": not plan.divisible and not settings.timing,
+        }
+        return "; ".join(part for part, holds in parts.items() if holds)
 
     def _noise(self) -> str:
         settings, noisy = self.search.settings, self.result.noisy
@@ -90,10 +125,11 @@ class CheckReport:
 
     def _candidates_per_unit(self) -> int:
         search, name = self.search, self.search.settings.allocator_name
-        if name == "full" or not search.plan.divisible:
+        if name == "full" or not self.result.plan.divisible:
             return 1
         free = search.driver.free_proposals and search.settings.allocator.risk is None
-        return FREE_PER_UNIT if free and name == "learned" and not search.plan.staged else GUESSED_PER_UNIT
+        races = name == "learned" and not self.result.plan.staged
+        return FREE_PER_UNIT if free and races else GUESSED_PER_UNIT
 
     def _budget(self) -> str:
         result, units = self.result, self._units()
@@ -112,13 +148,20 @@ class CheckReport:
 
     def _warnings(self) -> Iterator[str]:
         result, settings = self.result, self.search.settings
-        if result.ignores_program:
+        if result.namesake:
+            yield (
+                "The evaluator ignores the program: `import {}` finds {}, and not the candidate. In the "
+                "evaluator, put the folder that holds the candidate's module first on sys.path, going by the "
+                "path that it is given."
+            ).format(*result.namesake)
+        elif result.ignores_program:
             yield "The evaluator ignores the program: it must run the file at the path that it is given."
         elif not result.isolated:
             yield (
                 "The evaluator does not use evoalloc.kit.call, so a candidate is not isolated from it, "
                 "and could read the answers or forge its score. See docs/containment.md."
             )
+        yield from result.doubts
         if result.seconds / self.search.plan.size > settings.evaluation.timeout / 2:
             yield "The seed takes over half of evaluation.timeout. Raise it, or slower candidates will fail."
         if self._units() < SMALL_BUDGET:

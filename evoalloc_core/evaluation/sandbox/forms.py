@@ -5,13 +5,14 @@ from __future__ import annotations
 import importlib.util
 import itertools
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Set
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from . import aggregates, calling, command, imports, plain, shims
+from . import aggregates, calling, command, imports, plain, reporting, shims
 from .script import Script
 from .shims.openevolve import to_result
 
@@ -99,6 +100,17 @@ class Evaluator:
                 f"evaluation.aggregate is {name!r}, and it defines no function {name}(results). "
                 f"Define one, or choose among {', '.join(aggregates.NAMES)}."
             )
+
+    def functions(self) -> list[str]:
+        return list(self._functions)
+
+    def namesake(self, files: list[str]) -> tuple[str, str] | None:
+        return imports.namesake(files)
+
+    def records(self, name: str) -> str:
+        """The text of a file that every process of the evaluation can append to. The first call makes it."""
+        (path := Path(os.environ[reporting.FOLDER], name)).touch()
+        return path.read_text(errors="replace")
 
     def _plain(self, returned: object) -> object:
         from_peer = self._form["style"] in ("OpenEvolve", "SkyDiscover")

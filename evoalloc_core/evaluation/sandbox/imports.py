@@ -87,6 +87,21 @@ def prefer(folder: Path) -> None:
             del sys.modules[name]
 
 
+def namesake(files: Iterable[str]) -> tuple[str, str] | None:
+    """A module that is named as one of these files of the problem, but found elsewhere, and its file."""
+    scratch = Path(os.environ["HOME"]).parent
+    for file in (Path(name) for name in files if name.endswith(".py")):
+        parts = file.parent.parts if file.stem == "__init__" else (*file.parent.parts, file.stem)
+        for start, top in enumerate(parts):
+            with contextlib.suppress(ImportError, ValueError):
+                spec = importlib.util.find_spec(top) if top.isidentifier() else None
+                homes = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
+                for found in (Path(home).parent.joinpath(*file.parts[start:]) for home in homes):
+                    if scratch not in found.parents and found.is_file():
+                        return ".".join(parts[start:]), str(found)
+    return None
+
+
 class _HideOurs:
     """Order on the path is not enough: our packages would beat a plain folder, or one appended later."""
 

@@ -1,0 +1,143 @@
+"""All that `evoalloc check` finds out, and in what order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from evoalloc_core.analysis.check import doubts, payoff
+from evoalloc_core.analysis.check.advice import Advice, Adviser, Findings
+from evoalloc_core.analysis.check.broken import is_ignored
+from evoalloc_core.analysis.check.models import model_troubles, proposal_size
+from evoalloc_core.analysis.check.reruns import Reruns
+from evoalloc_core.base.errors import SEED_FAILED, BadInput
+from evoalloc_core.base.journal import MemoryJournal
+from evoalloc_core.evaluation.local import LocalRunner
+from evoalloc_core.evaluation.plan import Plan
+from evoalloc_core.evaluation.planning import plan_of_seed
+from evoalloc_core.evaluation.trial import Trial
+from evoalloc_core.proposal.mutator import Program
+from evoalloc_core.search.noise.detection import detect
+from evoalloc_core.search.search import Search
+
+BROKEN_UNITS = 8
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    plan: Plan
+    """As the seed has fixed it."""
+    seed_score: float
+    seconds: float
+    """Of one full evaluation."""
+    noisy: bool
+    ignores_program: bool
+    """Whether a broken program scored within noise of the seed."""
+    namesake: tuple[str, str] | None
+    """If it did: a module with the program's name that is imported from elsewhere, and its file."""
+    isolated: bool
+    """Whether the candidate ran in a process of its own."""
+    advice: Advice | None
+    """How to give the evaluator steps."""
+    hint: str | None
+    """What is known of that, if there is no advice."""
+    cannot_pay: str | None
+    """Why allocation can save nothing here."""
+    doubts: tuple[str, ...]
+    """Warnings about steps and stages."""
+    models: dict[str, str | None]
+    """What is wrong with each model; None if it answers."""
+    proposal_tokens: int
+    proposal_cost: float | None
+
+
+def check_problem(search: Search) -> CheckResult:
+    """Raises `BadInput` if the seed has no score."""
+    seed, settings, contract = (
+        search.problem.seeds[0],
+        search.settings.evaluation,
+        search.evaluations.contract,
+    )
+    first = _evaluate(search, seed)
+    evidence, seconds = first.evidence(), first.steps[0].seconds
+    if evidence.score is None:
+        raise BadInput(f"{SEED_FAILED} ({evidence.status}).\n{evidence.feedback}")
+    noisy, probes = detect(first, search.opener(MemoryJournal(), 0, "check", seed, limited=False))
+    plan, trials = plan_of_seed(settings, [first, *probes]), [first, *probes]
+    sample = first.plan.sample(BROKEN_UNITS)
+    score_of = partial(_sample_score, search, sample)
+    ignored = is_ignored(seed, _scores(trials, sample), score_of, noisy=noisy)
+    warnings, findings, namesake = (
+        list(doubts.about_steps(first.results[0], plan, settings)),
+        Findings(),
+        None,
+    )
+    opaque = not plan.divisible and contract.kind == "single" and not settings.timing
+    if isinstance(runner := search.evaluations.workers.runner, LocalRunner):
+        reruns = Reruns(search, runner, seconds)
+        inside = list(doubts.about_parts(contract, reruns.sources, search.problem.evaluator))
+        warnings += inside
+        if "evaluate_stage" in reruns.sources.get(search.problem.evaluator, ""):
+            warnings += doubts.about_stages(reruns.ask("functions") or (), settings)
+        if ignored:
+            namesake = reruns.ask("namesake", search.problem.files)
+        elif opaque or (_stages_say_little(first) and not inside):
+            scores = _scores(trials, sample) if noisy else [evidence.score]
+            findings = Adviser(reruns, scores, plan.sign, staged=plan.has_stages).find()
+    elif opaque:
+        findings = Findings(hint="To be shown where a line would add steps, check without --dask.")
+    tokens, cost = proposal_size(
+        search, Program("seed", seed, evidence.score, evidence.metrics, evidence.feedback)
+    )
+    return CheckResult(
+        plan=plan,
+        seed_score=evidence.score,
+        seconds=seconds,
+        noisy=noisy,
+        ignores_program=ignored,
+        namesake=(namesake[0], namesake[1]) if namesake else None,
+        isolated=all(result.isolated for result in first.results.values()),
+        advice=findings.advice,
+        hint=findings.hint,
+        cannot_pay=None if ignored else _why_it_cannot_pay(search, first, plan, findings),
+        doubts=tuple(warnings),
+        models=model_troubles(search),
+        proposal_tokens=tokens,
+        proposal_cost=cost,
+    )
+
+
+def _evaluate(search: Search, code: str, units: Sequence[int] | None = None) -> Trial:
+    opener = search.opener(MemoryJournal(), 0, "check", code, limited=False)
+    return Trial("check", 0, search.plan).run(opener, "seed", units)
+
+
+def _sample_score(search: Search, sample: Sequence[int], code: str) -> float | None:
+    return _evaluate(search, code, sample).evidence().score
+
+
+def _scores(trials: Sequence[Trial], units: Sequence[int]) -> list[float]:
+    """Of those of the trials that have run all these units."""
+    found = (trial.evidence(units) for trial in trials)
+    return [each.score for each in found if each.score is not None and len(each.units) == len(units)]
+
+
+def _stages_say_little(seed: Trial) -> bool:
+    """Whether each early stage lacks the objective, gives a round pass mark, or gives the final score."""
+    *early, last = seed.results.values()
+    return seed.plan.has_stages and all(
+        each.score not in each.metrics.values() or each.score in (last.score, round(each.score or 0, 1))
+        for each in early
+    )
+
+
+def _why_it_cannot_pay(search: Search, seed: Trial, plan: Plan, findings: Findings) -> str | None:
+    opening, seconds = seed.results[0], seed.steps[0].seconds
+    if search.settings.evaluation.timing:
+        return None
+    if not (findings.advice or findings.hint):
+        if not plan.divisible:
+            return "the evaluator is one call, in which no loop over cases or epochs was found"
+        first = opening.setup_seconds + (opening.steps[0][1] if plan.steps else opening.seconds)
+        if late := payoff.late_start(plan, first, seconds):
+            return late
+    return payoff.too_quick(search.settings, seconds)

@@ -1,0 +1,82 @@
+"""The numbers that an evaluator prints again and again, each with a pattern for `evaluation.progress`."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+from evoalloc_core.analysis.check.tracing import LEAST_STEPS
+
+MOST_PATTERNS = 200
+_LONGEST_LINE = 300
+_NUMBER = r"[-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
+_GROUPS = (r"(\S+)", r"([-+.\deE]+)")
+
+
+@dataclass(frozen=True)
+class Printed:
+    pattern: str
+    label: str
+    """The words before the number."""
+    example: str
+    values: tuple[float, ...]
+    rounding: float
+    """How far each value may be from the number that was printed."""
+
+    def shows(self, values: Sequence[float]) -> bool:
+        """Whether these are the values, perhaps as percentages, and perhaps before one more line."""
+        return len(self.values) - len(values) in (0, 1) and any(
+            all(
+                math.isclose(scale * value, shown, rel_tol=1e-6, abs_tol=1.01 * self.rounding)
+                for value, shown in zip(values, self.values, strict=False)
+            )
+            for scale in (1, 100)
+        )
+
+
+def printed_in(output: str) -> list[Printed]:
+    """One for each sequence of numbers, under its shortest pattern. Those with the fewest lines are first."""
+    lines = re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", output).splitlines()
+    starts = Counter(pair for line in lines for pair in _starts(line[:_LONGEST_LINE]))
+    often = [pair for pair, count in starts.most_common(MOST_PATTERNS) if count >= LEAST_STEPS]
+    found: dict[tuple[float, ...], Printed] = {}
+    for start, label in sorted(often, key=lambda pair: len(pair[0])):
+        if printed := next(filter(None, (_read(start + group, label, lines) for group in _GROUPS)), None):
+            found.setdefault(printed.values, printed)
+    return sorted(found.values(), key=lambda printed: len(printed.values))
+
+
+def _starts(line: str) -> Iterator[tuple[str, str]]:
+    """For each number in the line, patterns for what comes before it, and its label."""
+    for number in re.finditer(rf"(?<![\w.]){_NUMBER}", line):
+        before = line[: number.start()]
+        labels = [re.search(rf"\b(?:[A-Za-z]\w*\W+){{{words}}}$", before) for words in (1, 2)]
+        label = next((found[0] for found in reversed(labels) if found), "")
+        yield "^" + _general(before), label
+        for found in filter(None, labels):
+            yield r"\b" + _general(found[0]), label
+            if head := re.match(r"\W*[A-Za-z]+", before[: found.start()]):
+                yield f"^{_general(head[0])}.*{_general(found[0])}", label
+        if not label and (mark := re.search(r"[^\w\s]+\s*$", before)):
+            yield _general(mark[0]), label
+
+
+def _general(text: str) -> str:
+    """A pattern for such text with any numbers. It has no space, which YAML could take for syntax."""
+    parts = re.split(rf"((?<![A-Za-z]){_NUMBER}|\s+)", text)
+    return "".join(
+        re.sub(r"([^\w=:,/])", r"\\\1", part) if n % 2 == 0 else r"\s*" if part.isspace() else r"\S+"
+        for n, part in enumerate(parts)
+    )
+
+
+def _read(pattern: str, label: str, lines: Sequence[str]) -> Printed | None:
+    found = [match for match in map(re.compile(pattern).search, lines) if match]
+    texts = [match[1].rstrip(".,;%") for match in found]
+    if len(texts) < LEAST_STEPS or not all(re.fullmatch(_NUMBER, text) for text in texts):
+        return None
+    places = min(int(Decimal(text).as_tuple().exponent) for text in texts)
+    rounding = 0.5 * 10.0**places if places < 0 else 0.0
+    return Printed(pattern, label, found[0].string.strip(), tuple(map(float, texts)), rounding)
