@@ -26,6 +26,7 @@ def _whatever_the_load(monkeypatch):
 
 
 def unpack(text, folder):
+    """Each file of the problem follows a line `==> NAME <==`."""
     _, *parts = re.split(r"^==> (.+) <==\n", text, flags=re.MULTILINE)
     for name, content in zip(parts[::2], parts[1::2], strict=True):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -14,12 +14,13 @@ from evoalloc_core.analysis.check.tracing import LEAST_STEPS, Traced, inserted, 
 from evoalloc_core.base.direction import differ
 from evoalloc_core.base.text import one_line
 from evoalloc_core.evaluation.forkserver import MAX_STEPS
+from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.evaluation.runner import UnitResult
 
 MOST_RERUNS = 7
 """Two or three are usual: one with probes, perhaps one with a number changed, and one with the advice."""
-SPREADS = 3
-"""By how many times the gap between its repeats a noisy score must move for the move to count."""
+SPREADS, LEAST_MOVE = 3, 0.05
+"""For a move of a noisy score to count: so many times the gap between its repeats, and this share of it."""
 
 
 @dataclass(frozen=True)
@@ -54,19 +55,22 @@ class _Option(NamedTuple):
 
 
 class Adviser:
-    def __init__(self, reruns: Reruns, scores: Sequence[float], sign: int, *, staged: bool) -> None:
-        """`scores` are the seed's so far. If it is `staged`, `evaluate` is tried in place of the stages."""
-        self._reruns, self._scores, self._sign = reruns, scores, sign
-        self._base: dict[str, Any] = {"stages": 0} if staged else {}
-        self._noise = SPREADS * (max(scores) - min(scores))
+    def __init__(self, reruns: Reruns, scores: Sequence[float], plan: Plan, *, noisy: bool) -> None:
+        """`scores` are the seed's so far. If there are stages, `evaluate` is tried in their place."""
+        self._reruns, self._scores, self._sign = reruns, scores, plan.sign
+        self._base: dict[str, Any] = {"stages": 0} if plan.has_stages else {}
+        self._noisy = noisy
+        self._noise = noisy * max(SPREADS * (max(scores) - min(scores)), LEAST_MOVE * abs(scores[0]))
         self._lacks_kit = False
 
     def find(self) -> Findings:
         traced = trace(self._reruns, self._base)
-        if traced.rerun.result.status != "ok":
-            return Findings(
-                hint=None if self._base else "The seed failed when it was run again to find a loop."
-            )
+        if self._base and (traced.rerun.result.score is None or self._moved(traced.rerun.result)):
+            return Findings()  # `evaluate` is no substitute for the stages
+        if traced.rerun.result.score is None:
+            return Findings(hint="The seed failed when it was run again, so no loop was looked for.")
+        if len(traced.rerun.result.steps) >= LEAST_STEPS:
+            return Findings(self._as_it_is(traced.rerun.result))
         tried = list[tuple[object, ...]]()
         for option in self._options(traced):
             if self._reruns.made >= MOST_RERUNS:
@@ -76,14 +80,17 @@ class Adviser:
             tried.append((option.progress, option.line))
         return Findings(hint=None if self._base else _hint(traced))
 
+    def _as_it_is(self, result: UnitResult) -> Advice:
+        """It reports steps already, which its stages or a pattern that matches nothing keep from use."""
+        changes = self._base or {"progress": None}
+        settings = {f"evaluation.{name}": value for name, value in changes.items()}
+        return Advice(None, settings, "The evaluator reports steps already", len(result.steps))
+
     def _options(self, traced: Traced) -> Iterator[_Option]:
         """What is printed already comes before a line to add, as far as the evidence is as good."""
         printed, score = printed_in(traced.rerun.output), traced.rerun.result.score or 0.0
-        for drop in (0, 1):  # the last line may be a total
-            for each in printed:
-                values = each.values[: len(each.values) - drop]
-                if len(values) >= LEAST_STEPS:
-                    yield from _as_printed(each, by_arithmetic(values, score, self._sign, 0, each.rounding))
+        for each in sorted(printed, key=lambda each: each.ends_oddly):
+            yield from _as_printed(each, self._by_arithmetic(each, score))
         for lead in leads(traced, self._sign, self._nudge):
             series, code = lead.series, lead.series.code
             for each in printed:
@@ -95,6 +102,14 @@ class Adviser:
                     yield _Option(reading, why, progress, (gap, line))
         for each in printed:
             yield from _as_printed(each, by_trend(each.values, each.label, self._sign))
+
+    def _by_arithmetic(self, printed: Printed, score: float) -> Reading | None:
+        """A last line that gives the score does not make a curve of the lines before it."""
+        whole = by_arithmetic(printed.values, score, self._sign, 0, printed.rounding)
+        if not printed.ends_oddly or len(printed.values) <= LEAST_STEPS:
+            return whole
+        but_last = by_arithmetic(printed.values[:-1], score, self._sign, 0, printed.rounding)
+        return but_last or (whole if whole and whole.kind == "cases" and whole.aggregate == "mean" else None)
 
     def _try(self, option: _Option) -> Advice | None:
         own = self._reruns.settings
@@ -113,9 +128,7 @@ class Adviser:
     def _works(self, result: UnitResult) -> bool:
         if result.score is None or not LEAST_STEPS <= len(result.steps) < MAX_STEPS:
             return False
-        return (self._noise > 0 or not self._moved(result)) and not comes_late(
-            result.steps[0][1], result.seconds
-        )
+        return (self._noisy or not self._moved(result)) and not comes_late(result.steps[0][1], result.seconds)
 
     def _nudge(self, gap: Gap, line: str) -> int:
         spare = self._reruns.made < MOST_RERUNS - 1

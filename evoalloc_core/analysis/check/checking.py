@@ -20,6 +20,7 @@ from evoalloc_core.search.noise.detection import detect
 from evoalloc_core.search.search import Search
 
 BROKEN_UNITS = 8
+_ON_DASK = "To be shown where a line would add steps, check without --dask."
 
 
 @dataclass(frozen=True)
@@ -52,11 +53,7 @@ class CheckResult:
 
 def check_problem(search: Search) -> CheckResult:
     """Raises `BadInput` if the seed has no score."""
-    seed, settings, contract = (
-        search.problem.seeds[0],
-        search.settings.evaluation,
-        search.evaluations.contract,
-    )
+    seed, settings = search.problem.seeds[0], search.settings.evaluation
     first = _evaluate(search, seed)
     evidence, seconds = first.evidence(), first.steps[0].seconds
     if evidence.score is None:
@@ -64,30 +61,19 @@ def check_problem(search: Search) -> CheckResult:
     noisy, probes = detect(first, search.opener(MemoryJournal(), 0, "check", seed, limited=False))
     plan, trials = plan_of_seed(settings, [first, *probes]), [first, *probes]
     sample = first.plan.sample(BROKEN_UNITS)
-    score_of = partial(_sample_score, search, sample)
-    ignored = is_ignored(seed, _scores(trials, sample), score_of, noisy=noisy)
-    warnings, findings, namesake = (
-        list(doubts.about_steps(first.results[0], plan, settings)),
-        Findings(),
-        None,
-    )
-    opaque = not plan.divisible and contract.kind == "single" and not settings.timing
-    if isinstance(runner := search.evaluations.workers.runner, LocalRunner):
-        reruns = Reruns(search, runner, seconds)
-        inside = list(doubts.about_parts(contract, reruns.sources, search.problem.evaluator))
-        warnings += inside
-        if "evaluate_stage" in reruns.sources.get(search.problem.evaluator, ""):
-            warnings += doubts.about_stages(reruns.ask("functions") or (), settings)
-        if ignored:
-            namesake = reruns.ask("namesake", search.problem.files)
-        elif opaque or (_stages_say_little(first) and not inside):
-            scores = _scores(trials, sample) if noisy else [evidence.score]
-            findings = Adviser(reruns, scores, plan.sign, staged=plan.has_stages).find()
-    elif opaque:
-        findings = Findings(hint="To be shown where a line would add steps, check without --dask.")
-    tokens, cost = proposal_size(
-        search, Program("seed", seed, evidence.score, evidence.metrics, evidence.feedback)
-    )
+    scores, score_of = _scores(trials, sample), partial(_sample_score, search, sample)
+    ignored = is_ignored(seed, scores, score_of, noisy=noisy)
+    # On a cluster the evaluator may need what this machine lacks, so it is not run here.
+    runner = search.evaluations.workers.runner
+    reruns = Reruns(search, runner, seconds) if isinstance(runner, LocalRunner) else None
+    namesake = reruns.ask("namesake", search.problem.files) if reruns and ignored else None
+    findings = Findings()
+    if not ignored and not settings.timing and _is_opaque(search, first, plan):
+        findings = Adviser(reruns, scores, plan, noisy=noisy).find() if reruns else Findings(hint=_ON_DASK)
+    warnings = list(doubts.about_steps(first.results[0], plan, settings))
+    warnings += doubts.about_parts(reruns, search.evaluations.contract) if reruns else ()
+    program = Program("seed", seed, evidence.score, evidence.metrics, evidence.feedback)
+    tokens, cost = proposal_size(search, program)
     return CheckResult(
         plan=plan,
         seed_score=evidence.score,
@@ -121,10 +107,13 @@ def _scores(trials: Sequence[Trial], units: Sequence[int]) -> list[float]:
     return [each.score for each in found if each.score is not None and len(each.units) == len(units)]
 
 
-def _stages_say_little(seed: Trial) -> bool:
-    """Whether each early stage lacks the objective, gives a round pass mark, or gives the final score."""
+def _is_opaque(search: Search, seed: Trial, plan: Plan) -> bool:
+    """Whether it is one call, or stages of which the early ones seem to say nothing: each lacks the
+    objective, gives a round pass mark, or gives the final score."""
+    if not plan.has_stages:
+        return not plan.divisible and search.evaluations.contract.kind == "single"
     *early, last = seed.results.values()
-    return seed.plan.has_stages and all(
+    return all(
         each.score not in each.metrics.values() or each.score in (last.score, round(each.score or 0, 1))
         for each in early
     )

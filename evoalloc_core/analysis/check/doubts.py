@@ -2,10 +2,11 @@
 
 import ast
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from evoalloc_core.analysis.check import flow
 from evoalloc_core.analysis.check.relations import is_monotone, relate, trend
+from evoalloc_core.analysis.check.reruns import Reruns
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.evaluation.runner import UnitResult
 from evoalloc_core.problems.problem import Contract
@@ -47,8 +48,11 @@ def about_steps(whole: UnitResult, plan: Plan, settings: EvaluationSettings) -> 
         yield f"{seen}, but a better step must be a {better} one, as a better score is. Report the negative."
 
 
-def about_parts(contract: Contract, sources: Mapping[str, str], evaluator: str) -> Iterator[str]:
-    """Steps inside stages or instances."""
+def about_parts(reruns: Reruns, contract: Contract) -> Iterator[str]:
+    """Stages that are never called, and steps inside stages or instances."""
+    sources, evaluator = reruns.sources, reruns.problem.evaluator
+    if "evaluate_stage" in sources.get(evaluator, ""):
+        yield from _after_a_gap(reruns.ask("functions") or (), reruns.settings)
     if contract.kind == "single":
         return
     trees = {name: parse(text) for name, text in sources.items() if "report" in text or name == evaluator}
@@ -61,8 +65,7 @@ def about_parts(contract: Contract, sources: Mapping[str, str], evaluator: str) 
         yield f"The evaluator reports steps, which are not used inside {contract.kind}.{way_out}"
 
 
-def about_stages(functions: Sequence[str], settings: EvaluationSettings) -> Iterator[str]:
-    """A stage that follows a gap in the numbers."""
+def _after_a_gap(functions: Sequence[str], settings: EvaluationSettings) -> Iterator[str]:
     numbers = {int(found[1]): name for name in functions if (found := _STAGE.fullmatch(name))}
     gap = next(number for number in range(1, len(numbers) + 2) if number not in numbers)
     unused = [numbers[number] for number in sorted(numbers) if number > gap]

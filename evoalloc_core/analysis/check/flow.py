@@ -1,7 +1,8 @@
 """What the statements of a loop's body write, and which of that is sure to be written in every pass."""
 
 import ast
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Container, Iterator, Sequence
 from typing import Literal
 
 from evoalloc_core.programs.source import callee
@@ -12,27 +13,43 @@ Role = Literal["item", "total", "term", "test", "plain"]
 LOOPS = (ast.For, ast.AsyncFor, ast.While)
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 JUMPS = (ast.Continue, ast.Break, ast.Return, ast.Raise)
-_PURE = frozenset(
-    """abs all allclose any argmax array array_equal asarray bool enumerate exp float get hypot int isclose
-    isfinite isinstance isnan item items keys len log lower max mean min norm range round sorted sqrt square
-    startswith str strip sum upper values zip""".split()  # noqa: SIM905
+_BUILT_INS = re.compile(
+    "abs|all|any|bool|enumerate|float|int|isinstance|len|list|max|min|range|round|set|sorted|str|sum|tuple|zip"
 )
-_BOOKKEEPING = frozenset({"append", "extend", "format", "info", "join", "print", "write", "ValueError"})
+_METHODS = re.compile(
+    r"(math|np|numpy)(\.linalg)?\.\w+|.+\.(argmax|item|items|keys|lower|mean|startswith|strip|sum|upper|values)"
+)
+_BOOKKEEPING = re.compile(
+    r".+\.(append|debug|extend|format|info|join|warning|write)|(itertools|statistics)\.\w+"
+    r"|\w+Error|Decimal|Fraction|dict|hasattr|print|repr|type"
+)
 
 
 def is_pure(node: ast.AST) -> bool:
     """Whether an expression can be evaluated once more, at little cost and with no effect."""
     return not any(
         isinstance(part, ast.Await | ast.Yield | ast.YieldFrom | ast.NamedExpr | ast.Starred)
-        or (isinstance(part, ast.Call) and callee(part) not in _PURE)
+        or (isinstance(part, ast.Call) and not _is_pure_call(part))
         for part in ast.walk(node)
     )
 
 
-def is_idle(body: Sequence[ast.AST]) -> bool:
-    """Whether these statements only do arithmetic and keep books, and so cannot run the program."""
+def is_idle(body: Sequence[ast.AST], helpers: Container[str]) -> bool:
+    """Whether these statements only do arithmetic, keep books and call `helpers`, and so run no program."""
     calls = (part for statement in body for part in ast.walk(statement) if isinstance(part, ast.Call))
-    return all(callee(call) in _PURE or callee(call) in _BOOKKEEPING for call in calls)
+    called = (call.args[0] if callee(call) == "map" and call.args else call.func for call in calls)
+    names = map(ast.unparse, called)
+    known = (_BUILT_INS, _METHODS, _BOOKKEEPING)
+    return all(name in helpers or any(pattern.fullmatch(name) for pattern in known) for name in names)
+
+
+def idle_functions(tree: ast.Module) -> set[str]:
+    """The names of a module's functions that run no program, even through each other."""
+    functions = {each.name: each.body for each in tree.body if isinstance(each, FUNCTIONS)}
+    idle = set(functions)
+    while busy := {name for name in idle if not is_idle(functions[name], idle)}:
+        idle -= busy
+    return idle
 
 
 def blocks_of(statement: ast.stmt) -> list[list[ast.stmt]]:
@@ -100,6 +117,12 @@ def surely_written(body: Sequence[ast.stmt]) -> set[str]:
         elif isinstance(statement, ast.With | ast.AsyncWith):
             sure |= surely_written(statement.body)
     return sure
+
+
+def _is_pure_call(call: ast.Call) -> bool:
+    name = ast.unparse(call.func)
+    looks_up = name.endswith(".get") and any(isinstance(key, ast.Constant) for key in call.args[:1])
+    return looks_up or bool(_BUILT_INS.fullmatch(name) or _METHODS.fullmatch(name))
 
 
 def _in_each(branches: Sequence[Sequence[ast.stmt]]) -> set[str]:

@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from evoalloc_core.analysis.check.payoff import comes_late
-from evoalloc_core.analysis.check.relations import better_by_name, is_regular, relate, trend
+from evoalloc_core.analysis.check.relations import better_by_name, is_monotone, is_regular, relate, trend
 from evoalloc_core.analysis.check.sites import Gap
 from evoalloc_core.analysis.check.tracing import Series, Traced
 from evoalloc_core.evaluation.runner import UnitResult
@@ -99,7 +99,8 @@ def _pays(series: Series, total: float) -> bool:
 
 def _runs_on(series: Series) -> bool:
     """Whether the values are one sequence, and not several end to end."""
-    return series.entries <= 1 and len(series.values) < MOST_VISITS
+    grows = series.expression.role == "total" and is_monotone(series.values)
+    return (series.entries <= 1 or grows) and len(series.values) < MOST_VISITS
 
 
 def _lead(series: Series, reading: Reading, others: Sequence[Series]) -> Lead | None:
@@ -167,9 +168,9 @@ def _worth_nudging(usable: Sequence[Series], result: UnitResult) -> list[Series]
         )
         return *doubts, not better_by_name(series.text), *_fitness(series), -len(series.values)
 
-    distinct: dict[tuple[float, ...], Series] = {}
+    distinct: dict[tuple[str, str], Series] = {}
     for series in sorted(filter(_could_count, usable), key=promise):
-        distinct.setdefault(series.values, series)
+        distinct.setdefault((series.code.file, series.text), series)
     return list(distinct.values())[:MOST_NUDGES]
 
 

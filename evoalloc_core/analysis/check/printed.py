@@ -19,11 +19,13 @@ _GROUPS = (r"(\S+)", r"([-+.\deE]+)")
 class Printed:
     pattern: str
     label: str
-    """The words before the number."""
+    """The word before the number."""
     example: str
     values: tuple[float, ...]
     rounding: float
     """How far each value may be from the number that was printed."""
+    ends_oddly: bool
+    """Whether the last line is unlike the one before, as a total would be."""
 
     def shows(self, values: Sequence[float]) -> bool:
         """Whether these are the values, perhaps as percentages, and perhaps before one more line."""
@@ -37,12 +39,12 @@ class Printed:
 
 
 def printed_in(output: str) -> list[Printed]:
-    """One for each sequence of numbers, under its shortest pattern. Those with the fewest lines are first."""
+    """One for each sequence of numbers, by its label if it has one. Those with the fewest lines are first."""
     lines = re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", output).splitlines()
     starts = Counter(pair for line in lines for pair in _starts(line[:_LONGEST_LINE]))
     often = [pair for pair, count in starts.most_common(MOST_PATTERNS) if count >= LEAST_STEPS]
     found: dict[tuple[float, ...], Printed] = {}
-    for start, label in sorted(often, key=lambda pair: len(pair[0])):
+    for start, label in sorted(often, key=lambda pair: (not pair[1], len(pair[0]))):
         if printed := next(filter(None, (_read(start + group, label, lines) for group in _GROUPS)), None):
             found.setdefault(printed.values, printed)
     return sorted(found.values(), key=lambda printed: len(printed.values))
@@ -53,12 +55,14 @@ def _starts(line: str) -> Iterator[tuple[str, str]]:
     for number in re.finditer(rf"(?<![\w.]){_NUMBER}", line):
         before = line[: number.start()]
         labels = [re.search(rf"\b(?:[A-Za-z]\w*\W+){{{words}}}$", before) for words in (1, 2)]
-        label = next((found[0] for found in reversed(labels) if found), "")
+        label = labels[0][0] if labels[0] else ""
         yield "^" + _general(before), label
         for found in filter(None, labels):
             yield r"\b" + _general(found[0]), label
             if head := re.match(r"\W*[A-Za-z]+", before[: found.start()]):
                 yield f"^{_general(head[0])}.*{_general(found[0])}", label
+        if not before[-1:].strip():
+            yield rf"^\s*(?:\S+\s+){{{len(before.split())}}}", ""
         if not label and (mark := re.search(r"[^\w\s]+\s*$", before)):
             yield _general(mark[0]), label
 
@@ -79,4 +83,7 @@ def _read(pattern: str, label: str, lines: Sequence[str]) -> Printed | None:
         return None
     places = min(int(Decimal(text).as_tuple().exponent) for text in texts)
     rounding = 0.5 * 10.0**places if places < 0 else 0.0
-    return Printed(pattern, label, found[0].string.strip(), tuple(map(float, texts)), rounding)
+    shapes = {re.sub(r"\s+", "", re.sub(rf"{_NUMBER}|\w+", "w", match.string)) for match in found[-2:]}
+    return Printed(
+        pattern, label, found[0].string.strip(), tuple(map(float, texts)), rounding, len(shapes) > 1
+    )

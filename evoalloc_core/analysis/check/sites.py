@@ -3,7 +3,7 @@
 import ast
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from evoalloc_core.analysis.check import flow
@@ -12,7 +12,7 @@ from evoalloc_core.programs.source import callee
 
 MOST_EXPRESSIONS = 40
 _COMPILED = re.compile(r"jit|vectorize|compile|script|kernel|tf\.function")
-_ROUNDS = re.compile(r"epoch|step|iter|round|generation|^while", re.IGNORECASE)
+_ROUNDS = re.compile(r"epoch|step|iter|round|generation|valid|^while", re.IGNORECASE)
 _MAPS = frozenset({"map", "starmap", "imap", "imap_unordered", "gather", "Parallel"})
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
@@ -70,6 +70,7 @@ class SiteFinder:
         """In a file that `evolves`, only the lines outside its blocks are looked at."""
         self._file, self._lines, self._tree = file, blocks.split_lines(text), tree
         self._editable = blocks.editable(text) if evolves else []
+        self._idle = set() if evolves else flow.idle_functions(tree)
 
     def find(self) -> Iterator[Repeated]:
         return self._in_scope(self._tree)
@@ -96,7 +97,7 @@ class SiteFinder:
         sites = self._sites(loop.body, given, earlier | {"self"}, later | {"self"}, ast.Continue)
         in_rounds = bool(_ROUNDS.search(self._lines[loop.lineno - 1].strip()))
         place = (self._file, loop.lineno, "loop", *self._around(loop), self._above(loop.body[0]))
-        return Repeated(*place, sites, flow.is_idle(loop.body), in_rounds)
+        return Repeated(*place, sites, flow.is_idle(loop.body, self._idle), in_rounds)
 
     def _function(self, function: ast.FunctionDef | ast.AsyncFunctionDef) -> Repeated:
         body = function.body[bool(ast.get_docstring(function)) :]
@@ -106,7 +107,7 @@ class SiteFinder:
         sites = self._sites(body, given, {"self"}, later | {"self"}, ast.Return) if body else ()
         top, in_rounds = self._above(body[0]) if body else None, bool(_ROUNDS.search(function.name))
         place = (self._file, function.lineno, f"{function.name}()", None, None, top)
-        return Repeated(*place, sites, flow.is_idle(body), in_rounds)
+        return Repeated(*place, sites, flow.is_idle(body, self._idle), in_rounds)
 
     def _sites(
         self,
@@ -120,7 +121,10 @@ class SiteFinder:
         inside = list(flow.within(body, loops=True))
         written = [pair for statement in inside for pair in flow.writes(statement).items()]
         roles, writers = given | dict(written), Counter(text for text, _ in written)
-        roles |= {text: role for text, role in written if role == "total"}
+        for text in (text for text, role in written if role == "total"):
+            roles[text] = (
+                "plain" if (text, "plain") in written else "total"
+            )  # it may start afresh in each pass
         exits = [each for each in flow.within(body, loops=leave is ast.Return) if isinstance(each, leave)]
         sites = []
         for block, sure in _blocks(body, set(given)):
@@ -169,10 +173,10 @@ def _blocks(body: list[ast.stmt], sure: set[str]) -> Iterator[tuple[list[ast.stm
 
 
 def _hidden_loop(statement: ast.stmt) -> str:
-    parts: Sequence[ast.AST] = list(ast.walk(statement))
+    parts = list(ast.walk(statement))
     if any(callee(part) in _MAPS for part in parts):
         return "map"
-    return "comprehension" if not flow.is_idle([p for p in parts if isinstance(p, _COMPREHENSIONS)]) else ""
+    return "" if flow.is_idle([p for p in parts if isinstance(p, _COMPREHENSIONS)], ()) else "comprehension"
 
 
 def _end(statement: ast.stmt) -> int:
