@@ -3,16 +3,20 @@
 import math
 import re
 import shlex
+from contextlib import closing
 from pathlib import Path
 from statistics import fmean
 
 import pytest
 import yaml
 
+from evoalloc.terminal.check import CheckReport
+from evoalloc_core.analysis.check import check_problem
 from evoalloc_core.evaluation.local import LocalRunner
 from evoalloc_core.evaluation.runner import Call
 from evoalloc_core.problems.prepare import prepare
 from evoalloc_core.settings.layers import Layer
+from tests.support.runs import open_run
 
 EVALUATORS = sorted(Path(__file__).with_name("evaluators").glob("*.txt"))
 KNOB = re.compile(r"= \S+  # better: (?P<better>\S+), worse: (?P<worse>\S+)")
@@ -50,30 +54,29 @@ def follow(printed, here):
     return layers
 
 
-def results(folder, layers):
-    """The settings, and the whole evaluation of a better program, of the seed and of a worse one."""
-    prepared = prepare(str(folder), flags=layers)
-    seed, found = prepared.problem.seeds[0], []
-    runner = LocalRunner(prepared.problem, prepared.settings.evaluation, 1)
-    try:
-        calls = [Call("search", 0, 0, instance) for instance in runner.describe().instances]
-        for code in (KNOB.sub(r"= \g<better>", seed), seed, KNOB.sub(r"= \g<worse>", seed)):
-            delivered = []
-            (evaluation := runner.open(code)).step(calls, lambda _, result, to=delivered: to.append(result))
-            evaluation.close()
-            found.append(delivered[-1])
-    finally:
-        runner.close()
-    return prepared.settings, found
+def results(runner):
+    """The whole evaluation of a better program, of the seed and of a worse one."""
+    seed, found = runner.problem.seeds[0], []
+    calls = [Call("search", 0, 0, instance) for instance in runner.describe().instances]
+    for code in (KNOB.sub(r"= \g<better>", seed), seed, KNOB.sub(r"= \g<worse>", seed)):
+        delivered = []
+        with closing(runner.open(code)) as evaluation:
+            evaluation.step(calls, lambda _, result, to=delivered: to.append(result))
+        found.append(delivered[-1])
+    return found
 
 
 @pytest.mark.parametrize("path", EVALUATORS, ids=lambda path: path.stem)
-def test_it_works_as_printed(cli_here, tmp_path, path):
+def test_it_works_as_printed(store, tmp_path, monkeypatch, capsys, path):
     folder = unpack(path.read_text(), tmp_path / "my problem")
-    _, before = results(folder, [])
-    done = cli_here("check", "my problem")
-    assert done.returncode == 0, done.stderr
-    settings, after = results(folder, follow(done.stdout, tmp_path))
+    monkeypatch.chdir(tmp_path)
+    with open_run(store, folder) as session:
+        before = results(session.search.evaluations.workers.runner)
+        CheckReport(session.search, check_problem(session.search), []).show()
+    changed = prepare(str(folder), flags=follow(capsys.readouterr().out, tmp_path))
+    settings = changed.settings
+    with closing(LocalRunner(changed.problem, settings.evaluation, 1)) as runner:
+        after = results(runner)
     assert [each.score for each in after] == [each.score for each in before]
     assert all(len(each.steps) >= 3 for each in after)
     sign = 1 if settings.direction == "maximize" else -1

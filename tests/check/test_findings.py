@@ -196,7 +196,13 @@ def test_an_installed_original_is_named(checked, tmp_path, bare_python):
 
 @pytest.mark.parametrize(
     ("scores", "ignored"),
-    [([0.61, 0.44, 0.52], True), ([0.0, 0.0], False), ([None], False), ([9.1, 9.2, 0.52], False)],
+    [
+        ([0.61, 0.44, 0.52], True),
+        ([0.0, 0.0], False),
+        ([None], False),
+        ([9.1, 9.2, 0.52], False),
+        ([0.001, 0.002, 0.52], False),
+    ],
 )
 def test_a_broken_program_against_a_noisy_seed(scores, ignored):
     """`scores` are two of the broken program's, then one more of the seed's."""

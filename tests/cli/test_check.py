@@ -1,4 +1,5 @@
 import json
+import math
 
 import pytest
 
@@ -38,6 +39,18 @@ def test_it_warns_of_an_evaluator_that_ignores_the_program(cli_here, tmp_path):
     done = cli_here("check", write_problem(tmp_path / "p", evaluator="def evaluate(path): return 0.5"))
     assert done.returncode == 0
     assert "ignores the program" in done.stdout
+
+
+def test_the_line_that_it_prints_turns_partial_evaluation_on(cli_here, tmp_path, monkeypatch):
+    monkeypatch.setattr("evoalloc_core.analysis.check.payoff.JITTER", math.inf)
+    start = "import runpy\ndef evaluate(path):\n\ttotal = 0\n\tfor x in (3, 1, 4, 1, 5):\n"
+    start += "\t\ty = runpy.run_path(path)['f'](x)\n\t\ttotal -= y\n"
+    write_problem(tmp_path / "p", evaluator=start + "\treturn total")
+    *_, where, line = cli_here("check", "p").stdout.splitlines()
+    assert where.startswith("Add this line to p/evaluator.py, after line 6,")
+    assert line == "\t\tfrom evoalloc.kit import report; report(-y)"
+    write_problem(tmp_path / "p", evaluator=f"{start}{line}\n\treturn total")
+    assert "5 steps (cases); partial evaluation is on" in cli_here("check", "p").stdout
 
 
 def test_it_notices_noise_and_a_candidate_in_the_evaluators_process(cli_here, tmp_path):

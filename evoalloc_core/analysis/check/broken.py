@@ -10,6 +10,8 @@ SPREADS = 3
 """Noisy scores are told apart if they differ by this many times the range of one program's repeats..."""
 LEAST_GAP = 0.01
 """...and by this share of the seed's score."""
+FAR_QUICKER = 10
+"""A run time is noisy in proportion to itself, so one this many times shorter is told apart in any case."""
 _NONSENSE = ")( this line is broken on purpose\n"
 
 
@@ -30,5 +32,7 @@ def is_ignored(
         return False
     repeats = [score for score in (score_of(seed) for _ in range(3 - len(known))) if score is not None]
     scores = [*known, *repeats]
+    if FAR_QUICKER * max(abs(broken), abs(again)) < min(scores):
+        return False
     spread = max(max(scores) - min(scores), abs(broken - again))
     return abs(fmean([broken, again]) - fmean(scores)) <= max(SPREADS * spread, LEAST_GAP * abs(scores[0]))
