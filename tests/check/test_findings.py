@@ -13,6 +13,7 @@ from evoalloc_core.analysis.check import check_problem, payoff
 from evoalloc_core.analysis.check.broken import is_ignored
 from evoalloc_core.analysis.check.doubts import about_steps
 from evoalloc_core.analysis.check.printed import printed_in
+from evoalloc_core.analysis.check.relations import relate
 from evoalloc_core.analysis.check.reruns import Reruns
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.evaluation.runner import UnitResult
@@ -133,6 +134,11 @@ def test_checking_a_packing_is_not_taken_for_cases(store, monkeypatch):
         assert check_problem(session.search).advice is None
 
 
+def test_a_value_that_meets_a_score_of_0_is_no_evidence():
+    assert relate([0, 1, 0, 0], 0.0) is None
+    assert relate([0, 1, 0, 0], 0.25).summary == "mean"
+
+
 def test_a_late_first_step_or_a_quick_evaluation_cannot_pay():
     steps, stages = Plan(3, stage_work=(1, 1, 1), steps="cases"), Plan(2, stage_work=(1, 1))
     assert "95% of an evaluation's time is gone by the first step" in payoff.late_start(steps, 19, 20)
@@ -211,7 +217,14 @@ def test_a_broken_program_against_a_noisy_seed(scores, ignored):
 
 
 @pytest.mark.parametrize(
-    "line", ["case {}: {}", "[{}] # it's {}%", "{} | {} |", "\x1b[32mt{}\x1b[0m (acc={})"]
+    "line",
+    [
+        "case {}: {}",
+        "[{}] # it's {}%",
+        "{} | {} |",
+        "2024-01-0{} 10:00:00,5 {}",
+        "\x1b[32mt{}\x1b[0m (acc={})",
+    ],
 )
 def test_a_pattern_survives_the_command_line(line):
     found = printed_in("\n".join(line.format(n, value) for n, value in enumerate(RISING)))

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from statistics import fmean
 from typing import NamedTuple
 
 from evoalloc_core.analysis.check.payoff import comes_late
@@ -197,7 +196,8 @@ def _nudge(series: Series) -> tuple[str, int]:
 
 def _metric(series: Series, result: UnitResult) -> str | None:
     """The name of another number in the result that is the mean or the sum of the values."""
-    summaries = () if is_regular(series.values) else (fmean(series.values), sum(series.values))
+    total = sum(series.values)
+    summaries = () if is_regular(series.values) else (total / len(series.values), total)
     numbers = {name: value for name, value in result.metrics.items() if isinstance(value, int | float)}
     return next((n for n, value in numbers.items() if any(math.isclose(value, s) for s in summaries)), None)
 

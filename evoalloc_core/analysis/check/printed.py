@@ -11,8 +11,9 @@ from evoalloc_core.analysis.check.tracing import LEAST_STEPS
 
 MOST_PATTERNS = 200
 _LONGEST_LINE = 300
-_NUMBER = r"[-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
-_GROUPS = (r"(\S+)", r"([-+.\deE]+)")
+_NUMBER = r"[-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d{1,3})?"
+_DIGITS = r"[-+.\deE]+"
+_GROUPS = (r"(\S+)", f"({_DIGITS})")
 
 
 @dataclass(frozen=True)
@@ -69,11 +70,11 @@ def _starts(line: str) -> Iterator[tuple[str, str]]:
 
 def _general(text: str) -> str:
     """A pattern for such text with any numbers. It has no space, which YAML could take for syntax."""
-    parts = re.split(rf"((?<![A-Za-z]){_NUMBER}|\s+)", text)
+    parts = re.split(r"((?<![A-Za-z])[-+]?\d[-+.\deE]*|\s+)", text.rstrip())
     return "".join(
-        re.sub(r"([^\w=:,/])", r"\\\1", part) if n % 2 == 0 else r"\s*" if part.isspace() else r"\S+"
+        re.sub(r"([^\w=:,/])", r"\\\1", part) if n % 2 == 0 else r"\s+" if part.isspace() else _DIGITS
         for n, part in enumerate(parts)
-    )
+    ) + (r"\s*" if text[-1:].isspace() else "")
 
 
 def _read(pattern: str, label: str, lines: Sequence[str]) -> Printed | None:

@@ -44,15 +44,14 @@ def relate(values: Sequence[float], score: float, passes: int = 0, rounding: flo
 
     `passes` is how many cases there were, if some gave no value. Each value may be off by `rounding`.
     """
-    if is_regular(values):
+    if is_regular(values) or score == 0:  # too many formulas would fit
         return None
     found = [
         Relation(summary, sign, formula.format(words))
         for formula, (sign, function) in _FORMULAS.items()
         for summary, words, value, weight in _summaries(values, passes or len(values))
         if _gives(function, value, rounding * weight, score)
-        # A single value meets a round score by chance.
-        and (summary in ("mean", "sum") or formula == "{}" or _digits(score) > 2 or is_monotone(values))
+        and (summary in ("mean", "sum") or is_monotone(values) or not _is_round(score, formula))
     ]
     if not found or any(each.summary == found[0].summary and each.sign != found[0].sign for each in found):
         return None
@@ -112,6 +111,11 @@ def _gives(function: Callable[[float], float], value: float, rounding: float, sc
         low, high = sorted(function(value + error) for error in (-rounding, rounding))
         return low - slack <= score <= high + slack and high - low <= 0.05 * abs(score)
     return False
+
+
+def _is_round(score: float, formula: str) -> bool:
+    """Whether a single value could give this score by chance."""
+    return score == 1 or (formula != "{}" and _digits(score) <= 2)
 
 
 def _digits(score: float) -> int:

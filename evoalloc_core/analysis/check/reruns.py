@@ -20,7 +20,8 @@ from evoalloc_core.programs import bundle
 from evoalloc_core.search.search import Search
 from evoalloc_core.settings.files import read_text
 
-MOST_FILES, MOST_BYTES = 300, 2**18
+MOST_BYTES = 2**20
+"""Of Python source to look through."""
 SLOWDOWN = 3
 """How many times as long as the plain seed a rerun may take, beyond `LOAD_SECONDS`."""
 
@@ -50,13 +51,15 @@ class Reruns:
 
     @cached_property
     def sources(self) -> dict[str, str]:
-        """The text of the problem's Python files. Of very many, those nearest the top."""
-        folder, found = self.problem.folder, dict[str, str]()
+        """The text of the problem's Python files. Of very many, the evaluator and those nearest the top."""
+        folder, found, left = self.problem.folder, dict[str, str](), MOST_BYTES
         paths = [path for path in walk(folder, set()) if path.suffix == ".py" and path.is_file()]
-        for path in sorted(paths, key=lambda path: len(path.parts))[:MOST_FILES]:
+        for path in sorted(
+            paths, key=lambda path: (path != folder / self.problem.evaluator, len(path.parts))
+        ):
             with suppress(BadInput):
-                if path.stat().st_size <= MOST_BYTES:
-                    found[path.relative_to(folder).as_posix()] = read_text(path)
+                if (size := path.stat().st_size) <= left:
+                    found[path.relative_to(folder).as_posix()], left = read_text(path), left - size
         return found | {name: text for name, text in self._seed.items() if name.endswith(".py")}
 
     def ask(self, method: str, *arguments: object) -> Any:

@@ -97,7 +97,9 @@ class _Probes:
         """The text with probes, or as it is if it takes none."""
         if (tree := parse(text)) is None:
             return text
-        with suppress(RecursionError, IndexError):  # too deep, or with line ends that we count otherwise
+        with suppress(
+            RecursionError, IndexError, ValueError
+        ):  # too deep, or with unusual line ends or quotes
             found = list(SiteFinder(file, text, tree, evolves=evolves).find())
             if lines := [line for code in found for line in self._lines(code)]:
                 body = tree.body[ast.get_docstring(tree) is not None :]
