@@ -109,6 +109,8 @@ class CheckReport:
 
     def _noise(self) -> str:
         settings, noisy = self.search.settings, self.result.noisy
+        if settings.evaluation.timing:
+            return "a run times each candidate in turns with the best, and confirms a gain of over 2% afresh"
         seen = "a repeat gave another score" if noisy else "a repeat gave the same score"
         if settings.evaluation.noisy or (noisy and settings.evaluation.noisy is None and not settings.preset):
             return f"{seen}; a run confirms each new best on fresh evaluations, and ends in a run-off"
@@ -128,16 +130,17 @@ class CheckReport:
         if name == "full" or not self.result.plan.divisible:
             return 1
         free = search.driver.free_proposals and search.settings.allocator.risk is None
-        races = name == "learned" and not self.result.plan.staged
+        races = name == "learned" and not self.result.plan.has_stages
         return FREE_PER_UNIT if free and races else GUESSED_PER_UNIT
 
     def _budget(self) -> str:
         result, units = self.result, self._units()
         per_unit = max(self.search.allocator.brood, self._candidates_per_unit())
         candidates = min(self._candidate_limit(), round(units * per_unit))
+        seconds = result.seconds * (2 if self.search.plan.timing else 1)  # the best is timed too
         text = (
             f"{units:g} full evaluations' worth buys roughly {count(candidates, 'candidate')}, in "
-            f"{duration(max(1, units * result.seconds))} of evaluator time to share among the workers"
+            f"{duration(max(1, units * seconds))} of evaluator time to share among the workers"
         )
         if result.proposal_tokens:
             each = result.proposal_cost
