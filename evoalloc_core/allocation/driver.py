@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from evoalloc_core.allocation.allocator import Allocator, Brief, SelfEvolving, Situation
+from evoalloc_core.allocation.allocator import Allocator, Brief, SelfEvolving, Situation, Verdict
 from evoalloc_core.allocation.cases import CaseSource, History
 from evoalloc_core.allocation.consolidation import learn
-from evoalloc_core.allocation.episode import Decide, Episode, start, step
+from evoalloc_core.allocation.episode import Decide, Episode, Side, start, step
 from evoalloc_core.allocation.masking import masked
 from evoalloc_core.allocation.memory import Memory
 from evoalloc_core.allocation.siblings import Siblings
@@ -53,16 +53,27 @@ def drive(
     while True:
         siblings.show(episode)
         if isinstance(request := episode.request, Decide):
-            side, evidence = request.side, request.side.evidence
-            if evidence.score is not None:
-                evidence = replace(evidence, rivals=siblings.rivals(episode, evidence.units, before_waiting))
             began = time.thread_time()
-            verdict = side.allocator.decide(episode.brief, evidence, side.strategy)
+            verdict = _decide(episode, request.side, siblings, before_waiting)
             episode = step(replace(episode, seconds=episode.seconds + time.thread_time() - began), verdict)
         elif request and (results := measure(request.missing) if request.missing else ()) is not None:
             episode = step(episode, results)
         else:
             return episode
+
+
+def _decide(episode: Episode, side: Side, siblings: Siblings, before_waiting: Callable[[], None]) -> Verdict:
+    """Steps may be forged, so a denial that rests on a sibling's waits for that sibling's score."""
+
+    def against(rivals: tuple[tuple[float, ...], ...]) -> Verdict:
+        return side.allocator.decide(episode.brief, replace(side.evidence, rivals=rivals), side.strategy)
+
+    units = side.evidence.units
+    rivals = () if side.evidence.score is None else siblings.rivals(episode, units, before_waiting)
+    verdict = against(rivals)
+    if episode.trial.plan.steps and rivals and verdict.action == "STOP" and against(()).action != "STOP":
+        return against(siblings.winners(episode, units, before_waiting))
+    return verdict
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ Steps must show that they do before anything is denied on them. A stage is belie
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -23,6 +24,8 @@ WEAK = 0.25
 SIGNIFICANT = 1.64
 PRINTED = 1e-3
 """A step may be out by this share, from the rounding in a line of output."""
+MOST = 0.75
+"""The share of programs whose score must be just what their steps say. The rest may have forged some."""
 
 
 class Agreement:
@@ -73,6 +76,12 @@ class Proof:
         """Whether a candidate may be denied on its first `seen` units."""
         return self._steps_predict if self.plan.steps else seen - 1 not in self._refuted_stages
 
+    def bears_out(self, scores: Sequence[float]) -> bool:
+        """Whether these steps and their result make a new best, and agree as well as the best's do."""
+        if self.best is None or not self.plan.beats(scores[-1], self.best.score):
+            return False
+        return self._is_exact(scores) or not self._is_exact(self.best.unit_scores)
+
     @property
     def warning(self) -> str | None:
         found = f"predict the score, over {len(self._finished)} full evaluations."
@@ -99,11 +108,15 @@ class Proof:
     def _steps_predict(self) -> bool:
         if self.best is None:
             return False
-        values, scores, count = self.steps.values, self.steps.scores, self.plan.size - 1
-        # A score that is the steps' own mean or sum needs no further proof.
-        if any(np.allclose(values * factor, scores, rtol=PRINTED, atol=0) for factor in (1, count)):
+        exact = [self._is_exact(case.unit_scores) for case in self._finished]
+        if exact[0] and sum(exact) >= MOST * len(exact):
             return True
         return self.steps.significant and not self._best_overstates
+
+    def _is_exact(self, scores: Sequence[float]) -> bool:
+        """Whether the score is the steps' own aggregate or sum, which needs no further proof."""
+        value, factors = self.plan.score(scores[:-1]), (1, len(scores) - 1)
+        return any(math.isclose(value * factor, scores[-1], rel_tol=PRINTED) for factor in factors)
 
     @property
     def _best_overstates(self) -> bool:

@@ -63,6 +63,14 @@ class Siblings:
         found = (self._await(name, units, before_waiting) for name in self._earlier(episode))
         return tuple(filter(None, found))
 
+    def winners(
+        self, episode: Episode, units: Sequence[int], before_waiting: Callable[[], None]
+    ) -> tuple[tuple[float, ...], ...]:
+        """As `rivals`, once they have ended, of those alone whose score bears their steps out."""
+        finished = self.rivals(episode, range(episode.trial.plan.size), before_waiting)
+        believed = filter(episode.situation.proof.bears_out, finished)
+        return tuple(tuple(scores[unit] for unit in units) for scores in believed)
+
     def _await(
         self, name: str, units: Sequence[int], before_waiting: Callable[[], None]
     ) -> tuple[float, ...]:

@@ -5,6 +5,7 @@ the best's on it, plus the change that its result made to the function, times th
 mean of all of them is the function's value, and a race estimates it from some, as it does any other mean.
 """
 
+import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -47,7 +48,7 @@ class Aggregating:
         if groups:
             request = {"results": before, "changes": changes, "whole": not self._left}
             answer = self._ask(units[len(results) - 1], request)
-            totals = [interpret(each, 0, self._objective) for each in answer.metrics.get("totals", ())]
+            totals = [interpret(each, 0, self._objective) for each in json.loads(answer.returned or "[]")]
             if (last := totals[-1] if totals else answer).score is None and not (totals and self._left):
                 return [*results[:-1], replace(last, seconds=results[-1].seconds)]
         for group, total in zip(groups, totals, strict=True):
@@ -55,8 +56,11 @@ class Aggregating:
                 for unit in group:
                     scores[unit] += (total.score - self._total) * self._size / len(group)
                 self._total = total.score
-        metrics = {} if self._left else totals[-1].metrics
-        return [replace(result, score=scores[unit], metrics=metrics) for unit, result in fresh.items()]
+        *shared, final = (replace(result, score=scores[unit]) for unit, result in fresh.items())
+        if not self._left:
+            whole, said = totals[-1], "\n".join(filter(None, [totals[-1].feedback, final.feedback]))
+            final = replace(final, total=whole.score, metrics=whole.metrics, feedback=said)
+        return [*shared, final]
 
     def _groups(self, fresh: Mapping[int, UnitResult]) -> list[list[int]]:
         """The units whose results differ from the best's. The last step always calls the function."""

@@ -136,9 +136,7 @@ class LocalEvaluation:
     def describe(self) -> Contract:
         """What the evaluator offers. Raises `BadInput` if it is unusable."""
         with self._guarded():
-            if self._settings.gate and self._ask("gate", self._settings.gate).error is not None:
-                self._end()  # the seed's own evaluation says why
-            kind = self._query("load", self._runner.form)
+            kind = self._load_seed()
             self._query("check_aggregate")
             if kind == "stages":
                 return Contract("stages", tuple(self._query("instances")))
@@ -229,6 +227,17 @@ class LocalEvaluation:
             result = failure(status, answer.error or "", answer.seconds, output)
         feedback = self._runner.containment.explain(result.feedback)
         return replace(result, feedback=feedback, isolated=answer.isolated)
+
+    def _load_seed(self) -> Any:
+        """A seed that fails its gate may yet be mended, if the evaluator loads without the gate's files."""
+        gate = self._ask("gate", self._settings.gate) if self._settings.gate else None
+        fault = self._failed(gate).feedback if gate and gate.error is not None else None
+        try:
+            return self._query("load", self._runner.form)
+        except BadInput:
+            if fault is None:
+                raise
+            raise BadInput(f"The seed fails evaluation.gate, which needs fixing.\n{fault}") from None
 
     def _split(self) -> Contract:
         """Try a ShinkaEvolve script on the seed, to see whether its repeated runs can be instances."""

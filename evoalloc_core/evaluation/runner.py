@@ -66,6 +66,8 @@ class UnitResult:
     """Whether a step was asked for, and this is the evaluator's result instead."""
     returned: str = ""
     """Where a function aggregates the instances: this one's result, as JSON."""
+    total: float | None = None
+    """And with the last instance to be run, the function's value."""
     reference: float | None = None
     """The score of the call's `rival`, just before or after."""
     unpaired: str = ""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from statistics import mean
 from typing import Any, Literal
 
+from evoalloc_core.base.direction import differ
 from evoalloc_core.base.prompts import clip
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.evaluation.results import FEEDBACK_CHARACTERS
@@ -159,6 +160,11 @@ class Trial:
         feedback = clip("\n".join(list(remarks)[:3]), FEEDBACK_CHARACTERS)
         metrics = known[seen[-1]].metrics if self.plan.staged else _merged(list(known.values()))
         score = self.plan.score([scores[unit] for unit in sorted(scores)])
+        last = next((result for result in known.values() if result.total is not None), None)
+        if last and last.total is not None and len(known) == self.plan.size:
+            if differ(score, last.total):  # shares of a huge penalty have lost their digits
+                values = (last.total,) * len(values)
+            score, feedback = last.total, last.feedback or feedback
         return Evidence(seen, values, "ok", score, metrics, feedback)
 
     def rows(self) -> list[Evaluation | InstanceResult]:

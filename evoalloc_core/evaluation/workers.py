@@ -87,8 +87,9 @@ class Workers:
                 claim.timer.cancel()
                 claim.timer = None
                 self._release(claim)
-            elif claim.has_worker:
+            elif claim.has_worker and claim.staged:
                 claim.staged = False  # the other may need this very worker
+                self._start_timer(claim)
 
     def most_open(self, shares: int) -> int:
         """How many evaluations each of `shares` groups can have open, all waiting, and lose no process."""

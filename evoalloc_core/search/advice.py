@@ -9,6 +9,7 @@ from evoalloc_core.evaluation.containment import gaps
 from evoalloc_core.search.archive import LENGTH
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.search import Search
+from evoalloc_core.settings.evaluation import EvaluationSettings
 from evoalloc_core.settings.run import MAX_LAG
 
 LONG_ENOUGH = 60
@@ -32,6 +33,8 @@ def warnings(search: Search, checkpoint: Checkpoint, *, final: bool) -> Iterator
             "diversity",
             f"search.diversity names {absent[0]}, which the seed does not report. It has: {offered}.",
         )
+    if seed and not search.plan.divisible and (text := _without_steps(search.settings.evaluation)):
+        yield "steps", text
     yield from allocation_losses(ledger)
     ask = search.gateway.bind(MemoryJournal(), checkpoint.generation)
     situation = search.driver.situation(checkpoint.generation + 1, checkpoint, ask)
@@ -77,6 +80,20 @@ def allocation_losses(ledger: Ledger) -> Iterator[tuple[str, str]]:
     if ledger.partial_evals and saved < NOTICEABLE_SAVING * ledger.usable:
         looks = f"{ledger.partial_evals:,} partial looks saved {saved:.1f} units of work"
         yield "partial_looks", f"On the first {ledger.usable} candidates, {looks}. Try --allocator full."
+
+
+def _without_steps(settings: EvaluationSettings) -> str | None:
+    """For a run whose evaluator is one call with no steps: any setting that expected some."""
+    given = {
+        "progress": settings.progress,
+        "steps": settings.steps != "cases",
+        "aggregate": settings.aggregate != "mean",
+    }
+    name = next((name for name, differs in given.items() if differs), None)
+    return name and (
+        f"evaluation.{name} has no effect: the seed took no steps, so there is no partial evaluation. "
+        "`evoalloc check` shows how to get some."
+    )
 
 
 def _idle_workers(search: Search, checkpoint: Checkpoint) -> str | None:

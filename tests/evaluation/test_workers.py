@@ -3,6 +3,7 @@
 import threading
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -14,7 +15,7 @@ from evoalloc_core.budget.meter import Meter
 from evoalloc_core.evaluation import workers
 from evoalloc_core.evaluation.cache import EvaluationCache
 from evoalloc_core.evaluation.plan import Plan
-from evoalloc_core.evaluation.runner import UnitResult
+from evoalloc_core.evaluation.runner import Call, UnitResult
 from evoalloc_core.evaluation.workers import Workers
 from evoalloc_core.problems.problem import Contract
 from evoalloc_core.search import advice
@@ -249,3 +250,16 @@ def test_generations_under_way_keep_their_parents_when_the_lag_is_lowered(store,
 def test_overlapping_generations_count_their_time_once(store, tmp_path):
     whole = run(store, write_problem(tmp_path / "p"), allocator="full", max_candidates=32, lag=3)
     assert 0 < rows(store, "select max(seconds) as s from progress")[0]["s"] <= whole["seconds"]
+
+
+def test_with_no_room_one_that_waits_for_a_sibling_gives_up_even_its_stages(monkeypatch):
+    monkeypatch.setattr(workers, "PATIENCE", 0)
+    runner = Slow(1, lambda code, index: 1.0)
+    shared = Workers(runner, spare_memory=lambda: False)
+    with shared.open("later", 0, staged=True) as later, shared.open("earlier", 0, staged=True) as earlier:
+        step = partial(shared.step, calls=[Call("search", 0, 0)], deliver=print, check=print, spread=False)
+        step(later)
+        later.timer.join()
+        shared.pause(later)
+        assert until(spawn(partial(step, earlier), threading.Event()).done)
+    assert runner.ran == [("later", 0), ("earlier", 0)]

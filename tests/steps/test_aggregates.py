@@ -130,3 +130,21 @@ def test_a_race_begins_with_the_quick_instances_and_a_hiccup_changes_nothing():
     plan = replace(plan, seconds=Durations().after(plan, timed("a", uneven) + timed("b", uneven)).relative)
     best = case(0, units=tuple(range(12)), unit_scores=tuple(map(float, range(12))))
     assert {unit % 2 for unit in InstanceRace(plan, best, [], Edits([], 12), 0, 1).order[:3]} == {1}
+
+
+def test_a_function_gets_whole_results_and_its_own_is_the_score_whatever_its_size(store, tmp_path):
+    evaluator = """\
+    import runpy
+    instances = lambda: range(3)
+    evaluate_instance = lambda path, n: [1] * 2500 + [runpy.run_path(path)["f"](0)] * 2500
+    def total(results):
+        share = sum(map(sum, results)) / 15000
+        bulk = {f"class {n}": "x" * 100 for n in range(200)}
+        return {"score": -1e18 if share == 1 else share, "feedback": "Well done.", "per_class": bulk}
+    """
+    problem = write_problem(tmp_path / "p", evaluator=evaluator)
+    run(
+        store, problem, allocator="full", evaluation={"aggregate": "total"}, **listed("return 0", "return -4")
+    )
+    found = rows(store, "select score, feedback from cases order by slot")
+    assert [tuple(row.values()) for row in found] == [(0.5, "Well done."), (-1.5, "Well done.")]

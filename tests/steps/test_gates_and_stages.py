@@ -51,6 +51,8 @@ def test_a_gate_runs_once_and_leaves_its_files_and_its_failure_is_the_candidates
 def test_a_gate_that_cannot_run_is_named(store, tmp_path):
     with pytest.raises(EvoAllocError, match=r"no-such-make cannot be run.*evaluation\.gate"):
         run(store, write_problem(tmp_path / "p"), evaluation={"gate": "no-such-make"})
+    with pytest.raises(BadInput, match=r"fails evaluation\.gate.*\n.*code 1"):
+        run(store, write_problem(tmp_path / "q", evaluator=BUILT), "unbuilt", evaluation={"gate": "false"})
     with pytest.raises(BadInput, match="put pipes and sequences in a script"):
         run(store, tmp_path / "p", "other", evaluation={"gate": "make && make test"})
 

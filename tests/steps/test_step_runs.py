@@ -150,3 +150,18 @@ def test_a_plug_in_that_takes_its_time_does_not_use_up_the_deadline(store, tmp_p
 def test_settings_that_cannot_work_are_refused(store, tmp_path, evaluation, cause):
     with pytest.raises(BadInput, match=cause):
         run(store, write_problem(tmp_path / "p"), evaluation=evaluation)
+
+
+def test_a_siblings_forged_steps_deny_no_winner_and_do_not_undo_the_proof(store, tmp_path):
+    problem, settings, _ = write_loop(tmp_path, "progress")
+    losers = [f"return {-n} * x" for n in range(1, 9)]
+    bodies = ["print('score 0'); " * 12 + "return -9 * x", "return 2 * x + 5", "return 2.5 * x + 5", *losers]
+    found = run(store, problem, **listed(*bodies), **settings)
+    assert found["best_id"] == "g1-2"
+    assert [row["outcome"] for row in rows(store, "from cases where generation = 2")] == [None] * 3
+
+
+def test_a_pattern_that_matches_nothing_is_told(store, tmp_path):
+    problem, settings, _ = write_loop(tmp_path, "progress", progress="accuracy (.*)")
+    run(store, problem, max_candidates=1, **settings)
+    assert rows(store, "from notices where text like 'evaluation.progress has no effect%'")

@@ -19,7 +19,8 @@ PROGRAM = "from evoalloc.kit import report\ndef train():\n    for n in (1, 2, 3)
 HEAD = "from evoalloc.kit import call, report\nimport subprocess, sys\n"
 SOURCES = {
     "async": "async def evaluate(path):\n    for n in (1, 2, 3): report(n)\n    return 2",
-    "async generator": "async def evaluate(path):\n    for n in (1, 2, 3): yield n",
+    "async generator": "import contextvars\nunit = contextvars.ContextVar('unit', default=0)\n"
+    "async def evaluate(path):\n    unit.set(1)\n    for n in (1, 2, 3): yield n * unit.get()",
     "dicts": "def evaluate(path):\n    for n in (1, 2, 3): yield {'score': n, 'size': 9}",
     "candidate": "def evaluate(path):\n    call(path, 'train')\n    return 2",
     "thread": "from concurrent.futures import ThreadPoolExecutor\n"
@@ -95,7 +96,7 @@ def test_a_command_that_buffers_its_output_is_held_at_a_step_and_ends_when_stopp
 
 
 def test_a_commands_result_follows_its_steps(runner_of):
-    script = "for n in 1 2 3; do echo step $n; done; echo '{\"score\": 7}'; echo bye >&2"
+    script = "for n in 1 2 3; do echo step $n; done; echo '\x1b[1m{\"score\": 7}\x1b[0m'; echo bye >&2"
     assert scores(runner_of(command=["sh", "-c", script], progress=r"step (\d)"), steps(0, 1, 2, 3)) == [
         1,
         2,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import AsyncGenerator, Awaitable, Generator, Iterator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Generator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from .aggregates import NAMES, aggregate
@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 
 
 def awaited(returned: Any) -> Any:
-    """A coroutine's result, an `async` generator as a plain one, or anything else as it is."""
+    """A coroutine's result, the items of an `async` generator, or anything else as it is."""
     if isinstance(returned, AsyncGenerator):
-        return _iterated(returned)
+        returned = _listed(returned)
     return _loop().run_until_complete(returned) if isinstance(returned, Awaitable) else returned
 
 
@@ -25,31 +25,52 @@ def finished(returned: object, form: Mapping[str, Any]) -> object:
 
     That score is made of what the generator itself yielded, which no reported or printed step can add to.
     """
-    if not isinstance(steps := awaited(returned), Generator):
-        return steps
-    key, values = form["objective"] or "score", list[float]()
-    while True:
+    yielded = _Yielded(form)
+    if isinstance(returned, AsyncGenerator):
+        return awaited(yielded.follow_async(returned))
+    return yielded.follow(returned) if isinstance(returned, Generator) else awaited(returned)
+
+
+class _Yielded:
+    def __init__(self, form: Mapping[str, Any]) -> None:
+        self._form, self._key = form, form["objective"] or "score"
+        self._values: list[float] = []
+
+    def follow(self, steps: Generator[object, None, object]) -> object:
         try:
-            step = next(steps)
+            while self._take(step := next(steps)):
+                pass
         except StopIteration as end:
-            if end.value is not None or not values:
-                return end.value
-            name = form["aggregate"] if form["aggregate"] in NAMES else "mean"
-            return {key: values[-1] if form["steps"] == "curve" else aggregate(name, values)}
+            return self._score() if end.value is None else end.value
+        return step
+
+    async def follow_async(self, steps: AsyncGenerator[object, None]) -> object:
+        """In one task, which its context variables and timeouts belong to."""
+        async for step in steps:
+            if not self._take(step):
+                return step
+        return self._score()
+
+    def _take(self, step: Any) -> bool:
+        """Whether it is a step, and not a result that marks the program as failed."""
         if isinstance(step, Mapping):
             if not step.get("valid", True):
-                return step
-            step = next((step[name] for name in (key, "score", "combined_score") if name in step), step)
-        values.append(as_number(step))
-        report(values[-1])
+                return False
+            step = next((step[name] for name in (self._key, "score", "combined_score") if name in step), step)
+        self._values.append(as_number(step))
+        report(self._values[-1])
+        return True
+
+    def _score(self) -> object:
+        values, name = self._values, self._form["aggregate"]
+        if not values:
+            return None
+        cases = self._form["steps"] == "cases"
+        return {self._key: aggregate(name if name in NAMES else "mean", values) if cases else values[-1]}
 
 
-def _iterated(generator: AsyncGenerator[object, None]) -> Iterator[object]:
-    try:
-        while True:
-            yield awaited(generator.__anext__())
-    except StopAsyncIteration:
-        return
+async def _listed(items: AsyncGenerator[object, None]) -> list[object]:
+    return [item async for item in items]
 
 
 @functools.cache

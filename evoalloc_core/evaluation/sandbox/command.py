@@ -14,6 +14,7 @@ import tty
 from collections.abc import Sequence
 from typing import IO, NamedTuple
 
+COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _TAIL_BYTES = 2**20
 _TRIES = 200
 _POLL_SECONDS = 0.01
@@ -77,7 +78,7 @@ def _start(
     }
     words = [re.sub(r"\{(program|python|instance)\}", lambda found: values[found[1]], w) for w in command]
     try:
-        return subprocess.Popen(words, stdout=output, stderr=errors, env={**os.environ, "NO_COLOR": "1"})
+        return subprocess.Popen(words, stdout=output, stderr=errors)
     except OSError as error:
         raise CommandFailed(
             f"{command[0]} cannot be run: {error.strerror}. Check evaluation.{setting}. A script needs "
@@ -97,4 +98,4 @@ def _pass_on(process: subprocess.Popen[bytes], reader: int, copy: IO[bytes]) -> 
 
 def _tail(printed: IO[bytes]) -> str:
     printed.seek(max(0, printed.seek(0, os.SEEK_END) - _TAIL_BYTES))
-    return printed.read(_TAIL_BYTES).decode("utf-8-sig", errors="replace").rstrip()
+    return COLOURS.sub("", printed.read(_TAIL_BYTES).decode("utf-8-sig", errors="replace")).rstrip()

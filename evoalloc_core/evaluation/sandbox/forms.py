@@ -17,6 +17,7 @@ from .script import Script
 from .shims.openevolve import to_result
 
 MAX_INSTANCES = 100_000
+MAX_RETURNED = 1_000_000
 
 
 class Unusable(Exception):
@@ -67,13 +68,13 @@ class Evaluator:
         return self._script.split()
 
     def evaluate(self, instance: object) -> object:
-        returned = self._plain(calling.finished(self._evaluate(instance), self._form))
+        returned = calling.finished(self._evaluate(instance), self._form)
         if self._form["aggregate"] in aggregates.NAMES:
-            return returned
+            return self._plain(returned)
         # The score is the aggregate function's to give, so any result will do that is not marked as failed.
         marks = returned if isinstance(returned, Mapping) else {}
-        kept = {name: marks[name] for name in ("valid", "feedback") if name in marks}
-        return {self._form["objective"] or "score": 0, **kept, "returned": json.dumps(returned)}
+        kept = {name: plain.result(marks[name]) for name in ("valid", "feedback") if name in marks}
+        return self._carrying(_whole(returned) if marks.get("valid", True) else None) | kept
 
     def aggregate(self, request: Mapping[str, Any]) -> object:
         """What the aggregate function makes of some `results` after each group of `changes` to them."""
@@ -92,7 +93,7 @@ class Evaluator:
             if isinstance(total, Mapping) and not last:
                 total = {key: total[key] for key in keys if key in total}
             totals.append(total)
-        return {self._form["objective"] or "score": 0, "totals": totals}
+        return self._carrying(totals)
 
     def check_aggregate(self) -> None:
         if (name := self._form["aggregate"]) not in (*aggregates.NAMES, *self._functions):
@@ -111,6 +112,10 @@ class Evaluator:
         """The text of a file that every process of the evaluation can append to. The first call makes it."""
         (path := Path(os.environ[reporting.FOLDER], name)).touch()
         return path.read_text(errors="replace")
+
+    def _carrying(self, value: object) -> dict[str, object]:
+        """A result that only takes a value to the host, uncut."""
+        return {self._form["objective"] or "score": 0, "returned": json.dumps(value)}
 
     def _plain(self, returned: object) -> object:
         from_peer = self._form["style"] in ("OpenEvolve", "SkyDiscover")
@@ -157,6 +162,19 @@ def _has_instances(names: Set[str], *, staged: bool) -> bool:
     raise Unusable(
         "It defines no function to call. Define evaluate(program_path), "
         "or both instances() and evaluate_instance(program_path, instance)."
+    )
+
+
+def _whole(returned: object) -> object:
+    """An instance's result for an aggregate function, which must get all of it."""
+    try:
+        if len(json.dumps(value := plain.exactly(returned))) <= MAX_RETURNED:
+            return value
+        fault = f"over {MAX_RETURNED:,} characters of JSON"
+    except ValueError as error:
+        fault = f"{error}, which is not JSON"
+    raise Unusable(
+        f"The instance's result holds {fault}. Return the counts that the aggregate function needs."
     )
 
 

@@ -9,11 +9,11 @@ import re
 from collections import deque
 from pathlib import Path
 
+from .command import COLOURS
 from .reporting import GO_ON, VALUES
 
 _LINE_BYTES = 4096
 """The rest of a longer line is not looked at."""
-_COLOURS = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 class StepQueue:
@@ -41,7 +41,7 @@ class StepQueue:
             *lines, rest = re.split(rb"[\r\n]", self._unended_line + chunk)
             self._unended_line = rest[:_LINE_BYTES]
             for line in lines:
-                text = _COLOURS.sub(b"", line[:_LINE_BYTES]).decode(errors="replace")
+                text = COLOURS.sub("", line[:_LINE_BYTES].decode(errors="replace"))
                 if found := self._progress.search(text):
                     self._add((found[1] or "").rstrip(".,;%"))
 
