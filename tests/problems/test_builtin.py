@@ -9,6 +9,7 @@ from collections import Counter
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
 import pytest
 import yaml
 
@@ -20,6 +21,7 @@ SCHEDULING = runpy.run_path(str(BUILTIN / "scheduling" / "evaluator.py"))
 PACKING = runpy.run_path(str(BUILTIN / "circle-packing" / "evaluator.py"))
 CHARTS = runpy.run_path(str(BUILTIN / "control-charts" / "evaluator.py"))
 INVENTORY = runpy.run_path(str(BUILTIN / "inventory" / "evaluator.py"))
+TRAINING = runpy.run_path(str(BUILTIN / "training" / "evaluator.py"))
 # Sixteenths are exact in binary, so these circles touch each other and the edges exactly.
 GRID = [[(2 * (i % 8) + 1) / 16, (2 * (i // 8) + 1) / 16, 1 / 16] for i in range(26)]
 
@@ -38,18 +40,17 @@ def mean_score(path, split):
     return fmean(SCHEDULING["evaluate_instance"](path, instance)["score"] for instance in SCHEDULING[split]())
 
 
-@pytest.mark.parametrize("name", ["scheduling", "circle-packing", "control-charts", "inventory"])
+@pytest.mark.parametrize("name", ["scheduling", "circle-packing", "control-charts", "inventory", "training"])
 def test_a_problem_is_an_ordinary_folder_that_needs_only_the_kit(name):
     folder = BUILTIN / name
     assert yaml.safe_load((folder / "evoalloc.yaml").read_text())["direction"] == "maximize"
     assert blocks.START in (folder / "initial.py").read_text()
+    allowed = sys.stdlib_module_names | ({"numpy"} if name == "training" else set())
     for file in ("initial.py", "evaluator.py"):
         nodes = list(ast.walk(ast.parse((folder / file).read_text())))
         imported = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
         imported += [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
-        assert {
-            module.partition(".")[0] for module in {*imported} - {"evoalloc.kit"}
-        } <= sys.stdlib_module_names
+        assert {module.partition(".")[0] for module in {*imported} - {"evoalloc.kit"}} <= allowed
 
 
 def test_instances_are_json_and_distinct_from_the_holdout():
@@ -191,3 +192,47 @@ def test_bad_orders_are_invalid(program, orders):
     path = program(f"def run_shop(d, *_): return {orders}")
     result = INVENTORY["evaluate_instance"](path, INVENTORY["instances"]()[0])
     assert result["valid"] is False and "score" not in result
+
+
+def training_curve(monkeypatch, **rules):
+    """Of the seed with other rules, in this process, and what the evaluator then returns."""
+    train_epoch = runpy.run_path(str(BUILTIN / "training" / "initial.py"))["train_epoch"]
+    train_epoch.__globals__.update(rules)
+    monkeypatch.setitem(TRAINING["evaluate"].__globals__, "call", lambda _, __, *given: train_epoch(*given))
+    steps, curve = TRAINING["evaluate"](""), []
+    while True:
+        try:
+            curve.append(next(steps))
+        except StopIteration as stop:
+            return curve, stop.value
+
+
+def test_a_warm_up_starts_behind_the_seed_and_ends_ahead(monkeypatch):
+    seed, result = training_curve(monkeypatch)
+    slow, _ = training_curve(
+        monkeypatch, learning_rate=lambda done, left: 2 * done * done * left + done * left
+    )
+    assert len(seed) == 24 and 0.4 < result["score"] == seed[-1] < slow[-1] - 0.05
+    assert slow[0] < seed[0] and slow[1] < seed[1]
+
+
+def test_training_gives_the_same_points_in_the_candidates_own_process(monkeypatch):
+    steps = TRAINING["evaluate"](str(BUILTIN / "training" / "initial.py"))
+    assert [next(steps), next(steps)] == training_curve(monkeypatch)[0][:2]
+
+
+def test_training_that_diverges_is_invalid(monkeypatch):
+    curve, result = training_curve(monkeypatch, learning_rate=lambda done, left: 1e30)
+    assert not curve and result["valid"] is False and "diverged" in result["feedback"]
+
+
+@pytest.mark.parametrize("state", ["1.0", "{'score': 1.0}", "numpy.zeros((3, 5), 'float32')"])
+def test_only_weights_are_scored(program, state):
+    with pytest.raises(StopIteration) as stop:
+        next(TRAINING["evaluate"](program(f"import numpy\ndef train_epoch(*_): return {state}")))
+    assert stop.value.value["valid"] is False and "must return" in stop.value.value["feedback"]
+
+
+def test_no_validation_point_is_trained_on():
+    (training, _), (validation, labels) = TRAINING["generate"]()
+    assert not {*map(bytes, training)} & {*map(bytes, validation)} and len(np.unique(labels)) == 10
