@@ -17,7 +17,7 @@ from evoalloc_core.allocation.racing.edits import Edits, effect_of
 from evoalloc_core.allocation.racing.features import BELIEFS, LINEAGE, WORD, Features
 from evoalloc_core.allocation.racing.means import MeanRace
 from evoalloc_core.allocation.racing.quantiles import QuantileRace
-from evoalloc_core.allocation.racing.race import Prospect, Race
+from evoalloc_core.allocation.racing.race import Families, Prospect, Race, weight_of
 from evoalloc_core.allocation.racing.stages import stage_lead
 from evoalloc_core.evaluation.sandbox.aggregates import QUANTILES
 from evoalloc_core.evaluation.trial import Evidence
@@ -26,9 +26,9 @@ from evoalloc_core.records.tables import Case
 WINDOW = 300
 """The estimate is fitted to this many cases: the search moves on, and the cost stays flat."""
 FAMILIES = 40
+CURVES = 120
+"""A race on curves learns from this many, finished or not."""
 MAX_FEATURES = 48
-MAX_WEIGHT = 10
-"""An explored case is weighted by 1 / its probability, up to this, so that one cannot outweigh the rest."""
 EVERY = "any candidate"
 FEATURE_SPREAD, WORD_SPREAD = 0.5, 0.3
 PATIENCE = 2
@@ -98,13 +98,11 @@ class Estimator:
         situation, history, plan = self._situation, self._situation.history, self._situation.plan
         best = situation.best
         assert best is not None
-        scored = [case for case in history.recent(2 * FAMILIES, known=True) if case.score is not None]
-        parents = (history.get(case.parent_id) for case in scored)
-        families = [
-            (c, p if p and p.score is not None else None) for c, p in zip(scored, parents, strict=True)
-        ][-FAMILIES:]
         if plan.steps == "curve":
-            return CurveRace(plan, best, families)
+            begun = [case for case in self.recent if case.unit_scores and case.outcome != "invalid"]
+            return CurveRace(plan, best, self._with_parents(begun[-CURVES:]), situation.proof.steps)
+        scored = [case for case in history.recent(2 * FAMILIES, known=True) if case.score is not None]
+        families = self._with_parents(scored[-FAMILIES:])
         steps = situation.proof.steps if plan.steps else None
         if plan.aggregate in QUANTILES:
             return QuantileRace(plan, best, families, steps, situation.seed + situation.generation)
@@ -130,6 +128,10 @@ class Estimator:
         outlooks = [case.notes["steps"][0]["outlook"] for case in cases]
         return _fit_features(cases, [label(case) for case in cases], outlooks, beliefs)
 
+    def _with_parents(self, cases: Sequence[Case]) -> Families:
+        parents = (self._situation.history.get(case.parent_id) for case in cases)
+        return [(c, p if p and p.score is not None else None) for c, p in zip(cases, parents, strict=True)]
+
     def _lift(self, features: Sequence[str]) -> float:
         return sum(self.effects.get(feature, 0) for feature in features)
 
@@ -146,7 +148,7 @@ def label(case: Case) -> float:
     """
     chance, won = case.chance or 0.0, float(case.outcome == "new_best")
     if case.cause == "explore" and len(case.path) > 1:
-        return chance + (won - chance) * min(MAX_WEIGHT, 1 / case.probability)
+        return chance + (won - chance) * weight_of(case)
     return won if case.outcome else chance
 
 

@@ -16,6 +16,8 @@ from evoalloc_core.records.tables import Case
 
 PREMIUM = 2
 """A long shot must promise this multiple of the recent gain for its work; a sure winner, just that gain."""
+SLOW_START = 4
+"""On curves, a gain counts up to this multiple of the recent one: the large ones show themselves late."""
 
 
 class FreshProposals:
@@ -27,6 +29,7 @@ class FreshProposals:
         sizes = [effect.log_size for effect in map(effect_of, cases) if effect and effect.changed]
         most = scaled_difference(math.exp(min(median_low(sizes), 700)), 0) if sizes else math.inf
         self._usual_gain = min(fmean(gains), most) if gains else None
+        self._largest = SLOW_START if plan.steps == "curve" else 1
         # Before any is found: half a new best in 5 units of work, which changes half of the instances.
         self._bests_per_work = (len(winners) + 0.5) / (sum(case.work for case in cases) + 5)
         reaches = [
@@ -37,8 +40,8 @@ class FreshProposals:
     def price(self, prospect: Prospect) -> float:
         """In new bests for a full evaluation. It is higher for a candidate whose gain would be small."""
         if prospect.gain is None:
-            size = prospect.reach / self._usual_reach
+            size = min(1, prospect.reach / self._usual_reach)
         else:
             size = scaled_difference(prospect.gain, 0) / self._usual_gain if self._usual_gain else 1
         premium = math.pow(PREMIUM, 1 - prospect.chance)
-        return premium * self._bests_per_work / min(1, max(size, 1e-9))
+        return premium * self._bests_per_work / min(self._largest, max(size, 1e-9))

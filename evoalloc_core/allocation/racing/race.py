@@ -9,8 +9,10 @@ from evoalloc_core.evaluation.trial import Evidence
 from evoalloc_core.records.tables import Case
 
 FIRST_SHARE, GROWTH, GROWTH_WHEN_AHEAD = 0.02, 1.2, 1.6
+MAX_WEIGHT = 10
+"""An explored case is weighted by 1 / its probability, up to this, so that one cannot outweigh the rest."""
 Families = Sequence[tuple[Case, Case | None]]
-"""Recent fully evaluated cases, each with its parent if that has a score."""
+"""Recent cases, each with its parent if that has a score. Only a race on curves is given unfinished ones."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,11 @@ class Race(Protocol):
 
     def prospect(self, evidence: Evidence, parent: Case) -> Prospect:
         """Its chance is that of beating the best: 0 only if that is impossible."""
+
+
+def weight_of(case: Case) -> float:
+    """How many cases it stands for: an explored one, also for those like it that were not explored."""
+    return min(MAX_WEIGHT, 1 / case.probability) if case.cause == "explore" else 1.0
 
 
 def next_units(order: Sequence[int], evidence: Evidence, *, ahead: bool) -> list[int]:
