@@ -20,12 +20,13 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from in_process import evolve_built_in, instance_count
+from in_process import Finished, evolve_built_in, instance_count
 
 from evoalloc_core.analysis.compare.arms import Arm, parse_arms
 from evoalloc_core.analysis.compare.bootstrap import Interval
 from evoalloc_core.analysis.compare.curves import Curve, cost_to_reach
 from evoalloc_core.analysis.compare.metrics import compare
+from evoalloc_core.records.tables import Evaluation
 from tests.support.curves import curve_from_rows
 
 FIRST_TUNING_SEED = 100
@@ -57,8 +58,16 @@ def search(problem: str, arms: Sequence[Arm], budget: float, seed: int) -> list[
         own = {key: value for layer in arm.layers() for key, value in layer.values.items()}
         finished = evolve_built_in(problem, {"seed": seed, "budget": budget} | own)
         holdout = finished.closing.holdout.get(finished.search.latest.best_id or "")
-        curves.append(curve_from_rows(seed, finished.rows, holdout))
+        curves.append(in_evaluator_seconds(curve_from_rows(seed, finished.rows, holdout), finished))
     return curves
+
+
+def in_evaluator_seconds(curve: Curve, finished: Finished) -> Curve:
+    """The curve with the evaluator's time, the seed's included, for the clock's. Only steps are timed."""
+    rows = finished.only(Evaluation)
+    spent = np.bincount([row.generation for row in rows], [row.seconds for row in rows], len(curve.points))
+    points = zip(curve.points, spent.cumsum(), strict=False)
+    return replace(curve, points=[replace(point, seconds=float(seconds)) for point, seconds in points])
 
 
 def grids(arm: Arm, instances: int) -> list[list[tuple[str, ...]]]:
@@ -132,12 +141,19 @@ def draw(arms: Mapping[str, Sequence[Curve]], problem: str, budgets: Sequence[fl
 
 def tabulate(arms: Mapping[str, Sequence[Curve]]) -> None:
     print("| allocator | work to match | saving | final score | holdout | work | proposals |")
-    for arm in compare(arms).arms:
+    compared = compare(arms).arms
+    for arm in compared:
         reach = arm.to_match["work"]
         scores = (shown(score and score.mean, ".3f") for score in (arm.final, arm.holdout))
         spent = f"{arm.spent['work']:.0f} | {arm.spent['candidates']:,.0f}"
         cells = (shown(reach.cost, ".0f"), shown(reach.saving, ".0%"), *scores)
         print(f"| `{arm.arm}`", *cells, f"{spent} |", sep=" | ")
+    if compared[0].spent["seconds"]:
+        print("| allocator | evaluator seconds to match | saving | lowest final score | seconds |")
+        for arm in compared:
+            reach, lowest = arm.to_match["seconds"], min(curve.final for curve in arms[arm.arm])
+            cells = (shown(reach.cost, ".1f"), shown(reach.saving, ".0%"), f"{lowest:.3f}")
+            print(f"| `{arm.arm}`", *cells, f"{arm.spent['seconds']:.1f} |", sep=" | ")
 
 
 def parse_options() -> argparse.Namespace:

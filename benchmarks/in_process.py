@@ -4,15 +4,20 @@ The core is the product's own, so the search is the one that `evoalloc run` make
 programs of the built-in mutator, or of a simulation, are run this way.
 """
 
+import inspect
+import os
 import runpy
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
+from pathlib import Path
 from types import CodeType, SimpleNamespace
 from typing import Any, TypeVar
 
-from evoalloc_core.base.journal import MemoryJournal
+from stepping import GeneratorRunner
+
+from evoalloc_core.base.journal import MemoryJournal, digest
 from evoalloc_core.evaluation.results import interpret
 from evoalloc_core.evaluation.runner import Call, Deliver, UnitResult
 from evoalloc_core.problems.prepare import prepare
@@ -29,6 +34,8 @@ from evoalloc_core.settings.run import Settings
 R = TypeVar("R")
 REMEMBERED = 200_000
 """How many results of an evaluator a process keeps."""
+CURVES = "EVOALLOC_CURVES"
+"""This environment variable may name a folder, in which curves are kept from one benchmark to the next."""
 
 
 @dataclass
@@ -73,7 +80,7 @@ class Finished:
 def search_in_process(
     problem: Problem,
     settings: Settings,
-    runner: FunctionRunner,
+    runner: FunctionRunner | GeneratorRunner,
     adjust: Callable[[Search], None] | None = None,
 ) -> Finished:
     """`adjust` may replace parts of the search before it starts."""
@@ -104,7 +111,7 @@ def instance_count(name: str) -> int:
 
 
 @cache
-def _runner(name: str) -> FunctionRunner:
+def _runner(name: str) -> FunctionRunner | GeneratorRunner:
     """A built-in problem's evaluator. It is handed a program's text for a path, and `call` runs that text.
 
     It is deterministic, so its results and generated inputs are remembered from one search to the next.
@@ -113,10 +120,14 @@ def _runner(name: str) -> FunctionRunner:
     evaluator = runpy.run_path(str(problem.folder / problem.evaluator))
     evaluate = evaluator.get("evaluate_instance") or evaluator["evaluate"]
     evaluate.__globals__["call"] = _call
+    if "generate" in evaluator:
+        evaluate.__globals__["generate"] = cache(evaluator["generate"])
+    if inspect.isgeneratorfunction(evaluate):
+        version = digest((problem.folder / problem.evaluator).read_text())[:12]
+        return GeneratorRunner(evaluate, Path(os.environ[CURVES], version) if CURVES in os.environ else None)
     if "instances" not in evaluator:
         whole = lru_cache(REMEMBERED)(evaluate)
         return FunctionRunner(Contract("single"), lambda code, _: whole(code))
-    evaluate.__globals__["generate"] = cache(evaluator["generate"])
     one = lru_cache(REMEMBERED)(lambda code, items: evaluate(code, dict(items)))
     contract = Contract("instances", tuple(evaluator["instances"]()), tuple(evaluator["holdout"]()))
     return FunctionRunner(contract, lambda code, call: one(code, tuple(call.instance.items())))
