@@ -83,7 +83,7 @@ def prune(pruner: Pruner, trace: Trace) -> Replayed:
 
 def grids(steps: int) -> list[list[Pruner]]:
     """The settings that are tried for each pruner, its defaults among them."""
-    waits = sorted({max(1, round(steps * share / 24)) for share in (0, 2, 3, 4, 6, 8, 12, 16, 20)})
+    waits = sorted({max(1, round(steps * share / 24)) for share in (0, 2, 4, 8, 12, 16, 20)})
     return [
         [
             partial(MedianPruner, n_startup_trials=n, n_warmup_steps=wait)
@@ -91,7 +91,7 @@ def grids(steps: int) -> list[list[Pruner]]:
         ],
         [
             partial(HyperbandPruner, min_resource=wait, max_resource=steps, reduction_factor=factor)
-            for wait, factor in product(waits, (2, 3, 4, 8))
+            for wait, factor in product(waits, (2, 3, 4))
         ],
     ]
 
@@ -130,7 +130,7 @@ def main() -> None:
     families = {name: partial(simulate, **shape) for name, shape in FAMILIES.items()}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--families", nargs="+", choices=["training", *families], help="default: all")
-    parser.add_argument("--budget", type=float, default=80, help="of a run on `training`")
+    parser.add_argument("--budget", type=float, default=60, help="of a run on `training`")
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--tuning-seeds", type=int, default=5)
     options = parser.parse_args()

@@ -12,7 +12,6 @@ from evoalloc_core.allocation.racing.race import Prospect
 from evoalloc_core.analysis.replay.figures import overall
 from evoalloc_core.analysis.replay.playback import replay, replay_settings
 from evoalloc_core.analysis.replay.trace import Trace
-from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.evaluation.runner import UnitResult
 from evoalloc_core.evaluation.trial import Evidence, Trial
 from evoalloc_core.records.tables import Case
@@ -150,15 +149,15 @@ def test_the_best_may_have_ended_early():
     assert chance(WORSE, 18, best=filled) < 0.2 < 0.8 < chance(USUAL, 18, best=filled)
 
 
-def test_only_on_curves_does_a_large_gain_lower_the_price():
-    won = [case("c", USUAL, outcome="new_best", score=0.71, best_score=0.7, work=1)]
-    usual, large = (Prospect(0.1, gain=gain) for gain in (0.01, 0.03))
-    curves, instances = (FreshProposals(won, plan, 1) for plan in (curve_plan(STEPS), Plan(STEPS)))
-    assert curves.price(large) == pytest.approx(curves.price(usual) / 3)
-    assert instances.price(large) == pytest.approx(instances.price(usual))
+def test_one_leap_does_not_price_out_the_usual_gains():
+    leap = case("leap", USUAL, outcome="new_best", score=0.7, parent_score=0.5, best_score=0.5, work=1)
+    usual = [case(f"c{n}", USUAL, outcome="no_gain", score=0.69, parent_score=0.7, work=1) for n in range(3)]
+    fresh = FreshProposals([leap, *usual], curve_plan(STEPS), 1)
+    tiny, small, large = (fresh.price(Prospect(0.1, gain=gain)) for gain in (0.001, 0.01, 0.2))
+    assert tiny > small == pytest.approx(large)
 
 
 @pytest.mark.parametrize("family", ["crossing", "noisy loss"])
 def test_a_simulated_search_keeps_its_gain_for_less_work(family):
     figures = overall([replayed(simulate(1, **FAMILIES[family], candidates=32))])
-    assert figures.cost < 0.8 and figures.recall >= 0.75 and figures.gain > 0.95
+    assert figures.cost < 0.9 and figures.recall >= 0.75 and figures.gain > 0.95

@@ -16,8 +16,7 @@ from evoalloc_core.records.tables import Case
 
 PREMIUM = 2
 """A long shot must promise this multiple of the recent gain for its work; a sure winner, just that gain."""
-SLOW_START = 4
-"""On curves, a gain counts up to this multiple of the recent one: the large ones show themselves late."""
+RECENT_CURVES = 8
 
 
 class FreshProposals:
@@ -28,8 +27,9 @@ class FreshProposals:
         # One great leap, such as mending a penalty, is no measure of what the next edit can bring.
         sizes = [effect.log_size for effect in map(effect_of, cases) if effect and effect.changed]
         most = scaled_difference(math.exp(min(median_low(sizes), 700)), 0) if sizes else math.inf
+        if plan.steps == "curve" and (changes := _changes(cases)[-RECENT_CURVES:]):
+            most = median_low(changes) / slope
         self._usual_gain = min(fmean(gains), most) if gains else None
-        self._largest = SLOW_START if plan.steps == "curve" else 1
         # Before any is found: half a new best in 5 units of work, which changes half of the instances.
         self._bests_per_work = (len(winners) + 0.5) / (sum(case.work for case in cases) + 5)
         reaches = [
@@ -40,8 +40,14 @@ class FreshProposals:
     def price(self, prospect: Prospect) -> float:
         """In new bests for a full evaluation. It is higher for a candidate whose gain would be small."""
         if prospect.gain is None:
-            size = min(1, prospect.reach / self._usual_reach)
+            size = prospect.reach / self._usual_reach
         else:
             size = scaled_difference(prospect.gain, 0) / self._usual_gain if self._usual_gain else 1
         premium = math.pow(PREMIUM, 1 - prospect.chance)
-        return premium * self._bests_per_work / min(self._largest, max(size, 1e-9))
+        return premium * self._bests_per_work / min(1, max(size, 1e-9))
+
+
+def _changes(cases: Sequence[Case]) -> list[float]:
+    """The size of each edit whose score is known, and is not its parent's."""
+    pairs = ((case.score, case.parent_score) for case in cases)
+    return [abs(scaled_difference(a, b)) for a, b in pairs if a is not None and b is not None and a != b]
