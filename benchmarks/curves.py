@@ -122,7 +122,7 @@ def compare(family: str, trace_of: Callable[[int], Trace], seeds: range, tuning_
     for grid in grids(traces[0].plan.size - 1):
         for matched, pruner in tune(grid, tuning, rival).items():
             settings = ", ".join(f"{name}={value}" for name, value in pruner.keywords.items())
-            label = f"`{pruner.func.__name__}({settings})`, for the same {matched}"
+            label = f"`{pruner.func.__name__}({settings})`, tuned to the same {matched}"
             show(family, label, [prune(pruner, trace) for trace in traces])
 
 
