@@ -26,7 +26,7 @@ KNOB = re.compile(r"= \S+  # better: (?P<better>\S+), worse: (?P<worse>\S+)")
 def _whatever_the_load(monkeypatch):
     """No first step counts as late, and no loop that only adds up as slow."""
     monkeypatch.setattr("evoalloc_core.analysis.check.payoff.JITTER", math.inf)
-    monkeypatch.setattr("evoalloc_core.analysis.check.leads.LEAST_IDLE_SECONDS", math.inf)
+    monkeypatch.setattr("evoalloc_core.analysis.check.payoff.LEAST_IDLE_SECONDS", math.inf)
 
 
 def unpack(text, folder):

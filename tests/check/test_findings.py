@@ -110,7 +110,7 @@ def test_steps_behind_empty_stages_need_only_a_setting(checked):
 
 
 def test_one_call_cannot_pay_though_a_loop_adds_up_its_result(checked, monkeypatch):
-    monkeypatch.setattr("evoalloc_core.analysis.check.leads.LEAST_IDLE_SECONDS", math.inf)
+    monkeypatch.setattr("evoalloc_core.analysis.check.payoff.LEAST_IDLE_SECONDS", math.inf)
     evaluator = """
         import runpy
         def fits(radius):
@@ -129,7 +129,7 @@ def test_one_call_cannot_pay_though_a_loop_adds_up_its_result(checked, monkeypat
 
 
 def test_checking_a_packing_is_not_taken_for_cases(store, monkeypatch):
-    monkeypatch.setattr("evoalloc_core.analysis.check.leads.LEAST_IDLE_SECONDS", math.inf)
+    monkeypatch.setattr("evoalloc_core.analysis.check.payoff.LEAST_IDLE_SECONDS", math.inf)
     with open_run(store, "circle-packing") as session:
         assert check_problem(session.search).advice is None
 

@@ -62,7 +62,8 @@ def test_speed_ups_add_up_on_the_seeds_scale_however_the_machine_drifts(go, stor
 @pytest.mark.parametrize(("level", "jitter"), [(1, 0.03), (1, 0.3), (0.99, 0)])
 def test_neither_luck_nor_the_bias_of_a_process_makes_a_best(go, store, level, jitter):
     summary = go(Machine(drifting(cost, jitter)), *[level] * 4, allocator="full")
-    assert (summary.run.best_id, summary.run.best_score, summary.warnings) == ("g0-0", 1, [])
+    assert (summary.run.best_id, summary.run.best_score) == ("g0-0", 1)
+    assert all("no room to confirm" in warning for warning in summary.warnings)
     assert rows(store, "from episodes where score < 1 and (confirmations > 0 or score > 0.98)") == []
 
 
@@ -150,3 +151,11 @@ def test_the_default_repeats_fall_with_the_instances():
 def test_what_cannot_be_timed_is_refused(name, value):
     with pytest.raises(BadInput, match=r"evaluation\.timing .* cannot go with .* Leave one out"):
         plan(**{name: value})
+
+
+def test_when_the_last_best_fades_the_one_before_it_wins(go):
+    def fading(code, call):
+        return 1.2 if "0.5" in code and call.repeat >= FIRST_RUN_OFF_ROUND else cost(code, call)
+
+    run = go(Machine(fading), 0.8, 2, 2, 2, 0.5).run
+    assert (run.best_id, run.best_score) == ("g1-0", 0.8)

@@ -21,6 +21,10 @@ from evoalloc_core.search.search import Search
 
 BROKEN_UNITS = 8
 _ON_DASK = "To be shown where a line would add steps, check without --dask."
+_IN_SHINKAS_LOOP = (
+    "The loop is in run_shinka_eval, which calls your validate_fn after each run. There, add "
+    "`from evoalloc.kit import report; report(SCORE)` with that run's own score."
+)
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,8 @@ def check_problem(search: Search) -> CheckResult:
     findings = Findings()
     if not ignored and not settings.timing and _is_opaque(search, first, plan):
         findings = Adviser(reruns, scores, plan, noisy=noisy).find() if reruns else Findings(hint=_ON_DASK)
+    if search.evaluations.contract.note and not (plan.divisible or findings.advice or findings.hint):
+        findings = Findings(hint=_IN_SHINKAS_LOOP)
     warnings = list(doubts.about_steps(first.results[0], plan, settings))
     warnings += doubts.about_parts(reruns, search.evaluations.contract) if reruns else ()
     program = Program("seed", seed, evidence.score, evidence.metrics, evidence.feedback)

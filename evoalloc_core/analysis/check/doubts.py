@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from evoalloc_core.analysis.check import flow
-from evoalloc_core.analysis.check.relations import is_monotone, relate, trend
+from evoalloc_core.analysis.check.relations import counts_up, is_monotone, relate, trend
 from evoalloc_core.analysis.check.reruns import Reruns
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.evaluation.runner import UnitResult
@@ -29,6 +29,9 @@ def about_steps(whole: UnitResult, plan: Plan, settings: EvaluationSettings) -> 
     if not plan.steps or len(values) < 3:
         return
     relation, way = relate(values, score), trend(values) * plan.sign
+    if relation is None and counts_up(values):
+        yield "The steps count up evenly, as an index does. Report a case's score, or the score so far."
+        return
     ends_at_score = (
         relation.summary == "last" if relation else abs(values[-1] - score) < abs(values[0] - score) / 10
     )

@@ -7,8 +7,15 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from evoalloc_core.analysis.check.payoff import comes_late
-from evoalloc_core.analysis.check.relations import better_by_name, is_monotone, is_regular, relate, trend
+from evoalloc_core.analysis.check import payoff
+from evoalloc_core.analysis.check.relations import (
+    better_by_name,
+    counts_up,
+    is_monotone,
+    is_regular,
+    relate,
+    trend,
+)
 from evoalloc_core.analysis.check.sites import Gap
 from evoalloc_core.analysis.check.tracing import Series, Traced
 from evoalloc_core.evaluation.runner import UnitResult
@@ -18,7 +25,6 @@ from evoalloc_core.settings.evaluation import StepKind
 FEW, MANY = 6, 500
 """With a number of steps in between, a race has room, and reporting costs little."""
 MOST_NUDGES = 3
-LEAST_IDLE_SECONDS = 0.05
 _SCALES = re.compile(
     r"\b(n|num\w*|\w*count|\w*size|\w*weights?|\w*time\w*|elapsed|max_\w+|\w*(base|ref|opt)\w*)\b"
 )
@@ -92,8 +98,8 @@ def leads(traced: Traced, sign: int, nudge: Nudge) -> Iterator[Lead]:
 
 def _pays(series: Series, total: float) -> bool:
     """A loop that only adds up results must show that the time goes by between its passes."""
-    lasts = series.last - series.first >= max(LEAST_IDLE_SECONDS, total / 3)
-    return (lasts or not series.code.idle) and not comes_late(series.first, total)
+    lasts = series.last - series.first >= max(payoff.LEAST_IDLE_SECONDS, total / 3)
+    return (lasts or not series.code.idle) and not payoff.comes_late(series.first, total)
 
 
 def _runs_on(series: Series) -> bool:
@@ -179,7 +185,7 @@ def _could_count(series: Series) -> bool:
     if not (expression.kept and series.complete and re.fullmatch(r"\w+(\.\w+|\[[^:]+\])*", series.text)):
         return False
     if _kind(series) == "cases":
-        return True
+        return not counts_up(series.values)  # an index or a random seed, which goes into the case
     is_sum = expression.role == "total" and not series.code.in_rounds and not is_regular(series.values)
     return bool(named or is_sum) and _runs_on(series)
 

@@ -10,6 +10,8 @@ OVERHEAD_SECONDS = 0.05
 """Less than EvoAlloc's own work for a candidate takes."""
 PROPOSAL_SECONDS = 1.0
 """Less than a model takes to write a program."""
+LEAST_IDLE_SECONDS = 0.05
+"""A loop that seems only to add up results must take this long, to count as where the time goes."""
 
 
 def comes_late(first: float, total: float) -> bool:

@@ -63,6 +63,10 @@ def is_regular(values: Sequence[float]) -> bool:
     return all(math.isclose(b - a, values[1] - values[0], abs_tol=1e-300) for a, b in pairwise(values))
 
 
+def counts_up(values: Sequence[float]) -> bool:
+    return is_regular(values) and values[0] != values[-1]
+
+
 def is_monotone(values: Sequence[float]) -> bool:
     return all(a <= b for a, b in pairwise(values)) or all(a >= b for a, b in pairwise(values))
 

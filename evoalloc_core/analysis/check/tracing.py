@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from evoalloc_core.analysis.check import payoff
 from evoalloc_core.analysis.check.reruns import Rerun, Reruns
 from evoalloc_core.analysis.check.sites import Expression, Gap, Repeated, SiteFinder, StepSite, first_line
 from evoalloc_core.evaluation.sandbox import probe
@@ -124,6 +125,7 @@ class _Probes:
                 series += _series(code, site, visits[self._number(code, site.gap)], len(passes), len(begun))
             if len(begun) == 1 and (code.top is None or len(passes) >= LEAST_STEPS):
                 busy.append(((ended[0].time if ended else total) - max(0, begun[0].time), code))
+        busy = [(took, code) for took, code in busy if not code.idle or took >= payoff.LEAST_IDLE_SECONDS]
         _, busiest = min((p for p in busy if p[0] > total / 2), key=lambda p: p[0], default=(0, None))
         return Traced(rerun, series, busiest)
 

@@ -51,7 +51,8 @@ def _serve(host: Wire, scratch: Path, tree: ProcessTree) -> None:
     setup = host.receive()
     sandbox = Sandbox(Policy(**setup["policy"]), scratch)
     imports.provide("evoalloc", kit=kit)  # before the zygote, since candidates import it too
-    os.environ[reporting.FOLDER] = str(sandbox.steps)
+    if not setup["timing"]:  # steps are not used then, and reporting them would be timed
+        os.environ[reporting.FOLDER] = str(sandbox.steps)
     zygote = Zygote(sandbox)
     tree.spared = zygote.pid
     workspace = Workspace(Path(setup["folder"]), scratch, setup["program"], setup["evaluator"])

@@ -73,7 +73,8 @@ def _conventions(translation: Translation, folder: Path, style: str) -> None:
     if style == NATIVE:
         return
     translation.set("evaluation.objective", "combined_score")
-    if translation.ours.evaluation.timing and not translation.ours.evaluation.objective:
+    ours = translation.ours.evaluation
+    if ours.timing and ours.objective in (None, "combined_score"):
         translation.set("direction", "maximize")  # as their combined_score is
     translation.set("evaluation.timeout", TIMEOUT)
     if style == OPENEVOLVE:

@@ -89,7 +89,7 @@ def confirm_speedups(
             revised[case.candidate_id], bar = case, case.score if _leads(plan, case, bar) else bar
             trials += paid
     cases, rows = with_revised(plan, cases, rows, revised)
-    return cases, [*rows, *(row for trial in trials for row in trial.rows())]
+    return cases, [*rows, *(row for trial in trials for row in trial.rows()), *unpaired(trials)]
 
 
 def rematched(plan: Plan, case: Case, best: Case, most: int, opener: Opener) -> tuple[Case, Sequence[Trial]]:

@@ -15,36 +15,40 @@ SHARE_OF_GAIN, SHARE_OF_SCORE = 0.5, 0.1
 
 
 class TimedRunOff(RunOff):
-    """Each best has already beaten the one before it, so leaders are not ranked again."""
+    """Each best has been confirmed on fresh rounds, so leaders are not ranked again."""
 
     first_rerun = FIRST_RERUN + TIMED_CONFIRMATIONS
 
     def _choose(self) -> tuple[str, list[float], list[float]]:
         """The winner, and its score in each unit. They are on the seed's scale, so the seed needs none."""
-        seed = self._search.history.get(self._latest.seed_id)
+        seed, self._unproven = self._search.history.get(self._latest.seed_id), list[str]()
         for case in self._proven():
             if case is seed:
                 break
             scores = self._estimate(case, seed)
-            if case.candidate_id not in self._failed:
-                if scores and seed and not self._beats(scores, seed):
-                    break
+            faded = scores and seed and not self._beats(scores, seed)
+            if case.candidate_id not in self._failed and not faded:
                 return case.candidate_id, scores, []
         return self._latest.seed_id or self._latest.best_id or "", [], []
 
     def _proven(self) -> list[Case]:
-        """The confirmed programs, best first. A leader that the limits left unconfirmed is tried now."""
+        """The confirmed programs, best first. Leaders that the limits left unconfirmed are tried now."""
         search, earlier = self._search, self._latest.run_off
         cases = [*filter(None, map(search.history.get, self._contenders()))]
         cases.sort(key=lambda case: -search.plan.sign * (case.score or 0))
         known = (self._latest.best_id, self._latest.seed_id, earlier and earlier.winner_id)
         proven = [case for case in cases if case.confirmations or case.candidate_id in known]
-        if proven and clears(search.plan, (leader := cases[0]).score, best := proven[0]):
-            most = max(self._room - 1, min(self._room, 1))
-            rematch = Rematch(search.plan, best, leader.unit_scores)
-            if rematch.played(lambda _: self._evaluate(leader, best), most).won:
+        for leader in (case for case in cases if proven and clears(search.plan, case.score, proven[0])):
+            rematch = self._rematch(leader, proven[0])
+            if rematch.won:
                 return [leader, *proven]
+            self._unproven += [] if rematch.lost else [leader.candidate_id]
         return proven
+
+    def _rematch(self, leader: Case, best: Case) -> Rematch:
+        most = max(self._room - 1, min(self._room, 1))
+        rematch = Rematch(self._search.plan, best, leader.unit_scores)
+        return rematch.played(lambda _: self._evaluate(leader, best), most)
 
     def _estimate(self, case: Case, seed: Case | None) -> list[float]:
         plan, scores = self._search.plan, list[float]()
@@ -79,5 +83,5 @@ class TimedRunOff(RunOff):
             yield from () if result.winner_scores else self._doubts(result)
         elif self._latest.best_id not in (result.winner_id, *result.failed):
             yield f"{self._latest.best_id} was no faster than the seed when it was timed again."
-        elif not self._room and not self._trials:
-            yield "The limits left no room to confirm a speed-up. Resume with a higher limit."
+        if self._unproven:
+            yield f"The limits left no room to confirm that {self._unproven[0]} is faster. Resume with more."
