@@ -132,16 +132,18 @@ def main() -> None:
     parser.add_argument("--families", nargs="+", choices=["training", *families], help="default: all")
     parser.add_argument("--budget", type=float, default=60, help="of a run on `training`")
     parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--first-seed", type=int, default=1)
     parser.add_argument("--tuning-seeds", type=int, default=5)
     options = parser.parse_args()
-    if not 0 < options.seeds < FIRST_TUNING_SEED or options.tuning_seeds < 1:
-        parser.error(f"Give 1 to {FIRST_TUNING_SEED - 1} --seeds, and at least 1 for --tuning-seeds.")
+    seeds = range(options.first_seed, options.first_seed + options.seeds)
+    if not seeds or seeds[-1] >= FIRST_TUNING_SEED or options.tuning_seeds < 1:
+        parser.error(f"Give random seeds under {FIRST_TUNING_SEED}, and at least 1 for --tuning-seeds.")
     families = {"training": partial(record, budget=options.budget), **families}
     tuning_seeds = range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + options.tuning_seeds)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     print("| curves | stopped by | cost (worst run) | recall (worst run) | gain (worst run) |")
     for name in options.families or families:
-        compare(name, families[name], range(1, 1 + options.seeds), tuning_seeds)
+        compare(name, families[name], seeds, tuning_seeds)
 
 
 if __name__ == "__main__":

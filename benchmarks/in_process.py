@@ -19,7 +19,7 @@ from stepping import GeneratorRunner
 
 from evoalloc_core.base.journal import MemoryJournal, digest
 from evoalloc_core.evaluation.results import interpret
-from evoalloc_core.evaluation.runner import Call, Deliver, UnitResult
+from evoalloc_core.evaluation.runner import Call, Deliver, Runner, UnitResult
 from evoalloc_core.problems.prepare import prepare
 from evoalloc_core.problems.problem import Contract, Problem
 from evoalloc_core.records.tables import Row
@@ -80,12 +80,12 @@ class Finished:
 def search_in_process(
     problem: Problem,
     settings: Settings,
-    runner: FunctionRunner | GeneratorRunner,
+    runner: Runner,
     adjust: Callable[[Search], None] | None = None,
 ) -> Finished:
     """`adjust` may replace parts of the search before it starts."""
     began, rows = time.monotonic(), list[Row]()
-    search = assemble(problem, settings, runner, runner.contract)
+    search = assemble(problem, settings, runner, runner.describe())
     if adjust:
         adjust(search)
 
@@ -103,15 +103,15 @@ def search_in_process(
 
 def evolve_built_in(name: str, settings: dict[str, Any]) -> Finished:
     prepared = prepare(name, flags=[Layer("the benchmark", settings)])
-    return search_in_process(prepared.problem, prepared.settings, _runner(name))
+    return search_in_process(prepared.problem, prepared.settings, built_in_runner(name))
 
 
 def instance_count(name: str) -> int:
-    return len(_runner(name).contract.instances)
+    return len(built_in_runner(name).contract.instances)
 
 
 @cache
-def _runner(name: str) -> FunctionRunner | GeneratorRunner:
+def built_in_runner(name: str) -> FunctionRunner | GeneratorRunner:
     """A built-in problem's evaluator. It is handed a program's text for a path, and `call` runs that text.
 
     It is deterministic, so its results and generated inputs are remembered from one search to the next.

@@ -47,6 +47,11 @@ class Situation:
     needs_proof: bool = False
     """Whether a denial on steps or stages is overruled unless they predict the score."""
 
+    @property
+    def risk_is_unlimited(self) -> bool:
+        """Whether a race may pass over any new best, to spend its work on fresh proposals."""
+        return self.free_proposals and self.settings.risk is None
+
     @cached_property
     def proof(self) -> Proof:
         return Proof(self.plan, self.history, self.best)

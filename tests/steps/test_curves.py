@@ -161,3 +161,8 @@ def test_one_leap_does_not_price_out_the_usual_gains():
 def test_a_simulated_search_keeps_its_gain_for_less_work(family):
     figures = overall([replayed(simulate(1, **FAMILIES[family], candidates=32))])
     assert figures.cost < 0.9 and figures.recall >= 0.75 and figures.gain > 0.95
+
+
+def test_a_running_count_that_ties_so_far_may_yet_gain_a_case():
+    passed = np.cumsum([1.0, 0, 1, 1] * (STEPS // 4))
+    assert steps_taken(passed, passed + (np.arange(STEPS) >= 13)) == [STEPS]

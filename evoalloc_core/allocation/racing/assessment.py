@@ -58,8 +58,7 @@ class Racing:
         self.on_instances = plan.divisible and not plan.has_stages
         risk = DEFAULT_RISK if situation.settings.risk is None else situation.settings.risk
         self.price = risk * (1 if self.on_instances else BLIND_PRICE * estimator.rate)
-        by_gain = situation.settings.risk is None and situation.free_proposals and self.on_instances
-        self.risk = None if by_gain else risk
+        self.risk = None if situation.risk_is_unlimited and self.on_instances else risk
         """None if a step is priced against `FreshProposals` instead."""
 
     @cached_property

@@ -13,7 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evoalloc_core.allocation.proof import Agreement
-from evoalloc_core.allocation.racing.extrapolation import FinishedCurves, Forecasts
+from evoalloc_core.allocation.racing.extrapolation import (
+    BOLD,
+    CAUTIOUS,
+    FinishedCurves,
+    Forecasts,
+    is_running_total,
+)
 from evoalloc_core.allocation.racing.means import WIN_FROM_A_TIE
 from evoalloc_core.allocation.racing.ordering import Floats
 from evoalloc_core.allocation.racing.race import Families, Prospect, weight_of
@@ -32,6 +38,8 @@ BLUR = 0.5
 """A precedent's error stands for others near it, by this share of how much such errors vary."""
 LATE_CHANGE, WIN_IF_CHANGED = 0.06, 0.4
 """That a curve which begins as a finished one's copy parts from it later, and that it then wins."""
+LATE_CHANGE_OF_TOTAL = 0.6
+"""The same for a running total, in which each step is another case."""
 
 
 @dataclass(frozen=True)
@@ -75,10 +83,10 @@ class _Precedents:
             np.append(TAIL_WIDTHS, np.hypot(BLUR * math.sqrt(variance), errors.spreads)),
         )
 
-    def chance_of_change(self, seen: int) -> float:
+    def chance_of_change(self, seen: int, prior: float) -> float:
         """That a curve which is a copy so far will not stay one."""
         weights, changed = self._weights * (self._copied >= seen), self._copied < self._lengths
-        assumed = PRIOR_CURVES * LATE_CHANGE * (1 - seen / self._points.shape[1])
+        assumed = PRIOR_CURVES * prior * (1 - seen / self._points.shape[1])
         watched = np.where(changed, 1, self._watched(seen))
         return float((weights @ changed + assumed) / (weights @ watched + PRIOR_CURVES))
 
@@ -102,8 +110,13 @@ class CurveRace:
     """One generation's races. Inside it higher is better, and values far from the best's are logarithms, so
     that a loss may begin in the millions."""
 
-    def __init__(self, plan: Plan, best: Case, families: Families, steps: Agreement) -> None:
-        """`steps` says how closely the score follows a curve's last point."""
+    def __init__(
+        self, plan: Plan, best: Case, families: Families, steps: Agreement, *, bold: bool = False
+    ) -> None:
+        """`steps` says how closely the score follows a curve's last point. If `bold`, an early gap counts for
+        more until the run has shown otherwise, which suits a search that has candidates to spare."""
+        self._gap_kept = BOLD if bold else CAUTIOUS
+        self._late_change = LATE_CHANGE_OF_TOTAL if is_running_total(best.unit_scores[:-1]) else LATE_CHANGE
         self.order: Sequence[int] = range(plan.size - 1)
         self.slope, self._sign, self._best, self._steps = steps.slope, plan.sign, best, steps
         late = np.abs(best.unit_scores[3 * len(self.order) // 4 : len(self.order)])
@@ -120,7 +133,7 @@ class CurveRace:
         curves = np.array([self._scaled(each) for each in (evidence.scores, *evidence.rivals)])
         # Curves that have yet to move are all alike.
         if _copied(curves[0], finished.points) == seen and np.ptp(curves[0]):
-            changes = self._precedents.chance_of_change(seen)
+            changes = self._precedents.chance_of_change(seen, self._late_change)
             chance = max(WIN_IF_CHANGED * changes, 1e-9 if self._steps.ties_decide else WIN_FROM_A_TIE)
             return Prospect(chance, reach=len(self.order) - seen + 1)
 
@@ -153,7 +166,7 @@ class CurveRace:
         )
 
     def _finished(self, cases: Sequence[Case]) -> FinishedCurves:
-        return FinishedCurves.of(np.array([self._scaled(case.unit_scores) for case in cases]))
+        return FinishedCurves.of(np.array([self._scaled(case.unit_scores) for case in cases]), self._gap_kept)
 
     def _scaled(self, scores: Sequence[float]) -> Floats:
         """The result that follows the steps is no point of the curve."""

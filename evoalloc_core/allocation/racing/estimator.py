@@ -100,7 +100,13 @@ class Estimator:
         assert best is not None
         if plan.steps == "curve":
             begun = [case for case in self.recent if case.unit_scores and case.outcome != "invalid"]
-            return CurveRace(plan, best, self._with_parents(begun[-CURVES:]), situation.proof.steps)
+            return CurveRace(
+                plan,
+                best,
+                self._with_parents(begun[-CURVES:]),
+                situation.proof.steps,
+                bold=situation.risk_is_unlimited,
+            )
         scored = [case for case in history.recent(2 * FAMILIES, known=True) if case.score is not None]
         families = self._with_parents(scored[-FAMILIES:])
         steps = situation.proof.steps if plan.steps else None

@@ -5,6 +5,7 @@ curve that is behind keeps a fair chance for as long as it is rising.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,8 +13,8 @@ from numpy.typing import NDArray
 
 from evoalloc_core.allocation.racing.ordering import Floats
 
-KEPT, SWING = 0.2, 0.4
-"""This share of an early gap is left at the end, give or take this share. Of a late one, all is left."""
+CAUTIOUS, BOLD = (0.2, 0.4), (0.5, 0.35)
+"""The share of an early gap that is left at the end, and the doubt in that. Of a late one, all is left."""
 TREND, TREND_SWING = 0.2, 0.4
 """The same for the gap's recent change, carried on."""
 UNSEEN = 0.012
@@ -46,17 +47,18 @@ class FinishedCurves:
     """The standard deviation of a late point."""
     ends: Floats
     """Where a curve that is much like it would end."""
+    gap_kept: tuple[float, float]
 
     @classmethod
-    def of(cls, points: Floats) -> "FinishedCurves":
+    def of(cls, points: Floats, gap_kept: tuple[float, float]) -> "FinishedCurves":
         count, ends = points.shape[1], points[:, -1]
         if count < 12:  # too few to tell noise from shape
-            return cls(points, np.zeros(len(points)), ends)
+            return cls(points, np.zeros(len(points)), ends, gap_kept)
         backwards = points[:, : count // 2 - 1 : -max(1, count // 24)]
         # The median size of a second difference is 1.65 standard deviations.
         noises = np.median(np.abs(np.diff(backwards, 2)), axis=1) / 1.65
         luck = ends - np.polyfit(range(1, 6), backwards[:, 1:6].T, 1)[1]
-        return cls(points, noises, ends - LUCK * np.clip(luck, -2 * noises, 2 * noises))
+        return cls(points, noises, ends - LUCK * np.clip(luck, -2 * noises, 2 * noises), gap_kept)
 
     def forecast(self, curves: Floats, choices: NDArray[np.intp]) -> Forecasts:
         """Each curve is set beside the nearest of the finished ones that its row of `choices` names."""
@@ -70,9 +72,10 @@ class FinishedCurves:
         # Early trends tell little, and late ones have little time to go on.
         onward = trends * math.sqrt(share) * min(1, 2 * (1 - share) / share)
         # A gap counts in full only near the end, as a learning rate often decays in the last third.
-        means = ends + (KEPT + (1 - KEPT) * share**3) * gaps + TREND * onward
+        kept, swing = self.gap_kept
+        means = ends + (kept + (1 - kept) * share**3) * gaps + TREND * onward
         unseen = np.hypot(UNSEEN * (ends - its_now), math.sqrt(2) * noises) + EXACT
-        spreads = np.sqrt((1 - share) * (SWING * gaps) ** 2 + (TREND_SWING * onward) ** 2 + unseen**2)
+        spreads = np.sqrt((1 - share) * (swing * gaps) ** 2 + (TREND_SWING * onward) ** 2 + unseen**2)
         rises = its_now - its_first
         stalled = (gaps < 0) & (rises > 0) & (now - first + 2 * noises < STALLED * rises)
         means -= stalled * np.maximum(0, means - now) * (1 - math.exp(-((share / WARM_UP) ** 2)))
@@ -80,6 +83,13 @@ class FinishedCurves:
             means, spreads = curves[:, -1], np.full(len(curves), EXACT)
         shapes = np.column_stack([np.arcsinh(gaps / unseen), np.arcsinh(trends / unseen), 2 * stalled])
         return Forecasts(means, spreads, shapes)
+
+
+def is_running_total(values: Sequence[float]) -> bool:
+    """Whether they add up case by case. A learning curve has most of its rise in its first half."""
+    start, middle, end = (abs(values[place]) for place in (0, len(values) // 2, -1))
+    monotone = list(values) in (sorted(values), sorted(values, reverse=True))
+    return monotone and start <= 2 * end / len(values) and middle <= 0.8 * end
 
 
 def _levels(curves: Floats) -> list[Floats]:

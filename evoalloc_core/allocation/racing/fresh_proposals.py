@@ -16,6 +16,8 @@ from evoalloc_core.records.tables import Case
 
 PREMIUM = 2
 """A long shot must promise this multiple of the recent gain for its work; a sure winner, just that gain."""
+CURVE_PREMIUM = 4
+"""The same on curves, where a long shot must run far before it shows anything."""
 RECENT_CURVES = 8
 
 
@@ -29,6 +31,7 @@ class FreshProposals:
         most = scaled_difference(math.exp(min(median_low(sizes), 700)), 0) if sizes else math.inf
         if plan.steps == "curve" and (changes := _changes(cases)[-RECENT_CURVES:]):
             most = median_low(changes) / slope
+        self._premium = CURVE_PREMIUM if plan.steps == "curve" else PREMIUM
         self._usual_gain = min(fmean(gains), most) if gains else None
         # Before any is found: half a new best in 5 units of work, which changes half of the instances.
         self._bests_per_work = (len(winners) + 0.5) / (sum(case.work for case in cases) + 5)
@@ -43,7 +46,7 @@ class FreshProposals:
             size = prospect.reach / self._usual_reach
         else:
             size = scaled_difference(prospect.gain, 0) / self._usual_gain if self._usual_gain else 1
-        premium = math.pow(PREMIUM, 1 - prospect.chance)
+        premium = math.pow(self._premium, 1 - prospect.chance)
         return premium * self._bests_per_work / min(1, max(size, 1e-9))
 
 

@@ -4,8 +4,9 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 
+from evoalloc_core.allocation.racing.extrapolation import is_running_total
 from evoalloc_core.analysis.check import flow
-from evoalloc_core.analysis.check.relations import counts_up, is_monotone, relate, trend
+from evoalloc_core.analysis.check.relations import counts_up, relate, trend
 from evoalloc_core.analysis.check.reruns import Reruns
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.evaluation.runner import UnitResult
@@ -40,7 +41,8 @@ def about_steps(whole: UnitResult, plan: Plan, settings: EvaluationSettings) -> 
         yield "The steps look like a curve that leads up to the score. Set evaluation.steps to curve."
     if plan.steps == "curve" and relation and relation.summary in ("mean", "sum"):
         yield f"The score is the {relation.summary} of the steps. Set evaluation.steps to cases."
-    worsens = plan.steps == "curve" and way < 0 and not of_cases and not _is_running_total(values)
+    # A sum of costs gets worse as it grows, and still ranks programs rightly.
+    worsens = plan.steps == "curve" and way < 0 and not of_cases and not is_running_total(values)
     if relation.sign < 0 if relation else worsens:
         better = "higher" if plan.sign > 0 else "lower"
         seen = (
@@ -77,12 +79,6 @@ def _after_a_gap(functions: Sequence[str], settings: EvaluationSettings) -> Iter
             f"There is no evaluate_stage{gap}, so {' and '.join(unused)} will never be called. "
             "Number the stages from 1, with no gap."
         )
-
-
-def _is_running_total(values: Sequence[float]) -> bool:
-    """A sum of costs gets worse as it grows, and still ranks programs rightly."""
-    start, middle, end = (abs(values[place]) for place in (0, len(values) // 2, -1))
-    return is_monotone(values) and start <= 2 * end / len(values) and middle <= 0.8 * end
 
 
 def _yields(function: ast.FunctionDef) -> bool:
