@@ -230,3 +230,20 @@ def test_a_pattern_survives_the_command_line(line):
     found = printed_in("\n".join(line.format(n, value) for n, value in enumerate(RISING)))
     pattern = next(each.pattern for each in found if each.shows(RISING))
     assert Layer.from_assignment(f"evaluation.progress={pattern}").values == {"evaluation.progress": pattern}
+
+
+def test_watching_the_loops_uses_up_none_of_the_evaluators_iterators(checked):
+    evaluator = """\
+        import runpy
+        def cases():
+            numbers = iter(range(1, 9))
+            return [number * number for number in numbers]
+        def evaluate(path):
+            scores = []
+            for case in cases():
+                scores.append(runpy.run_path(path)["f"](case))
+            return sum(scores) / len(scores)
+    """
+    assert checked(evaluator, "def f(x): return 1 / x")["advice"]["edit"]["text"].endswith(
+        "report(scores[-1])"
+    )

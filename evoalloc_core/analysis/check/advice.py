@@ -159,9 +159,13 @@ def _place(code: Repeated) -> str:
 
 
 def _hint(traced: Traced) -> str | None:
+    line = "from evoalloc.kit import report; report(SCORE)"
+    if traced.unprobed:
+        return (
+            f"The evaluator's loops could not be watched. If one scores cases, end each pass with `{line}`."
+        )
     if (code := traced.busiest) is None:
         return None
-    line = "from evoalloc.kit import report; report(SCORE)"
     if code.name != "loop":
         return (
             f"The time goes to {_place(code)}, where no line can be added. Write it as a `for` loop that "

@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -58,6 +58,8 @@ class Traced:
     series: Sequence[Series] = ()
     busiest: Repeated | None = None
     """The innermost loop, comprehension or map that was begun once and took most of the time."""
+    unprobed: bool = False
+    """Whether the seed ran only once every probe was taken out."""
 
 
 def inserted(text: str, lines: Iterable[tuple[Gap, str]]) -> str:
@@ -80,7 +82,7 @@ def trace(reruns: Reruns, settings: Mapping[str, Any]) -> Traced:
     attempts = [texts, frozen, {}]
     for attempt in (each for n, each in enumerate(attempts) if each not in attempts[:n]):
         if (rerun := reruns.run(attempt, settings)).result.status == "ok":
-            return probes.read(rerun)
+            return replace(probes.read(rerun), unprobed=bool(texts) and not attempt)
     return Traced(rerun)
 
 

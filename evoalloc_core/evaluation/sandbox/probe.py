@@ -31,8 +31,9 @@ def see(probe: int, *expressions: Callable[[], object]) -> None:
         done.add(probe)
     found: list[tuple[int, str, float]] = []
     for index, expression in enumerate(expressions):
-        try:  # noqa: SIM105 - this is the hot path
-            found += [(index, path, number) for path, number in _numbers(expression(), "", _DEPTH)]
+        try:
+            if not _reads_an_iterator(expression):
+                found += [(index, path, number) for path, number in _numbers(expression(), "", _DEPTH)]
         except Exception:  # noqa: BLE001 - such as a name that is not bound yet
             pass
     try:
@@ -43,6 +44,13 @@ def see(probe: int, *expressions: Callable[[], object]) -> None:
     if os.fstat(file).st_size < _MOST_BYTES:
         os.write(file, json.dumps([probe, time.time(), found]).encode() + b"\n")
     os.close(file)
+
+
+def _reads_an_iterator(expression: Any) -> bool:
+    """Evaluating it might use up what the evaluator has yet to read."""
+    named = [expression.__globals__.get(name) for name in expression.__code__.co_names]
+    local = [cell.cell_contents for cell in expression.__closure__ or ()]
+    return any(hasattr(type(value), "__next__") for value in (*named, *local))
 
 
 def _numbers(value: Any, path: str, depth: int) -> Iterator[tuple[str, float]]:
