@@ -16,10 +16,11 @@ analyse: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Three workers keep two cores busy, as many tests wait for a process.
 # A sandbox writes no bytecode, so each of hundreds would compile its own source.
 pytest: .venv/dev
 	$(BIN)/python -m compileall -q evoalloc evoalloc_core flows storage tasks
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 install: .venv/product
 

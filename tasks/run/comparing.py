@@ -87,6 +87,11 @@ def plan_comparison(
     combine([Layer("--seed", {"seed": first + seeds - 1})])
     stored = {r: stored_state(store, r).settings for r in store.run_ids() if r.startswith(f"{name}.")}
     begun = {r: Arm.parse(own.arm) for r, own in stored.items() if own.comparison == name and own.arm}
+    if prepared(None).settings.evaluation.stages is None and 3 in (
+        stored[r].evaluation.stages for r in begun
+    ):
+        flags = [Layer("the default when the comparison began", {"evaluation.stages": 3}), *flags]
+        prepared.cache_clear()
     # A comparison that began with a model's archive for the built-in mutator goes on with it.
     greedy = not any(
         stored[run_id].search == prepared(arm).settings.search != prepared(arm, True).settings.search

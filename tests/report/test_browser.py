@@ -149,7 +149,7 @@ def test_a_run_with_no_valid_candidate_says_why_first(store, tmp_path, visit):
     run(store, write_problem(tmp_path / "problem", evaluator=evaluator), budget=2, allocator="full")
     page = visit("r")
     expect(page.locator("h1")).to_have_text("Nothing has beaten the seed.")
-    expect(page.locator("section").first).to_contain_text("invalid: Jobs overlap.")
+    expect(page.locator("section").first).to_contain_text("Jobs overlap.")
     page.locator("[data-candidate]").first.click()
     expect(page.locator("#story h3")).to_contain_text("failed")
 

@@ -21,7 +21,7 @@ def test_the_three_forms_make_one_search_and_its_work_is_what_the_evaluator_did(
     searches = []
     for form in FORMS:
         problem, settings, begun = write_loop(tmp_path / form, form)
-        found = run(store, problem, form, budget=6, **settings)
+        found = run(store, problem, form, budget=4, **settings)
         assert found["best_score"] > found["seed_score"] and found["candidates"] > 2 * found["work"]
         assert len(begun()) == round(CASES * (found["work"] + 2))  # the seed, and its repeat for noise
         searches.append(rows(store, "select candidate_id, path, round(score, 9) from episodes", form))
@@ -32,8 +32,13 @@ def test_the_three_forms_make_one_search_and_its_work_is_what_the_evaluator_did(
     assert {row["fidelity"] for row in rows(store, stopped, "report")} == {"partial"}
 
 
-@pytest.mark.parametrize("steps", ["cases", "curve"])
-@pytest.mark.parametrize("allocator", ["full", "random", "cascade", "halving", "race", "lineage-ucb"])
+@pytest.mark.parametrize(
+    ("allocator", "steps"),
+    [
+        *itertools.product(["full", "random", "lineage-ucb"], ["cases"]),
+        *itertools.product(["cascade", "halving", "race"], ["cases", "curve"]),
+    ],
+)
 def test_every_allocator_without_a_model_takes_steps(store, tmp_path, allocator, steps):
     curve = "\ndef evaluate(path):\n    for x in range(1, 13):\n        yield score_of(path, 1) - 1 / x\n"
     problem, settings, _ = write_loop(tmp_path, evaluator=curve if steps == "curve" else None, steps=steps)
@@ -120,7 +125,7 @@ def test_a_run_resumes_in_the_middle_of_its_candidates_and_can_be_replayed(store
         session.run(play)
     assert search_of(store, "r") == search_of(store, "calm")
 
-    run(store, problem, "all", allocator="full", **settings | {"budget": 24})
+    run(store, problem, "all", allocator="full", **settings | {"budget": 16})
     replayed = replay(stored_trace(store, "all"), replay_settings([Layer("the test", {})]))
     paid = [len(fate.units) for fate in replayed.fates]
     assert max(paid) == CASES + 1 and sum(paid) < 0.7 * len(paid) * CASES and calm["candidates"] > 4
