@@ -99,6 +99,11 @@ def test_an_explored_new_best_raises_the_estimate():
     assert after.effects[EVERY] > before.effects[EVERY]
 
 
+def test_one_likely_winner_that_lost_does_not_sink_the_estimate():
+    cases = [*(denied(n, 0.1) for n in range(1, 9)), denied(9, 0.9, "no_gain")]
+    assert -0.2 < Learned(situation(cases=cases)).racing.estimator.effects[EVERY] < 0
+
+
 def test_every_draw_is_logged_with_its_probability():
     (draw,) = only(Counterfactual, play(Learned(situation(exploration_rate=1)), 0.0)[1])
     assert (draw.probability, draw.explored) == (1, True)

@@ -10,17 +10,25 @@ import pytest
 from evoalloc_core.allocation.allocators.learned import Learned
 from evoalloc_core.allocation.racing.losses import Losses
 from evoalloc_core.evaluation.plan import Plan
+from evoalloc_core.records.tables import RECONSIDER
 from evoalloc_core.settings.run import Settings
 from tests.support.allocating import Simulation
+from tests.support.learning_curves import Recipe, curve_plan
 from tests.support.situations import brief, case
+
+
+def curve(**recipe):
+    """Of 24 steps, and then its score."""
+    points = Recipe(**recipe).curve(24).tolist()
+    return [*points, points[-1]]
 
 
 class Races:
     """Generations of children of the best, with no exploration unless it is asked for."""
 
-    def __init__(self, seed_scores, *, free=False, seed=0, **allocator):
+    def __init__(self, seed_scores, *, free=False, seed=0, plan=None, **allocator):
         settings = Settings(seed=seed, allocator={"exploration_rate": 0} | allocator)
-        self.simulation = Simulation(settings, Plan(len(seed_scores)), Learned)
+        self.simulation = Simulation(settings, plan or Plan(len(seed_scores)), Learned)
         self.simulation.driver = replace(self.simulation.driver, free_proposals=free)
         self.simulation.generation([brief(candidate_id="c0", parent_id=None)], [seed_scores])
         self.scores, self.rows = {"c0": seed_scores}, []
@@ -185,6 +193,28 @@ def test_each_repeat_of_a_denied_fix_gets_further_until_it_is_found():
     assert tries[0].denied
     assert tries[-1].outcome == "new_best"
     assert sum(case.work for case in tries) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("free", "operator", "again"), [(True, "grow", False), (True, RECONSIDER, True), (False, "grow", True)]
+)
+def test_a_dead_curve_is_not_taken_again_because_a_random_mutator_repeats_it(free, operator, again):
+    races, dead = Races(curve(), free=free, plan=curve_plan(24)), [0.1] * 25
+    (first,) = races.run(dead)
+    (second,) = races.run(dead, reopens=first.candidate_id, operator=operator)
+    assert first.denied and second.denied
+    assert (second.work > first.work) if again else (second.work == 0)
+
+
+def test_with_free_proposals_a_slow_start_counts_for_less_once_new_bests_stop_coming():
+    def chance_after(losers):
+        races = Races(curve(time=0.2), free=True, plan=curve_plan(24))
+        races.run(curve(level=0.75))
+        for _ in range(losers):
+            races.run(curve(level=0.75, time=0.12, diverges=0.9))
+        return races.run(curve(level=0.8, time=0.2))[0].chance
+
+    assert chance_after(8) > 2 * chance_after(0)
 
 
 def test_leftover_budget_goes_to_close_calls_and_not_to_clear_losers():

@@ -157,6 +157,17 @@ def test_one_leap_does_not_price_out_the_usual_gains():
     assert tiny > small == pytest.approx(large)
 
 
+def test_work_gets_cheaper_as_the_last_new_best_recedes_but_is_never_free():
+    won = case("won", USUAL, outcome="new_best", score=0.7, parent_score=0.6, best_score=0.6, work=1)
+    fresh, later, long_after = (
+        FreshProposals([won, *[case("c", USUAL, 12, work=0.5)] * n], curve_plan(STEPS), 1).price(
+            Prospect(1, gain=1)
+        )
+        for n in (0, 12, 200)
+    )
+    assert fresh > 4 * later > 4 * long_after > 0.05
+
+
 @pytest.mark.parametrize("family", ["crossing", "noisy loss"])
 def test_a_simulated_search_keeps_its_gain_for_less_work(family):
     figures = overall([replayed(simulate(1, **FAMILIES[family], candidates=32))])

@@ -12,6 +12,7 @@ from evoalloc_core.allocation.racing.fresh_proposals import FreshProposals
 from evoalloc_core.allocation.racing.losses import Losses
 from evoalloc_core.allocation.racing.race import next_units
 from evoalloc_core.evaluation.trial import Evidence
+from evoalloc_core.records.tables import RECONSIDER
 from evoalloc_core.settings.allocator import DEFAULT_RISK
 
 BLIND_PRICE = 0.5
@@ -86,8 +87,12 @@ class Racing:
         # and as a rule before the end.
         to_lose = min(0.9 * left, max(0.02, 1 / plan.size) + estimate.share) if self.on_instances else left
         work = max(1e-9, chance * left + (1 - chance) * to_lose)
-        # A first look costs little, and a program that is proposed again is owed one more.
         earlier = self._situation.history.get(brief.reopens)
+        if earlier and earlier.units and plan.steps and self.risk is None and brief.operator != RECONSIDER:
+            # A random mutator repeats itself by chance, and the steps would all have to be taken again.
+            again = estimate.share if len(evidence.units) <= len(earlier.units) else 0
+            return Assessment(estimate, work + again, self._price_of(estimate))
+        # A first look costs little, and a program that is proposed again is owed one more.
         if len(evidence.units) <= len(earlier.units) if earlier else evidence.empty and self.on_instances:
             return Assessment(estimate, work, 0)
         return Assessment(estimate, work, self._price_of(estimate) * (1 / SECOND_CHANCE) ** brief.reopened)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,9 @@ WINDOW = 300
 FAMILIES = 40
 CURVES = 120
 """A race on curves learns from this many, finished or not."""
+BOLD_WORK = 2
+"""Where proposals are free, curves are judged boldly until this much work has brought no new best.
+By then the fast starters have been found, and what is left to gain comes late in a curve."""
 MAX_FEATURES = 48
 EVERY = "any candidate"
 FEATURE_SPREAD, WORD_SPREAD = 0.5, 0.3
@@ -100,13 +104,9 @@ class Estimator:
         assert best is not None
         if plan.steps == "curve":
             begun = [case for case in self.recent if case.unit_scores and case.outcome != "invalid"]
-            return CurveRace(
-                plan,
-                best,
-                self._with_parents(begun[-CURVES:]),
-                situation.proof.steps,
-                bold=situation.risk_is_unlimited,
-            )
+            bold = situation.risk_is_unlimited and _work_since_new_best(begun) < BOLD_WORK
+            families = self._with_parents(begun[-CURVES:])
+            return CurveRace(plan, best, families, situation.proof.steps, bold=bold)
         scored = [case for case in history.recent(2 * FAMILIES, known=True) if case.score is not None]
         families = self._with_parents(scored[-FAMILIES:])
         steps = situation.proof.steps if plan.steps else None
@@ -150,12 +150,17 @@ def label(case: Case) -> float:
     """An estimate, 1 or 0 where it is known, of whether a case was a new best.
 
     A candidate that lost its race counts as its last chance. If it was explored, the error of that chance is
-    added, weighted by 1 / the probability of exploring it.
+    added, weighted by 1 / the probability of exploring it. The weight is at most 1 / the chance, or one
+    likely winner that lost would count for many losers, and later labels would only repeat the low chances.
     """
     chance, won = case.chance or 0.0, float(case.outcome == "new_best")
     if case.cause == "explore" and len(case.path) > 1:
-        return chance + (won - chance) * weight_of(case)
+        return chance + (won - chance) * min(weight_of(case), 1 / (chance or 1e-9))
     return won if case.outcome else chance
+
+
+def _work_since_new_best(cases: Sequence[Case]) -> float:
+    return sum(case.work for case in takewhile(lambda case: case.outcome != "new_best", reversed(cases)))
 
 
 def _fit_features(

@@ -16,9 +16,11 @@ from evoalloc_core.records.tables import Case
 
 PREMIUM = 2
 """A long shot must promise this multiple of the recent gain for its work; a sure winner, just that gain."""
-CURVE_PREMIUM = 4
+CURVE_PREMIUM = 8
 """The same on curves, where a long shot must run far before it shows anything."""
 RECENT_CURVES = 8
+RECENT_WORK = 3
+"""On curves, a new best fades from memory over this much work: the easy gains run out within a few."""
 
 
 class FreshProposals:
@@ -29,12 +31,14 @@ class FreshProposals:
         # One great leap, such as mending a penalty, is no measure of what the next edit can bring.
         sizes = [effect.log_size for effect in map(effect_of, cases) if effect and effect.changed]
         most = scaled_difference(math.exp(min(median_low(sizes), 700)), 0) if sizes else math.inf
-        if plan.steps == "curve" and (changes := _changes(cases)[-RECENT_CURVES:]):
-            most = median_low(changes) / slope
-        self._premium = CURVE_PREMIUM if plan.steps == "curve" else PREMIUM
-        self._usual_gain = min(fmean(gains), most) if gains else None
         # Before any is found: half a new best in 5 units of work, which changes half of the instances.
         self._bests_per_work = (len(winners) + 0.5) / (sum(case.work for case in cases) + 5)
+        self._premium = PREMIUM
+        if plan.steps == "curve":
+            self._bests_per_work, self._premium = _recent_bests_per_work(cases), CURVE_PREMIUM
+            if changes := _changes(cases)[-RECENT_CURVES:]:
+                most = median_low(changes) / slope
+        self._usual_gain = min(fmean(gains), most) if gains else None
         reaches = [
             effect.hits / effect.tried for effect in map(effect_of, winners) if effect and effect.tried
         ]
@@ -48,6 +52,15 @@ class FreshProposals:
             size = scaled_difference(prospect.gain, 0) / self._usual_gain if self._usual_gain else 1
         premium = math.pow(self._premium, 1 - prospect.chance)
         return premium * self._bests_per_work / min(1, max(size, 1e-9))
+
+
+def _recent_bests_per_work(cases: Sequence[Case]) -> float:
+    """It starts at a tenth, and one unit of work at that rate never fades, so that work is never free."""
+    found = 0.1 * RECENT_WORK
+    for case in cases:
+        fading = math.exp(-case.work / RECENT_WORK)
+        found = found * fading + math.sqrt(fading) * (case.outcome == "new_best")
+    return (found + 0.1) / (RECENT_WORK + 1)
 
 
 def _changes(cases: Sequence[Case]) -> list[float]:
