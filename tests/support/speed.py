@@ -24,7 +24,7 @@ def pytest_configure():
 def pytest_collection_modifyitems(items):
     """Long files go first, so that the workers end together.
 
-    While one worker has the longest, the other takes all that share a Prefect server, so only it starts one.
+    The longest is followed by all that share a Prefect server, so that few workers have to start one.
     """
     sharing = {item.path for item in items if "prefect_url" in item.fixturenames}
 
