@@ -141,13 +141,17 @@ def draw(arms: Mapping[str, Sequence[Curve]], problem: str, budgets: Sequence[fl
 
 def tabulate(arms: Mapping[str, Sequence[Curve]]) -> None:
     print("| allocator | work to match | saving | final score | holdout | work | proposals |")
-    compared = compare(arms).arms
-    for arm in compared:
+    for arm in compare(arms).arms:
         reach = arm.to_match["work"]
         scores = (shown(score and score.mean, ".3f") for score in (arm.final, arm.holdout))
         spent = f"{arm.spent['work']:.0f} | {arm.spent['candidates']:,.0f}"
         cells = (shown(reach.cost, ".0f"), shown(reach.saving, ".0%"), *scores)
         print(f"| `{arm.arm}`", *cells, f"{spent} |", sep=" | ")
+
+
+def tabulate_seconds(arms: Mapping[str, Sequence[Curve]]) -> None:
+    """For curves that are `in_evaluator_seconds`, if the evaluator was timed."""
+    compared = compare(arms).arms
     if compared[0].spent["seconds"]:
         print("| allocator | evaluator seconds to match | saving | lowest final score | seconds |")
         for arm in compared:
@@ -189,7 +193,9 @@ def main() -> None:
             print("--arms", ",".join(arm.label for arm in arms), flush=True)
         fresh = Searches(problem, seeds, pool)
         curves = fresh.curves(arms[:1], budget) | fresh.curves(arms[1:], rival_budget)
-    tabulate({arm.label: own for arm, own in curves.items()})
+    labelled = {arm.label: own for arm, own in curves.items()}
+    tabulate(labelled)
+    tabulate_seconds(labelled)
     if options.chart:
         names = [arm.allocator for arm in arms]
         labels = names if len(set(names)) == len(names) else [arm.label for arm in asked]

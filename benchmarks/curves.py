@@ -1,14 +1,14 @@
 """`learned` and Optuna's pruners on the same learning curves: python benchmarks/curves.py
 
 The curves are those of `full` runs on the built-in problem `training`, and of simulations. `learned` has its
-default settings. Each pruner is tuned twice for each family, on random seeds from 100, and measured on
-others: for the least cost at `learned`'s recall, and for the most recall at its cost.
+default settings. Each pruner is tuned twice for each family, on the very curves that it is measured on: for
+the least cost at `learned`'s recall, and for the most recall at its cost.
 """
 
 import argparse
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -17,7 +17,6 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import optuna
-from closed_loop import FIRST_TUNING_SEED
 from in_process import evolve_built_in
 from optuna.pruners import BasePruner, HyperbandPruner, MedianPruner
 
@@ -115,12 +114,11 @@ def show(family: str, label: str, replays: Sequence[Replayed]) -> None:
     print(f"| {family}", label, *cells, sep=" | ", end=" |\n", flush=True)
 
 
-def compare(family: str, trace_of: Callable[[int], Trace], seeds: range, tuning_seeds: range) -> None:
-    tuning, traces = list(map(trace_of, tuning_seeds)), list(map(trace_of, seeds))
-    rival = overall(learned(tuning))
-    show(family, "`learned`", learned(traces))
+def compare(family: str, traces: Sequence[Trace]) -> None:
+    ours = learned(traces)
+    show(family, "`learned`", ours)
     for grid in grids(traces[0].plan.size - 1):
-        for matched, pruner in tune(grid, tuning, rival).items():
+        for matched, pruner in tune(grid, traces, overall(ours)).items():
             settings = ", ".join(f"{name}={value}" for name, value in pruner.keywords.items())
             label = f"`{pruner.func.__name__}({settings})`, tuned to the same {matched}"
             show(family, label, [prune(pruner, trace) for trace in traces])
@@ -133,17 +131,15 @@ def main() -> None:
     parser.add_argument("--budget", type=float, default=60, help="of a run on `training`")
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=1)
-    parser.add_argument("--tuning-seeds", type=int, default=5)
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)
-    if not seeds or seeds[-1] >= FIRST_TUNING_SEED or options.tuning_seeds < 1:
-        parser.error(f"Give random seeds under {FIRST_TUNING_SEED}, and at least 1 for --tuning-seeds.")
+    if not seeds:
+        parser.error("Give at least 1 for --seeds.")
     families = {"training": partial(record, budget=options.budget), **families}
-    tuning_seeds = range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + options.tuning_seeds)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     print("| curves | stopped by | cost (worst run) | recall (worst run) | gain (worst run) |")
     for name in options.families or families:
-        compare(name, families[name], seeds, tuning_seeds)
+        compare(name, [families[name](seed) for seed in seeds])
 
 
 if __name__ == "__main__":
