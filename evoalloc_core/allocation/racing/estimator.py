@@ -111,7 +111,7 @@ class Estimator:
         families = self._with_parents(scored[-FAMILIES:])
         steps = situation.proof.steps if plan.steps else None
         if plan.aggregate in QUANTILES:
-            return QuantileRace(plan, best, families, steps, situation.seed + situation.generation)
+            return QuantileRace(plan, best, steps, situation.seed + situation.generation)
         edits = Edits(list(filter(None, map(effect_of, self.estimated))), plan.size)
         return MeanRace(plan, best, families, edits, steps, situation.seed, situation.generation)
 
