@@ -81,6 +81,15 @@ def test_a_winner_is_kept_though_its_mean_is_worse(allocator, aggregate, directi
     assert told(asktell, asktell.offer("child", "c0"), child).new_best
 
 
+@pytest.mark.parametrize("luck", range(3))
+def test_a_better_worst_case_is_kept_though_each_result_varies_widely(luck):
+    rng = random.Random(luck)
+    seed = [rng.random() for _ in range(200)]
+    asktell, _ = race("min", seed)
+    child = [0.03 + 0.5 * x + 0.47 * rng.random() for x in seed]
+    assert told(asktell, asktell.offer("child", "c0"), child).new_best
+
+
 def test_a_worst_case_that_is_not_mended_is_stopped_on_that_instance():
     seed = [5.0] * 17 + [1.0] + [5.0] * 22
     asktell, _ = race("min", seed)
