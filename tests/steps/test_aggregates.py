@@ -84,9 +84,9 @@ def test_a_winner_is_kept_though_its_mean_is_worse(allocator, aggregate, directi
 @pytest.mark.parametrize("luck", range(3))
 def test_a_better_worst_case_is_kept_though_each_result_varies_widely(luck):
     rng = random.Random(luck)
-    seed = [rng.random() for _ in range(200)]
+    seed = [0.0] * 4 + [rng.random() ** 2 for _ in range(196)]
     asktell, _ = race("min", seed)
-    child = [0.03 + 0.5 * x + 0.47 * rng.random() for x in seed]
+    child = [0.01, 0.2, 0.02, 0.05] + [0.01 + x * rng.uniform(0.5, 1.5) for x in seed[4:]]
     assert told(asktell, asktell.offer("child", "c0"), child).new_best
 
 
