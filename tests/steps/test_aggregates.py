@@ -90,6 +90,20 @@ def test_a_better_worst_case_is_kept_though_each_result_varies_widely(luck):
     assert told(asktell, asktell.offer("child", "c0"), child).new_best
 
 
+@pytest.mark.parametrize(
+    ("aggregate", "direction", "seed", "child"),
+    [
+        ("min", "maximize", [0.0] * 40, 1.0),
+        ("min", "maximize", [0.0, 1.0] * 50, 1.0),
+        ("median", "maximize", [0.0] * 40, 1.0),
+        ("p95", "minimize", [10.0] * 40, 1.0),
+    ],
+)
+def test_a_child_that_mends_all_of_a_tied_seed_is_kept(aggregate, direction, seed, child):
+    asktell, _ = race(aggregate, seed, direction=direction)
+    assert told(asktell, asktell.offer("child", "c0"), [child] * len(seed)).new_best
+
+
 def test_a_worst_case_that_is_not_mended_is_stopped_on_that_instance():
     seed = [5.0] * 17 + [1.0] + [5.0] * 22
     asktell, _ = race("min", seed)

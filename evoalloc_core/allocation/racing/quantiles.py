@@ -27,6 +27,8 @@ CORRELATIONS = np.array([0.2, 0.5, 0.7, 0.85, 0.93, 0.97, 0.99])
 """Between a candidate's results and its parent's, from a rewrite to a small edit. Each is as likely."""
 SHIFT = 0.7
 """How far an edit usually moves all the results, in deviations of how far it moves each on its own."""
+LEAPS, LEAP = 0.1, 2.0
+"""This share of edits moves them all by about so many normal scores, as one that mends a run of ties does."""
 LEAST_SPREAD = 0.5
 """Of the parent's normal scores, which have none if its results are all the same."""
 HUGE = 1e100
@@ -99,14 +101,16 @@ def _normal_quantiles(count: int) -> Floats:
 
 def _draw(parent: Floats, units: list[int], seen: Floats, draws: int, rng: np.random.Generator) -> Floats:
     """A row of normal scores for each draw, from a correlation and shift that fit those `seen`."""
-    expected = parent.mean() + CORRELATIONS[:, None] * (parent - parent.mean())
-    spreads = max(parent.std(), LEAST_SPREAD) * np.sqrt(1 - CORRELATIONS**2)
-    errors, precision = (seen - expected[:, units]) / spreads[:, None], len(units) + SHIFT**-2
-    shifts = errors.sum(axis=1) / precision
-    fits = (precision * shifts**2 - (errors**2).sum(axis=1)) / 2 - len(units) * np.log(spreads)
+    correlations, leaps = np.tile(CORRELATIONS, 2), np.repeat([False, True], len(CORRELATIONS))
+    expected = parent.mean() + correlations[:, None] * (parent - parent.mean())
+    spreads = max(parent.std(), LEAST_SPREAD) * np.sqrt(1 - correlations**2)
+    sizes = np.where(leaps, LEAP / spreads, SHIFT)
+    errors, precisions = (seen - expected[:, units]) / spreads[:, None], len(units) + sizes**-2
+    shifts = errors.sum(axis=1) / precisions
+    fits = (precisions * shifts**2 - (errors**2).sum(axis=1)) / 2 - len(units) * np.log(spreads)
+    fits += np.log(np.where(leaps, LEAPS, 1 - LEAPS) / sizes / np.sqrt(precisions))
     weights = np.exp(fits - fits.max())
-    drawn = rng.choice(len(CORRELATIONS), draws, p=weights / weights.sum())
-    shift = shifts[drawn, None] + rng.standard_normal((draws, 1)) / np.sqrt(precision)
-    return np.asarray(
-        expected[drawn] + spreads[drawn, None] * (shift + rng.standard_normal((draws, len(parent))))
-    )
+    drawn = rng.choice(len(correlations), draws, p=weights / weights.sum())
+    shift = shifts[drawn, None] + rng.standard_normal((draws, 1)) / np.sqrt(precisions[drawn, None])
+    noise = rng.standard_normal((draws, len(parent)))
+    return np.asarray(expected[drawn] + spreads[drawn, None] * (shift + noise))
