@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
-from evoalloc_core.settings.base import Count, Duration, Natural, Number, Positive, Section, listed
+from evoalloc_core.settings.base import ANY_CASE, Count, Duration, Natural, Number, Positive, Section, listed
 
 
 def _words(value: object) -> object:
@@ -29,10 +29,6 @@ def _with_a_group(pattern: str | None) -> str | None:
     except re.error as error:
         raise ValueError(f"this is no regular expression: {error}") from None
     raise ValueError(r"put the number in brackets, as in 'accuracy=(\S+)'")
-
-
-def _lower_case(value: object) -> object:
-    return value.strip().lower() if isinstance(value, str) else value
 
 
 def _aggregate(name: str) -> str:
@@ -71,7 +67,7 @@ class EvaluationSettings(Section):
     aggregate: Annotated[str, Field(pattern=r"^\w+$"), AfterValidator(_aggregate)] = "mean"
     """How instances become a score: `mean`, `geomean`, `median`, `min`, `max`, `p95`, or the name of a
     function in the evaluator that takes the list of their results."""
-    steps: Annotated[StepKind, BeforeValidator(_lower_case)] = "cases"
+    steps: Annotated[StepKind, ANY_CASE] = "cases"
     """With `cases`, each of the evaluator's steps scores another case. With `curve`, the score so far."""
     progress: Annotated[str | None, AfterValidator(_with_a_group)] = None
     """A regular expression whose first group, in each line of output that it is found in, is a step."""

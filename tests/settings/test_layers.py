@@ -14,6 +14,10 @@ def test_later_layers_change_only_the_keys_that_they_name():
     assert settings.allocator_name == "full"
 
 
+def test_a_direction_is_read_in_any_letter_case():
+    assert resolve([Layer("f", {"direction": "Minimize"})]).direction == "minimize"
+
+
 def test_the_budget_is_100_only_if_no_limit_is_given():
     assert (resolve([]).budget, resolve([]).candidate_limit) == (100, 2000)
     assert resolve([Layer("f", {"max_time": "1h"})]).budget is None
