@@ -107,11 +107,11 @@ class Estimator:
             bold = situation.risk_is_unlimited and _work_since_new_best(begun) < BOLD_WORK
             families = self._with_parents(begun[-CURVES:])
             return CurveRace(plan, best, families, situation.proof.steps, bold=bold)
-        scored = [case for case in history.recent(2 * FAMILIES, known=True) if case.score is not None]
-        families = self._with_parents(scored[-FAMILIES:])
         steps = situation.proof.steps if plan.steps else None
         if plan.aggregate in QUANTILES:
             return QuantileRace(plan, best, steps, situation.seed + situation.generation)
+        scored = [case for case in history.recent(2 * FAMILIES, known=True) if case.score is not None]
+        families = self._with_parents(scored[-FAMILIES:])
         edits = Edits(list(filter(None, map(effect_of, self.estimated))), plan.size)
         return MeanRace(plan, best, families, edits, steps, situation.seed, situation.generation)
 
