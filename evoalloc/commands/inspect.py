@@ -7,7 +7,6 @@ import typer
 
 from evoalloc.commands.flags import JsonOption, RunArgument, StoreOption
 from evoalloc.terminal.json_output import print_json
-from evoalloc_core.base.errors import EvoAllocError
 from evoalloc_core.base.text import number, one_line, plain
 from storage.store import Store
 
@@ -64,25 +63,26 @@ def show(run_id: RunArgument, store: StoreOption = None, as_json: JsonOption = F
         print_summary(summary, Console())
 
 
-def best(run_id: RunArgument, store: StoreOption = None, as_json: JsonOption = False) -> None:
-    """Print a run's best program."""
-    from storage.query import select
+def best(
+    run_id: RunArgument,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+    diff: Annotated[
+        bool, typer.Option("--diff", help="Print a patch, for `git apply` in the problem's folder.")
+    ] = False,
+    apply: Annotated[
+        bool, typer.Option("--apply", help="Write it to the problem's files, unless they have changed.")
+    ] = False,
+    candidate: Annotated[
+        str | None, typer.Option("--candidate", metavar="ID", help="Take this program instead of the best.")
+    ] = None,
+) -> None:
+    """Print a run's best program or its patch, or write it to the problem's files."""
+    from evoalloc.terminal.best import take_out
+    from storage.programs import scored_program
 
-    found = select(
-        Store.locate(store),
-        "SELECT c.run_id, candidate_id, generation, best_score AS score, code "
-        "FROM runs r JOIN candidates c ON candidate_id = best_id",
-        run_id=run_id,
-    ).records()
-    if not found:
-        raise EvoAllocError(f"No program of {run_id} has a score yet. `evoalloc show {run_id}` says more.")
-    if as_json:
-        print_json(found[0])
-    elif sys.stdout.isatty():
-        print(plain(found[0]["code"]).removesuffix("\n"))
-    else:  # a file or a pipe gets the program byte for byte, whatever the locale
-        sys.stdout.buffer.write(found[0]["code"].encode())
-        sys.stdout.buffer.flush()
+    located = Store.locate(store)
+    take_out(located, scored_program(located, run_id, candidate), diff=diff, apply=apply, as_json=as_json)
 
 
 def delete(

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from evoalloc_core.programs.blocks import END, START, has_markers, split_lines
 
-_SEPARATOR = re.compile(r"# ======== FILE: .+ ========\n")
+_SEPARATOR = re.compile(r"# ======== FILE: (.+) ========\n")
 _WHOLE_START, _WHOLE_END = (f"# {marker} (the whole file)\n" for marker in (START, END))
 
 
@@ -37,6 +37,20 @@ def split(code: str, names: Sequence[str]) -> dict[str, str]:
         elif line not in (_WHOLE_START, _WHOLE_END):
             files[current].append(line)
     return {name: "".join(lines) for name, lines in files.items()}
+
+
+def names_in(code: str) -> list[str]:
+    """The names of a bundle's files. One file's text has none."""
+    if not _SEPARATOR.match(code):
+        return []
+    return [found[1] for line in split_lines(code) if (found := _SEPARATOR.fullmatch(line))]
+
+
+def for_reading(code: str) -> str:
+    """`code` without the markers that `join` added, which are in none of the files."""
+    if not _SEPARATOR.match(code):
+        return code
+    return "".join(line for line in split_lines(code) if line not in (_WHOLE_START, _WHOLE_END))
 
 
 def _separator(name: str) -> str:
