@@ -45,6 +45,7 @@ class FunctionRunner:
     contract: Contract
     evaluate: Callable[[str, Call], object]
     capacity: int = 1
+    objective: str | None = None
 
     def describe(self) -> Contract:
         return self.contract
@@ -55,7 +56,7 @@ class FunctionRunner:
     def _step(self, code: str, calls: Sequence[Call], deliver: Deliver) -> None:
         for call in calls:
             try:
-                result = interpret(self.evaluate(code, call))
+                result = interpret(self.evaluate(code, call), objective=self.objective)
             except Exception as error:  # noqa: BLE001 - whatever a candidate raises is its result
                 result = UnitResult("error", feedback=repr(error))
             deliver(call, result)
@@ -111,17 +112,22 @@ def instance_count(name: str) -> int:
 
 
 @cache
-def built_in_runner(name: str) -> FunctionRunner | GeneratorRunner:
-    """A built-in problem's evaluator. It is handed a program's text for a path, and `call` runs that text.
-
-    It is deterministic, so its results and generated inputs are remembered from one search to the next.
-    """
+def evaluator_of(name: str) -> dict[str, Any]:
+    """A built-in problem's evaluator. It is handed a program's text for a path, and `call` runs that text."""
     problem = prepare(name).problem
     evaluator = runpy.run_path(str(problem.folder / problem.evaluator))
+    names: dict[str, Any] = (evaluator.get("evaluate_instance") or evaluator["evaluate"]).__globals__
+    names["call"] = _call
+    if "generate" in names:
+        names["generate"] = cache(names["generate"])
+    return names
+
+
+@cache
+def built_in_runner(name: str) -> FunctionRunner | GeneratorRunner:
+    """The evaluator is deterministic, so its results are remembered from one search to the next."""
+    problem, evaluator = prepare(name).problem, evaluator_of(name)
     evaluate = evaluator.get("evaluate_instance") or evaluator["evaluate"]
-    evaluate.__globals__["call"] = _call
-    if "generate" in evaluator:
-        evaluate.__globals__["generate"] = cache(evaluator["generate"])
     if inspect.isgeneratorfunction(evaluate):
         version = digest((problem.folder / problem.evaluator).read_text())[:12]
         return GeneratorRunner(evaluate, Path(os.environ[CURVES], version) if CURVES in os.environ else None)

@@ -102,7 +102,7 @@ def _restored(column: Column, values: list[Any]) -> list[Any]:
     if column.is_list:
         return [tuple(value or ()) for value in values]  # null in rows that are older than the column
     if column.kind == "JSON":
-        return [json.loads(value) for value in values]
+        return [json.loads(value or "{}") for value in values]
     if column.kind == "TIMESTAMP":
         return [value.replace(tzinfo=UTC).isoformat() for value in values]
     return values

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from evoalloc_core.allocation.cases import CaseSource, History
 from evoalloc_core.allocation.experience import Operation
+from evoalloc_core.allocation.front import Front
 from evoalloc_core.allocation.memory import Memory
 from evoalloc_core.allocation.proof import Proof
 from evoalloc_core.base.prompts import Prompts
@@ -59,6 +60,8 @@ class Situation:
     """How many generations before this one are missing from `history` and `budget`."""
     can_pause: bool = True
     """Whether an evaluation can wait for the others of its generation, and not lose its steps or stages."""
+    front: Front | None = None
+    """With several objectives, once a program has a score. A candidate that joins it is a new best."""
 
     @property
     def risk_is_unlimited(self) -> bool:

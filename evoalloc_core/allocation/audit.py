@@ -38,7 +38,9 @@ def explored_bests(cases: Sequence[Case]) -> set[str]:
     """The explored denials that beat the best, and every earlier candidate of their generation too."""
     found, leads = set[str](), dict[tuple[int, float | None], float]()
     for case in cases:
-        if case.outcome == "new_best" and case.score is not None:
+        if case.outcome == "new_best" and case.margin is not None:  # a front has room for many at once
+            found.update([case.candidate_id] if case.cause == "explore" else [])
+        elif case.outcome == "new_best" and case.score is not None:
             race = case.generation, case.best_score
             lead = abs(scaled_difference(case.score, case.best_score or 0))
             if lead > leads.get(race, -1):

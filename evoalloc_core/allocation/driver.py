@@ -10,6 +10,7 @@ from evoalloc_core.allocation.cases import CaseSource, History
 from evoalloc_core.allocation.conference import Conference
 from evoalloc_core.allocation.consolidation import Revised, learn, revise_aside
 from evoalloc_core.allocation.episode import Confer, Decide, Episode, Side, start, step
+from evoalloc_core.allocation.front import Front
 from evoalloc_core.allocation.masking import masked
 from evoalloc_core.allocation.memory import Memory
 from evoalloc_core.allocation.siblings import Siblings
@@ -36,6 +37,10 @@ class Knowledge:
     noisy: bool = False
     """If so, only a confirmed score can make a new best."""
     durations: Durations = field(default_factory=Durations)
+    front: tuple[str, ...] = ()
+    """With several objectives: the ids of the front's members."""
+    tolerances: tuple[float, ...] = ()
+    """For each further objective, the share by which the seed has shown it to vary by chance."""
 
 
 K = TypeVar("K", bound=Knowledge)
@@ -118,6 +123,9 @@ class Driver:
         candidates = limits.max_candidates or self.pace(known).candidate_limit * self.allocator.brood
         return Budget(known.ledger, limits.budget, limits.full_evals, candidates)
 
+    def front(self, known: Knowledge) -> Front:
+        return Front(self.plan, tuple(filter(None, map(self.history.get, known.front))), known.tolerances)
+
     def situation(self, generation: int, known: Knowledge, ask: Ask) -> Situation:
         pace, gpu = self.pace(known), self.settings.sandbox.gpu or self.settings.dask.resources
         return Situation(
@@ -142,6 +150,7 @@ class Driver:
             agent_premium=self.agent_premium,
             lag=max(0, generation - 1 - known.generation),
             can_pause=not (gpu and self.plan.staged),
+            front=self.front(known) if known.front else None,
             # On stages, the baselines and the paper's method stay as they are defined.
             needs_proof=bool(self.plan.steps)
             or (self.plan.staged and self.allocator.explores and not self.settings.preset),
@@ -192,7 +201,17 @@ class Driver:
                 best = case
         ledger, best_id = before.ledger.after([*cases, *rows]), best.candidate_id if best else None
         after = replace(before, generation=generation, ledger=ledger, best_id=best_id)
+        after = self._with_front(after, cases) if self.plan.further and best else after
         after = replace(after, durations=before.durations.after(self.plan, rows))
         allocator = self.allocator(masked(self.situation(generation, after, ask)))
         memory, learned = learn(allocator, before.memory, cases, source or self.history, revised)
         return replace(after, memory=memory), learned
+
+    def _with_front(self, known: K, cases: Sequence[Case]) -> K:
+        """The best program is the front's first member. A score that beats it unconfirmed stays out."""
+        best = self.history.get(known.best_id)
+        assert best is not None
+        trusted = (case for case in cases if not self.plan.beats(case.score, best.score))
+        front = self.front(known).including([best, *trusted])
+        ids = tuple(member.candidate_id for member in front.members)
+        return replace(known, front=ids, best_id=ids[0])

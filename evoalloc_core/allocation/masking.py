@@ -16,13 +16,16 @@ def masked(situation: Situation) -> Situation:
     if not situation.settings.hide_explored:
         return situation
     history, best, plan = History(), None, situation.plan
+    front = situation.front and replace(situation.front, members=())
     for _, generation in groupby(situation.history.all(), attrgetter("generation")):
         shown = [_masked_case(case, history.get(case.parent_id), best, plan) for case in generation]
+        if front:
+            shown, front = list(map(front.judged, shown)), front.including(shown)
         history.extend(shown)
         for case in shown:
             if plan.beats(case.score, best.score if best else None):
                 best = case
-    return replace(situation, history=history, best=best)
+    return replace(situation, history=history, best=best, front=front)
 
 
 def _masked_case(case: Case, parent: Case | None, best: Case | None, plan: Plan) -> Case:
@@ -42,6 +45,9 @@ def _masked_case(case: Case, parent: Case | None, best: Case | None, plan: Plan)
             unit_feedback=(),
             call_seconds=None,
             timed_out=False,
+            violation=None,
+            margin=None,
+            unit_objectives={},
         )
     parent_score, best_score = (known.score if known else None for known in (parent, best))
     if case.cause == "seed" or (parent_score, best_score) == (case.parent_score, case.best_score):

@@ -45,6 +45,8 @@ def case_of(episode: Episode) -> Case:
         feedback=evidence.feedback if cause or resumable or evidence.failed else "",
         returned=episode.trial.returned if score is not None and plan.by_function else (),
         reopens=brief.reopens,
+        violation=evidence.violation,
+        unit_objectives=evidence.further,
     )
     for side in episode.sides:
         if side.shadow:

@@ -1,7 +1,7 @@
 """What a full evaluation consists of, and what its parts cost."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from math import fsum
 from statistics import median
 
@@ -9,6 +9,7 @@ from evoalloc_core.base.direction import exceeds
 from evoalloc_core.base.randomness import derive
 from evoalloc_core.evaluation.sandbox import aggregates
 from evoalloc_core.settings.evaluation import StepKind
+from evoalloc_core.settings.objectives import Constraint
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,11 @@ class Plan:
     """How long each instance takes against the others, if they are known to differ."""
     timing: bool = False
     """Whether each unit is a round beside the best program, so that an instance's score is their median."""
+    objective: str | None = None
+    """The score's name, if the settings give one."""
+    further: Mapping[str, int] = field(default_factory=dict, hash=False)
+    """The objectives besides the score: each metric's name, and its sign."""
+    constraints: tuple[Constraint, ...] = ()
 
     @property
     def staged(self) -> bool:

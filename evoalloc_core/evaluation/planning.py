@@ -13,6 +13,7 @@ from evoalloc_core.evaluation.runner import UnitResult
 from evoalloc_core.evaluation.trial import Trial
 from evoalloc_core.problems.problem import Contract
 from evoalloc_core.settings.evaluation import EvaluationSettings, StepKind
+from evoalloc_core.settings.objectives import Constraint
 from evoalloc_core.settings.run import Settings
 
 JITTER = 0.25
@@ -26,7 +27,16 @@ def plan_for(contract: Contract, settings: Settings, timed: tuple[float, ...]) -
     same, and nothing is known of steps."""
     chosen, count = settings.evaluation, len(contract.instances)
     sign, look = sign_of(settings.direction), settings.allocator.partial_size
-    plan = Plan(count, chosen.repeats, sign, look_size=look, aggregate=chosen.aggregate)
+    plan = Plan(
+        count,
+        chosen.repeats,
+        sign,
+        look_size=look,
+        aggregate=chosen.aggregate,
+        objective=chosen.objective,
+        further={name: sign_of(way) for name, way in chosen.objectives.items() if name != chosen.objective},
+        constraints=tuple(map(Constraint.parse, chosen.constraints)),
+    )
     if chosen.timing:
         return _in_rounds(contract, settings, plan)
     _refuse_mismatches(contract, chosen, plan)
@@ -44,12 +54,12 @@ def plan_of_seed(settings: EvaluationSettings, trials: Sequence[Trial]) -> Plan:
     """The plan with what a seed's trials show: the time of each stage, or the steps of a whole call."""
     plan, (first, *others) = trials[0].plan, (trial.results[0] for trial in trials if trial.results)
     if plan.has_stages and not settings.stage_work:
-        whole = [trial.results for trial in trials if not trial.evidence().failed]
+        whole = [trial.results for trial in trials if trial.ran_through]
         seconds = [  # the least, since the first evaluation has no build cache
             max(min(each[stage].seconds for each in whole if stage in each), 1e-6) for stage in whole[0]
         ]
         return replace(plan, stage_work=tuple(each / sum(seconds) for each in seconds))
-    if plan.divisible or not first.steps:
+    if plan.divisible or not first.steps or plan.further:  # a step says nothing of the further objectives
         return plan
     timings = [_seconds(each) for each in (first, *others) if len(each.steps) == len(first.steps)]
     *steps, end = map(min, zip(*timings, strict=True))

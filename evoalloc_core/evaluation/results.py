@@ -16,17 +16,17 @@ CHOOSE_OBJECTIVE = "Choose the one to optimise with the setting evaluation.objec
 FEEDBACK_CHARACTERS = 4000
 OUTPUT_CHARACTERS = 1500
 METRICS_CHARACTERS = 16_000
-_SCORE_KEYS = ("score", "combined_score")
+SCORE_KEYS = ("score", "combined_score")
 
 
 def interpret(value: object, seconds: float = 0.0, objective: str | None = None) -> UnitResult:
     """Judge a return value, given as the plain data that left the evaluator's process."""
     if not isinstance(value, Mapping):
-        if _is_finite(value):
+        if is_finite(value):
             return UnitResult("ok", float(value), seconds)
         cause = f"The evaluator returned {_shown(value)}. Return a finite number, or a dict with a `score`."
         return UnitResult("invalid", None, seconds, feedback=_bounded(cause))
-    key = objective or next((key for key in _SCORE_KEYS if key in value), "score")
+    key = objective or next((key for key in SCORE_KEYS if key in value), "score")
     status, cause = _verdict(value, key, objective)
     feedback = "\n".join(filter(None, [cause, _as_text(value.get("feedback"))]))
     metrics = {name: item for name, item in value.items() if name not in (key, "valid", "feedback")}
@@ -56,7 +56,7 @@ def interpret_stage(
     """
     if not isinstance(value, Mapping):
         value = {objective or "score": value}
-    key = objective or next((k for known in (value, earlier) for k in _SCORE_KEYS if k in known), "score")
+    key = objective or next((k for known in (value, earlier) for k in SCORE_KEYS if k in known), "score")
     if key not in value and (trouble := interpret(value, seconds, key)).status in ("error", "timeout"):
         return trouble
     merged = {name: item for name, item in earlier.items() if name not in ("error", "timeout")} | dict(value)
@@ -67,13 +67,13 @@ def interpret_stage(
             if result.status == "ok"
             else result
         )
-    numbers = [item for name, item in merged.items() if name != "error" and _is_finite(item)]
+    numbers = [item for name, item in merged.items() if name != "error" and is_finite(item)]
     return interpret(merged | {key: mean(numbers or [0.0])}, seconds, key)
 
 
 def without_score(metrics: Mapping[str, Any], objective: str | None) -> dict[str, Any]:
     """An earlier stage's metrics, less any that a later stage would take for its score."""
-    return {name: item for name, item in metrics.items() if name not in (objective, *_SCORE_KEYS)}
+    return {name: item for name, item in metrics.items() if name not in (objective, *SCORE_KEYS)}
 
 
 def failure(status: Status, cause: str, seconds: float, output: str = "") -> UnitResult:
@@ -98,15 +98,15 @@ def _verdict(value: Mapping[str, Any], key: str, objective: str | None) -> tuple
         if isinstance(error, str) and error:
             return "error", f"The evaluator reported an error: {error}"
     if key not in value:
-        numeric = ", ".join([name for name, item in value.items() if _is_finite(item)][:30]) or "none"
+        numeric = ", ".join([name for name, item in value.items() if is_finite(item)][:30]) or "none"
         missing = f"`{objective}`" if objective else "`score` or `combined_score`"
         return "invalid", (f"The result has no {missing}. Its numeric keys: {numeric}. {CHOOSE_OBJECTIVE}")
-    if not _is_finite(score):
+    if not is_finite(score):
         return "invalid", f"The result's `{key}` is {_shown(score)}. It must be a finite number."
     return "ok", ""
 
 
-def _is_finite(value: object) -> TypeGuard[float]:
+def is_finite(value: object) -> TypeGuard[float]:
     return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < math.inf
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from evoalloc_core.base.direction import differ
 from evoalloc_core.base.prompts import clip
+from evoalloc_core.evaluation.constraints import breach_of
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.evaluation.results import FEEDBACK_CHARACTERS
 from evoalloc_core.evaluation.runner import UnitResult
@@ -34,6 +35,10 @@ class Evidence:
     rivals: tuple[tuple[float, ...], ...] = ()
     """For an allocator that `races_siblings`: the scores on `units` of each candidate in an earlier slot of
     the generation that ran them all. There are none for stages, after a failure, or in ask/tell."""
+    further: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    """With several objectives: the values on `units` of each but the score, if every unit reports it."""
+    violation: float | None = None
+    """If it `failed` only by breaking constraints: by how much."""
 
     @property
     def failed(self) -> bool:
@@ -81,14 +86,23 @@ class Trial:
     def returned(self) -> tuple[str, ...]:
         return tuple(self.results[unit].returned for unit in sorted(self.results))
 
+    @property
+    def ran_through(self) -> bool:
+        """Whether every call gave a score, even if a constraint then took it away."""
+        evidence = self.evidence()
+        return not evidence.failed or evidence.violation is not None
+
     def continuing(self, case: Case) -> "Trial":
-        """The trial with a denied case's results. Each has the case's metrics, so that means stay right."""
+        """The trial with a denied case's results. Each has the case's metrics, so that means stay right,
+        but its own value of an objective."""
         remarks = case.unit_feedback or (case.feedback,) * len(case.units)
         seconds = (case.call_seconds or 0.0) / (max(1, len(case.units)) if self.plan.steps else 1)
-        results = {
-            unit: UnitResult("ok", score, seconds, case.metrics, feedback)
-            for unit, score, feedback in zip(case.units, case.unit_scores, remarks, strict=True)
-        }
+        results = {}
+        for place, unit in enumerate(case.units):
+            own = {name: values[place] for name, values in case.unit_objectives.items()}
+            results[unit] = UnitResult(
+                "ok", case.unit_scores[place], seconds, {**case.metrics, **own}, remarks[place]
+            )
         return replace(self, results=results, inherited=frozenset(results))
 
     def request(self, cause: Cause, units: Iterable[int] | None = None) -> Evaluate:
@@ -167,7 +181,16 @@ class Trial:
             if differ(score, last.total):  # shares of a huge penalty have lost their digits
                 values = (last.total,) * len(values)
             score, feedback = last.total, last.feedback or feedback
-        return Evidence(seen, values, "ok", score, metrics, feedback)
+        reported = [result.metrics for result in known.values()]
+        if breach := breach_of(self.plan, reported, score):
+            feedback = clip(f"{breach.cause}\n{feedback}".strip(), FEEDBACK_CHARACTERS)
+            return Evidence(seen, values, "invalid", None, metrics, feedback, violation=breach.violation)
+        further = {
+            name: [each[name] for each in reported]
+            for name in self.plan.further
+            if not self.plan.staged and all(name in each for each in reported)
+        }
+        return Evidence(seen, values, "ok", score, metrics, feedback, further=further)
 
     def rows(self) -> list[Evaluation | InstanceResult]:
         instances = [

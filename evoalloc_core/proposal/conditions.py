@@ -1,6 +1,7 @@
 """What a program must live with: the limits on its evaluation, and what it can import."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 from evoalloc_core.problems.problem import Contract, Interpreter, Problem
@@ -21,6 +22,9 @@ class Conditions:
     """Whether programs ask a model, which is not on the clock."""
     python: Interpreter | None = None
     """None if the program is not Python, or its interpreter is not known."""
+    objectives: Mapping[str, str] = field(default_factory=dict)
+    """The direction of each, if the settings list them."""
+    constraints: tuple[str, ...] = ()
 
 
 def conditions_of(problem: Problem, contract: Contract, settings: Settings) -> Conditions:
@@ -34,6 +38,8 @@ def conditions_of(problem: Problem, contract: Contract, settings: Settings) -> C
         memory_mb=evaluation.memory_mb,
         solver=settings.solver.enabled,
         python=python if known and any(name.endswith(".py") for name in problem.files) else None,
+        objectives=evaluation.objectives,
+        constraints=evaluation.constraints,
     )
 
 

@@ -45,6 +45,8 @@ class Run:
     seed_score: float | None = None
     best_id: str | None = None
     best_score: float | None = None
+    front: tuple[str, ...] = ()
+    """With several objectives: the programs of the Pareto front, by score, the best first."""
     noisy: bool = False
     """Whether scores were treated as noisy."""
     final_repeats: int = 0
@@ -179,6 +181,13 @@ class Case(Row):
     call_seconds: float | None = None
     """Its longest call of the evaluator, which is what `evaluation.timeout` limits."""
     timed_out: bool = False
+    violation: float | None = None
+    """If it is `invalid` only for breaking constraints: by how much, each as a share of its bound."""
+    margin: float | None = None
+    """With several objectives: how far it was beyond the front, in units of the score. If that is positive
+    it joined the front, which is what `new_best` then means."""
+    unit_objectives: Mapping[str, Any] = field(default_factory=dict)
+    """With several objectives: the values on `units` of each but the score."""
 
     @property
     def denied(self) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from evoalloc_core.allocation.cases import History
+from evoalloc_core.allocation.front import Front
 from evoalloc_core.allocation.racing.logistic import sigmoid
 from evoalloc_core.base.direction import scaled_difference
 from evoalloc_core.records.tables import Case
@@ -59,6 +60,17 @@ class Archive:
             for case, value in zip(members, merits, strict=True)
         ]
         return rng.choices(members, weights)[0]
+
+    def parent_on(self, front: Front, rng: random.Random) -> Case:
+        """A member of the front, weighted by the room around it, and by how little it was tried."""
+        tried = (len(self.history.children(member.candidate_id)) for member in front.members)
+        weights = [room / (1 + count) for room, count in zip(front.crowding(), tried, strict=True)]
+        return rng.choices(front.members, weights)[0]
+
+    def nearest_to_feasible(self) -> Case | None:
+        """Of the programs that have only broken constraints, the latest that did so by the least."""
+        broke = [case for case in reversed(self.history.all()) if case.violation is not None]
+        return min(broke, key=lambda case: case.violation or 0, default=None)
 
     def inspirations(
         self, members: Sequence[Case], parent: Case, count: int, rng: random.Random

@@ -80,6 +80,7 @@ def with_winner(run: Run, search: Search, latest: Checkpoint) -> Run:
         noisy=latest.noisy,
         seed_score=search.score(latest.seed_id),
         best_id=latest.winner_id,
+        front=latest.front,
         best_score=search.score(latest.winner_id),
     )
     if not latest.current_run_off or not (own := latest.current_run_off.winner_scores):

@@ -36,7 +36,7 @@ class FailureStreak:
             case = by_id.get(candidate.candidate_id)
             if is_failed_proposal(settings, candidate):
                 streak, cause = streak + 1, candidate.screen_detail or candidate.screen
-            elif case and case.outcome == "invalid":
+            elif case and _has_failed(case):
                 streak, cause = streak + 1, case.feedback.strip() or "The evaluator marked it as not valid."
             elif case and has_worked(case):
                 streak, longest, cause = 0, max(longest, streak), ""
@@ -52,7 +52,12 @@ class FailureStreak:
 
 def has_worked(case: Case) -> bool:
     """Whether a candidate was run, in part or in full, and did not fail."""
-    return case.cause != "seed" and case.outcome != "invalid" and bool(case.work or case.outcome)
+    return case.cause != "seed" and not _has_failed(case) and bool(case.work or case.outcome)
+
+
+def _has_failed(case: Case) -> bool:
+    """A program that only breaks a constraint has run as it should."""
+    return case.outcome == "invalid" and case.violation is None
 
 
 def is_failed_proposal(settings: Settings, candidate: Candidate) -> bool:

@@ -34,7 +34,7 @@ from evoalloc_core.records.tables import Candidate, Case, GenerationSummary, Not
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.failures import is_failed_proposal
 from evoalloc_core.search.lessons import counted, distil
-from evoalloc_core.search.noise.confirmation import confirm_bests
+from evoalloc_core.search.noise.confirmation import confirm_bests, with_revised
 from evoalloc_core.search.noise.speedups import confirm_speedups, unpaired
 from evoalloc_core.search.orders import Orders, assign, candidate_id
 from evoalloc_core.search.policy_update import update_policies
@@ -114,6 +114,9 @@ class Generation:
                 )
             else:
                 cases, rows = confirm_bests(plan, cases, rows, room, self._opener)
+        if front := self.situation.front:
+            judged = {case.candidate_id: front.judged(case) for case in cases if case.score is not None}
+            cases, rows = with_revised(self.search.plan, cases, rows, judged)
         self.cases, self.rows, self._lessons = cases, rows, distilling.result()
         self._revised = revising.result()
         self._deciding_seconds = sum(episode.seconds for episode in finished)
@@ -166,7 +169,9 @@ class Generation:
             undistilled=counted(search, before, self.cases, postponed=not self._has_successor),
             unusable_streak=0 if usable else before.unusable_streak + (not failing),
             failures=before.failures.after(search.settings, self.screened, self.cases),
-            stagnant=before.stagnant + 1 if after.best_id == before.best_id else 0,
+            stagnant=before.stagnant + 1
+            if (after.best_id, after.front) == (before.best_id, before.front)
+            else 0,
             reconsidering=0,
             ended=False,
         )

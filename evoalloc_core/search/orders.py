@@ -107,14 +107,16 @@ def candidate_id(generation: int, slot: int) -> str:
 def assign(search: Search, base: Checkpoint, generation: int, slot: int, order: Order) -> Assignment:
     rng, archive = partial(derive, search.seed, generation, slot), search.archive(base.generation)
     lead = slot if search.allocator.brood == 1 else 0  # else all share one parent
-    members = archive.members(base.islands[order.island])
+    front = search.driver.front(base)
+    members = front.members or archive.members(base.islands[order.island])
     failed = archive.history.get(order.failure.candidate_id) if order.failure else None
     if failed:  # a follow-up is the failed candidate's sibling, so that it has a score to be judged by
         (parent,) = archive.members([failed.parent_id or ""])
     elif members:
-        parent = archive.parent(members, derive(search.seed, generation, lead, "parent"))
+        dice = derive(search.seed, generation, lead, "parent")
+        parent = archive.parent_on(front, dice) if front.members else archive.parent(members, dice)
     else:  # nothing has a score yet, so the seed is to be mended
-        (parent,) = archive.members([candidate_id(0, 0)])
+        parent = archive.nearest_to_feasible() or archive.members([candidate_id(0, 0)])[0]
     repairing = order.operator == "repair"
     count = max(search.settings.search.inspirations, order.operator == "crossover")
     inspirations = archive.inspirations(members, parent, count, rng("inspiration"))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 
-from evoalloc_core.base.errors import SEED_FAILED, BadInput, TransientError
+from evoalloc_core.base.errors import BadInput, TransientError
 from evoalloc_core.base.journal import Journal
 from evoalloc_core.base.threads import gather, spawn
 from evoalloc_core.budget.limits import Budget
@@ -20,7 +20,7 @@ from evoalloc_core.search.noise.detection import evaluation_limit, nearly_reache
 from evoalloc_core.search.noise.speedups import TIMED_CONFIRMATIONS
 from evoalloc_core.search.reconsideration import Reconsideration, worth_reconsidering
 from evoalloc_core.search.search import Search
-from evoalloc_core.search.seeds import Seeds, repairs, seed_failure
+from evoalloc_core.search.seeds import Seeds, repairs, why_no_best
 
 LEAVES_BUDGET = ("max_candidates", "patience", "no_usable_proposals")
 """The reasons to stop after which what is left of the budget may go to denied candidates."""
@@ -50,8 +50,7 @@ class Schedule:
                 play(upcoming)
             number += 1
         if search.latest.best_id is None:
-            tried = ", and no proposal mended it" if search.latest.ledger.candidates else ""
-            raise BadInput(f"{SEED_FAILED}{tried}. Mend it or the evaluator.\n{seed_failure(search)}")
+            raise BadInput(why_no_best(search))
         return upcoming
 
     def _play(self, play: Callable[[Generation], None], generation: Generation) -> None:
@@ -111,7 +110,7 @@ class Schedule:
 
     def _room(self, base: Checkpoint, budget: Budget) -> dict[str, int]:
         """For each limit but that on time, how many more slots it allows."""
-        if base.best_id is None:
+        if base.best_id is None and not self._search.archive(base.generation).nearest_to_feasible():
             return budget.left() | {
                 "seed_repairs": min(2, max(0, repairs(self._search) - budget.spent.candidates))
             }

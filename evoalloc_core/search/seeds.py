@@ -6,7 +6,9 @@ from dataclasses import replace
 from evoalloc_core.allocation.allocator import Brief
 from evoalloc_core.allocation.episode import start_seed
 from evoalloc_core.allocation.outcome import case_of, rows_of
+from evoalloc_core.base.errors import SEED_FAILED
 from evoalloc_core.base.threads import gather
+from evoalloc_core.evaluation.constraints import NAME_A_METRIC
 from evoalloc_core.evaluation.planning import plan_of_seed, restated
 from evoalloc_core.evaluation.results import CHOOSE_OBJECTIVE
 from evoalloc_core.evaluation.trial import Trial
@@ -14,7 +16,7 @@ from evoalloc_core.records.tables import Candidate, Case, Row
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.generation import Generation
 from evoalloc_core.search.noise.confirmation import CONFIRMATIONS, confirm
-from evoalloc_core.search.noise.detection import detect
+from evoalloc_core.search.noise.detection import detect, tolerances
 from evoalloc_core.search.noise.speedups import TIMED_CONFIRMATIONS, levelled, rematched
 from evoalloc_core.search.orders import candidate_id
 from evoalloc_core.search.search import Search
@@ -22,6 +24,7 @@ from evoalloc_core.search.search import Search
 
 class Seeds(Generation):
     _noisy = False
+    _tolerances: tuple[float, ...] = ()
 
     def mutate(self) -> None:
         self.proposed = [
@@ -45,13 +48,14 @@ class Seeds(Generation):
         self.episodes = [start_seed(self.situation, brief) for brief in briefs]
 
     def evaluate(self) -> None:
-        """The first seed that gets a score also shows whether scores are noisy, and what the plan is."""
+        """The first seed that runs through also shows whether scores are noisy, and what the plan is."""
         search, settings = self.search, self.search.settings
         finished, plan, probes = gather(self._finishing()), self.situation.plan, list[Trial]()
         noisy = bool(settings.evaluation.noisy) or plan.timing
-        if trial := next((each.trial for each in finished if not each.trial.evidence().failed), None):
+        if trial := next((each.trial for each in finished if each.trial.ran_through), None):
             if settings.evaluation.noisy is None and not settings.preset:
                 noisy, probes = detect(trial, self._opener(trial.candidate_id, plan=plan))
+                self._tolerances = tolerances(trial, probes)
             plan = search.plan = plan_of_seed(settings.evaluation, [trial, *probes])
         finished = [replace(each, trial=restated(each.trial, plan)) for each in finished]
         cases, rows = list(map(case_of, finished)), [row for each in finished for row in rows_of(each)]
@@ -79,15 +83,32 @@ class Seeds(Generation):
     def _checkpoint(self, before: Checkpoint, after: Checkpoint) -> Checkpoint:
         after = super()._checkpoint(before, after)
         stage_work = self.search.plan.stage_work
-        return replace(after, seed_id=after.best_id, stage_work=stage_work, noisy=self._noisy)
+        return replace(
+            after,
+            seed_id=after.best_id,
+            stage_work=stage_work,
+            noisy=self._noisy,
+            tolerances=self._tolerances,
+        )
 
 
-def seed_failure(search: Search) -> str:
-    seed = search.history.get(candidate_id(0, 0))
-    return seed.feedback if seed else ""
+def why_no_best(search: Search) -> str:
+    """For a search that has ended with no score."""
+    if nearest := search.archive(search.latest.generation).nearest_to_feasible():
+        return (
+            "No program has kept to evaluation.constraints. Resume with a higher limit, or start a new run "
+            f"with looser ones. The nearest is {nearest.candidate_id}:\n{nearest.feedback}"
+        )
+    tried = ", and no proposal mended it" if search.latest.ledger.candidates else ""
+    return f"{SEED_FAILED}{tried}. Mend it or the evaluator.\n{_seed_failure(search)}"
 
 
 def repairs(search: Search) -> int:
-    """How many proposals may try to mend the seed. That takes a model, and none can pick an objective."""
-    mendable = search.settings.models and CHOOSE_OBJECTIVE not in seed_failure(search)
-    return search.settings.search.seed_repairs if mendable else 0
+    """How many proposals may try to mend the seed. That takes a model, and none can name a metric."""
+    misnamed = any(way_out in _seed_failure(search) for way_out in (CHOOSE_OBJECTIVE, NAME_A_METRIC))
+    return search.settings.search.seed_repairs if search.settings.models and not misnamed else 0
+
+
+def _seed_failure(search: Search) -> str:
+    seed = search.history.get(candidate_id(0, 0))
+    return seed.feedback if seed else ""

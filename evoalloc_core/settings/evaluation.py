@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
 from evoalloc_core.settings.base import Count, Duration, Natural, Number, Positive, Section, listed
+from evoalloc_core.settings.objectives import Constraints, Objectives
 
 
 def _words(value: object) -> object:
@@ -58,6 +59,12 @@ class EvaluationSettings(Section):
     """Whether scores vary by chance. Default: if a repeat of the seed differs; false under the preset."""
     objective: str | None = None
     """The key of the evaluator's result that holds the score. Default: `score`, else `combined_score`."""
+    objectives: Objectives = Field(default_factory=dict)
+    """[Several objectives](objectives.md), such as `{accuracy: maximize, seconds: minimize}`. The first is
+    the score, and sets `evaluation.objective` and `direction`. At most 6."""
+    constraints: Constraints = ()
+    """[Bounds on the evaluator's metrics](objectives.md#constraints), such as `memory_mb <= 512`. A candidate
+    that breaks one gets no score."""
     command: Annotated[tuple[str, ...], BeforeValidator(_words)] = ()
     """An evaluator that prints JSON, as arguments. `{program}`, `{instance}` and `{python}` are filled in."""
     instances: Annotated[tuple[JsonValue, ...], Field(max_length=100_000)] = ()

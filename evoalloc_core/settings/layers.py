@@ -88,11 +88,26 @@ def resolve(layers: Sequence[Layer], flags: Sequence[Layer] = ()) -> Settings:
         chosen["solver"] = settings.solver.model_copy(update={"model": settings.models[0].handle})
     if settings.evaluation.timing and "direction" not in settings.model_fields_set:
         chosen["direction"] = "minimize"
+    if settings.evaluation.objectives:
+        chosen |= _first_objective(settings)
     if settings.seed is None:
         chosen["seed"] = secrets.randbelow(2**31)
     if all(getattr(settings, limit) is None for limit in LIMITS):
         chosen["budget"] = float(DEFAULT_BUDGET)
     return count_as_preset(settings.model_copy(update=chosen))
+
+
+def _first_objective(settings: Settings) -> dict[str, object]:
+    """The settings that make it the score."""
+    name, direction = next(iter(settings.evaluation.objectives.items()))
+    if settings.evaluation.objective not in (None, name) or (
+        "direction" in settings.model_fields_set and settings.direction != direction
+    ):
+        raise BadInput(
+            f"evaluation.objectives begins with `{name}: {direction}`, which makes that the score, but "
+            "`direction` or `evaluation.objective` says otherwise. Leave those two out, or change the order."
+        )
+    return {"direction": direction, "evaluation": settings.evaluation.model_copy(update={"objective": name})}
 
 
 def with_greedy_parents(settings: Settings) -> Settings:

@@ -81,6 +81,22 @@ VIEWS = {
         LEFT JOIN best_line b USING (run_id, candidate_id)
         """,
     ),
+    "pareto": View(
+        "With [several objectives](objectives.md), a member of the front. `objectives` maps the name of each "
+        "to its value in the search, as in `objectives['seconds']`. The first is also `score`.",
+        ("runs", "episodes"),
+        """
+        WITH members AS (
+            SELECT run_id, unnest(front) AS candidate_id,
+                json_keys(config, '$.evaluation.objectives') AS names
+            FROM runs
+        )
+        SELECT run_id, candidate_id, generation, score, map(names, [score] || [
+            TRY_CAST((metrics::JSON::MAP(VARCHAR, JSON))[name] AS DOUBLE) FOR name IN names[2:]
+        ]) AS objectives
+        FROM members JOIN episodes USING (run_id, candidate_id)
+        """,
+    ),
     "spend": View(
         "One thing that a run spent on. `kind` is `evaluation`, with a cause as `purpose`, or `model`, "
         "with a role. Evaluations of seeds and the holdout are left out, but not their solver's calls.",

@@ -26,6 +26,8 @@ FIXED = (
     "evaluation.repeats",
     "evaluation.noisy",
     "evaluation.objective",
+    "evaluation.objectives",
+    "evaluation.constraints",
     "evaluation.command",
     "evaluation.instances",
     "evaluation.arguments",

@@ -38,7 +38,8 @@ class Learned(SelfEvolving):
             return replace(Verdict.deny(evidence, "It failed."), chance=0.0)
         assessment, bar = self.racing.assess(brief, evidence), bar_of(strategy)
         when = f"After {assessment.estimate.share:.0%} of an evaluation" if evidence.units else "Unseen"
-        reason = f"{when}, its chance to beat the best is {assessment.estimate.chance:.1%}"
+        goal = "join the front" if situation.front else "beat the best"
+        reason = f"{when}, its chance to {goal} is {assessment.estimate.chance:.1%}"
         priced = math.isfinite(assessment.value)
         reason += f": worth {assessment.value:.2f} times the price of going on." if priced else "."
         if assessment.value < bar:  # this is where a race is lost

@@ -61,9 +61,9 @@ class Racing:
     """One generation's races against the best: `assess` values the next step, and `step` gives its units."""
 
     def __init__(self, situation: Situation) -> None:
-        self._situation, plan = situation, situation.plan
+        self._situation = situation
         self.estimator = estimator = Estimator(situation)
-        self.on_instances = plan.divisible and not plan.has_stages
+        self.on_instances = estimator.races
         risk = DEFAULT_RISK if situation.settings.risk is None else situation.settings.risk
         self.price = risk * (1 if self.on_instances else BLIND_PRICE * estimator.rate)
         self.risk = None if situation.risk_is_unlimited and self.on_instances else risk
@@ -112,6 +112,8 @@ class Racing:
         plan = situation.plan
         if plan.has_stages:
             return (len(evidence.units),)
+        if not self.on_instances:
+            return tuple(unit for unit in range(plan.size) if unit not in evidence.units)
         units = next_units(self.estimator.race.order, evidence, ahead=assessment.estimate.chance > AHEAD)
         rest = sorted(set(range(plan.size)).difference(evidence.units, units))
         # The result that follows the last step is taken with it, unless it costs something.
@@ -123,9 +125,8 @@ class Racing:
         for case in self.estimator.recent:
             if situation.best and case.denied and len(case.units) < plan.size:
                 score = plan.score(case.unit_scores) if case.units else None
-                assessment = self.assess(
-                    brief_from(case), Evidence(case.units, case.unit_scores, score=score)
-                )
+                evidence = Evidence(case.units, case.unit_scores, score=score, further=case.unit_objectives)
+                assessment = self.assess(brief_from(case), evidence)
                 price = self._price_of(assessment.estimate) / SECOND_CHANCE
                 values[case.candidate_id] = replace(assessment, price=price).value
         return sorted((name for name in values if values[name] >= bar), key=lambda name: -values[name])

@@ -62,9 +62,14 @@ class Effect:
         return [round(value, 3) for value in astuple(self)]
 
 
-def effect_of(case: Case) -> Effect | None:
-    """As its race last saw it."""
-    noted = case.notes.get("steps", [{}])[-1].get("effect")
+def effect_key(objective: int) -> str:
+    """Where a step's note holds the effect on this objective."""
+    return f"effect{objective or ''}"
+
+
+def effect_of(case: Case, objective: int = 0) -> Effect | None:
+    """As its race last saw it. The score is objective 0."""
+    noted = case.notes.get("steps", [{}])[-1].get(effect_key(objective))
     return Effect(*noted) if noted else None
 
 
@@ -105,6 +110,11 @@ class Edits:
         weights = self._spread * (1 - tried) ** self._counts
         some = float(weights[1:].sum())
         return some / float(weights.sum()), float(weights @ self._counts) / some if some else 1
+
+    @property
+    def usual_size(self) -> float | None:
+        """Of the differences that an edit makes, in the evaluator's own unit. None if none has made any."""
+        return float(np.exp(np.median(self._log_sizes))) if len(self._log_sizes) else None
 
     @property
     def neutral(self) -> float:

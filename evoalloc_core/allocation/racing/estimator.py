@@ -14,8 +14,9 @@ from evoalloc_core.allocation.allocator import Brief, Situation
 from evoalloc_core.allocation.cases import standing
 from evoalloc_core.allocation.racing import logistic
 from evoalloc_core.allocation.racing.curves import CurveRace
-from evoalloc_core.allocation.racing.edits import Edits, effect_of
+from evoalloc_core.allocation.racing.edits import Edits, effect_key, effect_of
 from evoalloc_core.allocation.racing.features import BELIEFS, LINEAGE, WORD, Features
+from evoalloc_core.allocation.racing.fronts import FrontRace, can_race
 from evoalloc_core.allocation.racing.means import MeanRace
 from evoalloc_core.allocation.racing.quantiles import QuantileRace
 from evoalloc_core.allocation.racing.race import Families, Prospect, Race, weight_of
@@ -62,6 +63,8 @@ class Estimator:
             (c for c in cases if c.chance is not None), key=lambda c: (c.generation, c.slot)
         )
         self._features = Features(situation, self.recent)
+        self.races = can_race(situation.front) if situation.front else plan.divisible and not plan.has_stages
+        """Whether some of a candidate's instances or steps tell how it will end."""
 
         # A candidate that was discarded unseen says nothing of how the search is going.
         seen = situation.budget.spent.usable if plan.divisible else situation.memory.outcomes
@@ -80,8 +83,8 @@ class Estimator:
         odds, share = outlook + self._lift((EVERY, *features)), plan.work(evidence.units)
         if evidence.empty or situation.best is None:
             return Estimate(logistic.sigmoid(odds), 0, note)
-        if plan.has_stages:
-            telling = situation.may_deny(evidence)
+        if not self.races:
+            telling = situation.may_deny(evidence) and not situation.front
             lead = stage_lead(plan, situation.best, self.recent, evidence) if telling else 0
             return Estimate(logistic.sigmoid(odds + lead), share, note)
         parent = situation.history.get(brief.parent_id)
@@ -94,7 +97,8 @@ class Estimator:
             others = [feature for feature in features if feature not in LINEAGE]
             lift = 0 if prospect.gain is None else (1 - share) * self._lift(others)
             chance = logistic.sigmoid(logistic.logit(chance) + self._dry_spell + lift)
-        note |= {"effect": prospect.effect.rounded()} if prospect.effect else {}
+        effects = enumerate((prospect.effect, *prospect.further))
+        note |= {effect_key(objective): effect.rounded() for objective, effect in effects if effect}
         return Estimate(chance, share, note, prospect)
 
     def usual_chance(self, cases: Sequence[Case]) -> float:
@@ -118,6 +122,8 @@ class Estimator:
             return QuantileRace(plan, best, steps, situation.seed + situation.generation)
         scored = [case for case in history.recent(2 * FAMILIES, known=True) if case.score is not None]
         families = self._with_parents(scored[-FAMILIES:])
+        if situation.front:
+            return FrontRace(situation.front, families, self.estimated, situation.seed, situation.generation)
         edits = Edits(list(filter(None, map(effect_of, self.estimated))), plan.size)
         return MeanRace(plan, best, families, edits, steps, situation.seed, situation.generation)
 

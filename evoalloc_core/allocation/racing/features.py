@@ -48,6 +48,8 @@ class Features:
     def _lineage(self, parent: Case | None) -> str:
         if parent is None or parent.score is None:
             return LOST_PARENT
+        if front := self._situation.front:  # every parent was on it
+            return BEST_PARENT if parent.candidate_id in front else NEAR_PARENT
         gap = self._gap(parent.score)
         return BEST_PARENT if not gap else NEAR_PARENT if gap < self._usual_gap / 2 else FAR_PARENT
 

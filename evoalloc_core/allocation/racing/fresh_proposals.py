@@ -37,7 +37,7 @@ class FreshProposals:
         """`slope` is the score that a unit of the race's own is worth, and `proposal` what each case cost
         before any work."""
         winners = [case for case in cases if case.outcome == "new_best" and case.best_score is not None]
-        gains = [abs(scaled_difference(case.score or 0, case.best_score or 0)) / slope for case in winners]
+        gains = [_gain(case) / slope for case in winners]
         # One great leap, such as mending a penalty, is no measure of what the next edit can bring.
         sizes = [effect.log_size for effect in map(effect_of, cases) if effect and effect.changed]
         most = scaled_difference(math.exp(min(median_low(sizes), 700)), 0) if sizes else math.inf
@@ -67,6 +67,12 @@ class FreshProposals:
         # Small gains are passed over only as far as proposals are cheap.
         choosiness = math.pow(premium / min(1, max(size, 1e-9)), self._most_saved)
         return self._most_saved * choosiness * self._bests_per_work
+
+
+def _gain(winner: Case) -> float:
+    """Over the best, or beyond the front."""
+    ends = (winner.margin, 0) if winner.margin else (winner.score or 0, winner.best_score or 0)
+    return abs(scaled_difference(*ends))
 
 
 def _recent_bests_per_work(cases: Sequence[Case]) -> float:

@@ -6,6 +6,7 @@ size is uncertain, and is integrated over. A large edit also undoes some of its 
 
 import math
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -51,6 +52,22 @@ class _Sample:
     """What each residual adds to the expected sum."""
     spread: float
     """The standard deviation of the sum that is left."""
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Of a candidate's lead over another program: a Gaussian for each size that its edit may have."""
+
+    effect: Effect
+    weights: Floats
+    sizes: Floats
+    means: Floats
+    spreads: Floats
+
+    def draw(self, shares: Floats, errors: Floats) -> Floats:
+        """A lead for each pair of a number from 0 to 1, which picks the size, and a standard error."""
+        picks = np.searchsorted(self.weights.cumsum()[:-1], shares)
+        return np.asarray(self.means[picks] + self.spreads[picks] * errors)
 
 
 class InstanceRace:
@@ -110,8 +127,7 @@ class InstanceRace:
         """Its chance is that of beating both the best and the leading rival: 0 only if that is impossible."""
         units, sample = list(evidence.units), self._sample(evidence.units)
         own, theirs = self._scaled(evidence.scores), self._scaled(parent.unit_scores)
-        others = [scores for name, scores in self._known.items() if name != parent.candidate_id][-RECENT:]
-        luck = theirs - (np.mean(others, axis=0) if others else theirs.mean())
+        luck = self._luck(parent)
         behind = float(_differences(self._best, theirs).mean())
         alone = self._overtakes(units, _differences(own, theirs[units]), behind, luck, sample)
 
@@ -127,18 +143,55 @@ class InstanceRace:
                 return replace(alone, chance=0.0)
         return replace(alone, chance=max(chance, 1e-9))
 
+    def forecast(self, units: tuple[int, ...], scores: Sequence[float], parent: Case) -> Forecast:
+        """Of the lead in the mean over its parent, in the evaluator's own unit."""
+        differences = _differences(self._scaled(scores), self._scaled(parent.unit_scores)[list(units)])
+        effect, sample = self._effect(list(units), differences), self._sample(units)
+        if differences[sample.picks].any():
+            total = self._sum(effect, differences, self._luck(parent), sample)
+            unit = min(self._magnitude, 1e100) / len(self._pool)
+            return replace(total, means=total.means * unit, spreads=total.spreads * unit)
+        changes, reach = self._edits.after_ties(effect.tried)
+        sizes = np.array([0, min(self._edits.usual_size or self._magnitude, 1e100)])
+        spreads = sizes * math.sqrt(reach) / self._plan.size
+        return Forecast(effect, np.array([1 - changes, changes]), sizes, np.zeros(2), spreads)
+
+    def _luck(self, parent: Case) -> Floats:
+        theirs = self._scaled(parent.unit_scores)
+        others = [scores for name, scores in self._known.items() if name != parent.candidate_id][-RECENT:]
+        return np.asarray(theirs - (np.mean(others, axis=0) if others else theirs.mean()))
+
+    def _effect(self, units: list[int], differences: Floats) -> Effect:
+        tried = int(self._open[units].sum()) / max(1, int(self._open.sum()))
+        return Effect(tried, int(np.count_nonzero(differences[self._open[units]])))
+
     def _overtakes(
         self, units: list[int], differences: Floats, behind: float, luck: Floats, sample: _Sample
     ) -> Prospect:
         """The chance that these differences from another program come to a mean above `behind`."""
-        tried = int(self._open[units].sum()) / max(1, int(self._open.sum()))
-        effect = Effect(tried, int(np.count_nonzero(differences[self._open[units]])))
-        differences, luck = differences[sample.picks], luck[self._pool]
-        if not (changed := np.count_nonzero(differences)):
+        effect = self._effect(units, differences)
+        if not differences[sample.picks].any():
             wins = WIN_IF_CHANGED_FROM_BEHIND if behind > 0 else WIN_IF_CHANGED
-            changes, reach = self._edits.after_ties(tried)
+            changes, reach = self._edits.after_ties(effect.tried)
             return Prospect(wins * changes, effect, reach=reach)
 
+        total = self._sum(effect, differences, luck, sample)
+        weights, shortfalls = total.weights, behind * len(self._pool) - total.means
+        deviations = shortfalls / total.spreads
+        chances = np.array([math.erfc(z / math.sqrt(2)) / 2 for z in deviations])
+        gains = total.spreads * np.exp(-(deviations**2) / 2) / math.sqrt(2 * math.pi)
+        gain = float(weights @ (gains - shortfalls * chances) / max(weights @ chances, 1e-300))
+        # The floor under the Gaussian: that a single instance makes up for everything.
+        needed = shortfalls[:, None] / np.outer(total.sizes, np.delete(self._leaps, sample.places))
+        jumps = self._edits.chance_of_outlier(needed).sum(axis=1) * total.effect.changed / len(sample.picks)
+        floor = np.minimum(jumps, MAX_FLOOR) * (shortfalls < self._widest_gain)
+        chance = float(weights @ np.maximum(chances, floor))
+        return Prospect(chance, total.effect, gain=gain / len(self._pool) * self._magnitude)
+
+    def _sum(self, effect: Effect, differences: Floats, luck: Floats, sample: _Sample) -> Forecast:
+        """Of the scaled differences' sum over the pool, given some that are not all 0."""
+        differences, luck = differences[sample.picks], luck[self._pool]
+        changed = np.count_nonzero(differences)
         # A row for each size that the edit may have, around the one that it has shown.
         count = 1 + TAILS * (changed - 1)
         residuals = sample.whitening @ differences
@@ -153,25 +206,14 @@ class InstanceRace:
         fit = -count * (np.mean(surprises**2, axis=1) / sizes**2 / 2 + logs)
         weights = np.exp(fit - fit.max()) * self._edits.density(log_sizes)
         weights /= weights.sum()
-        shortfalls = behind * len(self._pool) - sums
         spreads = np.hypot(sizes * sample.spread, self._doubt * len(self._pool))
-        deviations = shortfalls / spreads
-        chances = np.array([math.erfc(z / math.sqrt(2)) / 2 for z in deviations])
-        gains = spreads * np.exp(-(deviations**2) / 2) / math.sqrt(2 * math.pi)
-        gain = float(weights @ (gains - shortfalls * chances) / max(weights @ chances, 1e-300))
-        # The floor under the Gaussian: that a single instance makes up for everything.
-        needed = shortfalls[:, None] / np.outer(sizes, np.delete(self._leaps, sample.places))
-        jumps = self._edits.chance_of_outlier(needed).sum(axis=1) * changed / len(differences)
-        floor = np.minimum(jumps, MAX_FLOOR) * (shortfalls < self._widest_gain)
-
         effect = replace(
             effect.with_outliers(residuals[differences != 0]),
             changed=int(changed),
             log_size=float(weights @ log_sizes),
             level=float(weights @ (sums / sizes) / self._sizes.sum()),
         )
-        chance = float(weights @ np.maximum(chances, floor))
-        return Prospect(chance, effect, gain=gain / len(self._pool) * self._magnitude)
+        return Forecast(effect, weights, sizes, sums, spreads)
 
     def _sample(self, units: tuple[int, ...]) -> _Sample:
         if units not in self._samples:

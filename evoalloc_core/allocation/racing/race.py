@@ -25,6 +25,8 @@ class Prospect:
     """By how much it would beat the best, if it does. None while it has only tied its parent."""
     reach: float = 0
     """Until then: how many instances it would change, if any."""
+    further: tuple[Effect, ...] = ()
+    """With several objectives: the effect on each but the score."""
 
 
 class Race(Protocol):

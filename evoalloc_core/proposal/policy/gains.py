@@ -37,7 +37,9 @@ def yield_of(case: Case | None, bill: Ledger, scale: float | None, evaluation: f
 
 
 def _log_gain(case: Case) -> float | None:
-    """Over the parent, as new bests are too rare to learn from in a short run."""
+    """Over the parent, as new bests are too rare to learn from in a short run. With a front, beyond that."""
+    if case.margin is not None:
+        return _log_distance(case.margin, 0) if case.margin > 0 else None
     start = case.best_score if case.parent_score is None else case.parent_score
     if case.outcome not in ("beat_parent", "new_best") or case.score is None or start is None:
         return None

@@ -1,6 +1,11 @@
 """Whether scores are noisy, and how much of a run's limits is then kept for the run-off."""
 
-from evoalloc_core.base.direction import FEW_ROUNDINGS, differ
+import math
+from collections.abc import Sequence
+from statistics import mean
+
+from evoalloc_core.base.direction import FEW_ROUNDINGS, differ, scaled_difference
+from evoalloc_core.evaluation.results import is_finite
 from evoalloc_core.evaluation.trial import Opener, Trial
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.search import Search
@@ -10,6 +15,8 @@ PROBE = 4
 KEPT_SHARE, KEPT_LEAST, KEPT_MOST = 0.15, 6, 40
 KEPT_TIMED = 4
 """The most for a timed run, whose full evaluations each have many rounds."""
+LEAST_TOLERANCE, MOST_TOLERANCE = 0.05, 0.25
+"""A few repeats miss a machine's drift, and one cold start would make everything a tie."""
 
 
 def detect(seed: Trial, opener: Opener) -> tuple[bool, list[Trial]]:
@@ -22,7 +29,26 @@ def detect(seed: Trial, opener: Opener) -> tuple[bool, list[Trial]]:
     probe = Trial(seed.candidate_id, seed.generation, plan, rerun=1).run(opener, "seed", plan.sample(PROBE))
     again = probe.evidence()
     pairs = zip(again.units, again.scores, strict=True)
-    return again.failed or any(_differ(score, scores[unit]) for unit, score in pairs), [probe]
+    return not probe.ran_through or any(_differ(score, scores[unit]) for unit, score in pairs), [probe]
+
+
+def tolerances(seed: Trial, probes: Sequence[Trial]) -> tuple[float, ...]:
+    """For each further objective, the share of its value that may be chance, from the seed's repeats."""
+    plan, first = seed.plan, seed.results
+    pairs = [(first[unit], again) for probe in probes for unit, again in probe.results.items()]
+    pairs += [(first[unit % plan.instances], first[unit]) for unit in range(plan.instances, plan.size)]
+
+    def share(name: str) -> float:
+        values = [(a.metrics.get(name), b.metrics.get(name)) for a, b in pairs]
+        known = [(a, b) for a, b in values if is_finite(a) and is_finite(b)]
+        if not any(_differ(a, b) for a, b in known):
+            return 0.0
+        spread = math.hypot(*(scaled_difference(a, b) for a, b in known)) / math.sqrt(len(known))
+        size = mean(scaled_difference(max(abs(a), abs(b)), 0) for a, b in known)
+        error = spread / size / math.sqrt(1 if plan.staged else plan.size)
+        return round(min(MOST_TOLERANCE, max(LEAST_TOLERANCE, 2 * error)), 2)
+
+    return tuple(map(share, plan.further))
 
 
 def evaluation_limit(search: Search) -> float | None:

@@ -63,7 +63,9 @@ class RunOff:
         rows: list[Row] = [row for trial in self._trials for row in trial.rows()]
         rows += [Notice(generation=latest.generation, kind="warning", text=t) for t in self._warnings(result)]
         best_id = winner_id if latest.best_id in self._failed else latest.best_id
-        return replace(latest, run_off=result, best_id=best_id, ledger=latest.ledger.after(rows)), rows
+        front = tuple(member for member in latest.front if member not in self._failed)
+        ledger = latest.ledger.after(rows)
+        return replace(latest, run_off=result, best_id=best_id, front=front, ledger=ledger), rows
 
     def _choose(self) -> tuple[str, list[float], list[float]]:
         """The winner, its fresh scores, and the seed's."""
@@ -84,9 +86,10 @@ class RunOff:
         return latest.seed_id or latest.best_id or "", [], []
 
     def _contenders(self) -> list[str]:
-        """The best, an earlier winner, then every program by its score."""
+        """The best, an earlier winner, then every program, or every member of the front, by its score."""
         search, latest = self._search, self._latest
         cases = [search.history.get(latest.seed_id), *search.history.recent(sys.maxsize, known=True)]
+        cases = [*map(search.history.get, latest.front)] or cases
         merits = {c.candidate_id: search.plan.sign * c.score for c in cases if c and c.score is not None}
         earlier = latest.run_off.winner_id if latest.run_off else None
         ids = dict.fromkeys([latest.best_id, earlier, *sorted(merits, key=lambda each: -merits[each])])
