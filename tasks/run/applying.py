@@ -10,6 +10,7 @@ from pathlib import Path
 
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.problems.prepare import BUILT_IN
+from evoalloc_core.problems.problem import Problem
 from evoalloc_core.programs import bundle
 from evoalloc_core.settings.files import decode
 from storage.programs import program_with
@@ -40,19 +41,29 @@ def apply(store: Store, changes: Changes) -> Applied:
     return Applied(written, replaced)
 
 
+def has_own_files(problem: Problem) -> bool:
+    """Whether `apply` has a folder of the user's to write to."""
+    return problem.folder.is_dir() and not _is_built_in(problem)
+
+
+def _is_built_in(problem: Problem) -> bool:
+    return problem.folder.parts[-4:-1] == BUILT_IN.parts[-3:]  # the run may be from another installation
+
+
 def _require_folder(store: Store, changes: Changes) -> None:
     problem, command = changes.problem, _command(store, changes)
-    if problem.folder.parts[-4:-1] == BUILT_IN.parts[-3:]:  # the run may be from another installation
+    if has_own_files(problem):
+        return
+    saving = f"{command} > {shlex.quote('best' + Path(problem.program).suffix)}"
+    if _is_built_in(problem):
         raise BadInput(
             f"{problem.name} is a built-in problem, whose files are part of EvoAlloc. "
-            f"Save the program elsewhere: {command} > {shlex.quote('best' + Path(problem.program).suffix)}"
+            f"Save the program elsewhere: {saving}"
         )
-    if problem.folder.is_dir():
-        return
     if any((store.run_folder(changes.program.run_id) / SNAPSHOT).glob("evaluate*.pickle")):
         raise BadInput(
             "This run was given its seed as text, in Python, so it has no files to change. "
-            f"Save the program: {command} > {shlex.quote('best' + Path(problem.program).suffix)}"
+            f"Save the program: {saving}"
         )
     raise BadInput(
         f"The problem's folder, {problem.folder}, is gone. If it has moved, run this in it: "
