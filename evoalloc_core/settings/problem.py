@@ -3,9 +3,9 @@
 from pathlib import PurePosixPath
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from evoalloc_core.settings.base import Count, Section, listed
+from evoalloc_core.settings.base import Count, Section, Share, listed
 
 
 def _inside(name: str) -> str:
@@ -21,11 +21,14 @@ ProblemPaths = Annotated[tuple[Inside, ...], BeforeValidator(listed)]
 
 class ProblemSettings(Section):
     files: ProblemPaths = ()
-    """The files that evolve as one program. The evaluator is given the first. Default: `initial.*`."""
+    """The files that evolve as one program, by name or [pattern](problems.md#patterns). The evaluator is
+    given the first. Default: `initial.*`."""
     seeds: ProblemPaths = ()
     """Further seeds, by name or pattern: files, or folders that hold other versions of `problem.files`."""
     evaluator: Inside | None = None
     """The evaluator's file. Default: `evaluator.py`, or the peer's name for it."""
+    include: ProblemPaths = ()
+    """What a run copies [although git ignores it](problems.md#what-git-ignores), by name or pattern."""
 
 
 class SolverSettings(Section):
@@ -43,6 +46,17 @@ class SolverSettings(Section):
 
 class QuestionSettings(Section):
     file: str | None = None
-    """Questions with integer answers, as JSON, CSV or Parquet. They replace the problem's instances."""
+    """A [table of questions and answers](prompts.md#the-table). They replace the problem's instances."""
     holdout: str | None = None
-    """A second such file, which the search never uses. Without it, `questions.file` has no holdout."""
+    """A second such file, which the search never uses."""
+    holdout_share: Annotated[Share, Field(lt=1)] = 0
+    """Without `questions.holdout`, the share of `questions.file` that is held out."""
+    question_column: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
+    """The column, or columns, that make up a question. Default: one of the usual names, such as `input`."""
+    answer_column: str | None = None
+    """The column of the answers. Default: one of the usual names, such as `label`."""
+
+    @property
+    def holdout_file(self) -> str | None:
+        """The file that has the holdout's rows, which no proposer may read."""
+        return self.holdout or (self.file if self.holdout_share else None)

@@ -136,7 +136,7 @@ def test_a_note_on_questions_brings_no_hint_about_shinkaevolve(sums, cli_here):
 
 def test_a_run_resumes_with_the_questions_that_it_began_with(sums, store, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(questions, "_is_labelled", lambda row: False)
+        patch.setattr(questions, "_is_labelled", lambda *_: False)
         assert run(store, sums, allocator="full", max_candidates=1)["seed_score"] == 0.75
     with resume(store, "r", [Layer("t", {"max_candidates": 3})]) as session:
         assert [one["answer"] for one in session.search.evaluations.contract.instances] == [5, 10, 42, 57]
@@ -149,7 +149,7 @@ def test_a_comparison_goes_on_with_the_questions_that_it_began_with(sums, store,
             return session.search.evaluations.contract
 
     with monkeypatch.context() as patch:
-        patch.setattr(questions, "_is_labelled", lambda row: False)
+        patch.setattr(questions, "_is_labelled", lambda *_: False)
         begun = opened("full")
     joined = opened("full,learned")
     assert len(begun.instances) == 4 and joined.instances == begun.instances
