@@ -38,7 +38,7 @@ class _Progress:
         self._session, self._console = session, console
         self._fates = Counter[str]()
         self._count(session.search.history.recent(10**9))
-        self._best_id = session.search.latest.best_id
+        self._best_id, self._front = session.search.latest.best_id, session.search.latest.front
         self._said_at = time.monotonic()
 
     def say(self, line: str, style: str = "") -> None:
@@ -70,6 +70,8 @@ class _Progress:
         grid.add_row()
         grid.add_row("Budget", bar)
         grid.add_row("Best", f"{number(best)} (seed {number(seed)})")
+        if latest.front:
+            grid.add_row("Front", count(len(latest.front), "program"))
         grid.add_row("Candidates", self._candidates())
         if latest.memory.strategy:
             grid.add_row("Strategy", Text(self._strategy()))
@@ -78,12 +80,17 @@ class _Progress:
         return grid
 
     def _note_generation(self, row: GenerationSummary) -> None:
-        best_id = self._session.state.checkpoints[-1].best_id
-        improved, self._best_id = best_id != self._best_id, best_id
+        latest = self._session.state.checkpoints[-1]
+        improved, joined = latest.best_id != self._best_id, len(set(latest.front).difference(self._front))
+        self._best_id, self._front = latest.best_id, latest.front
         if row.generation == 0:
-            self.say(f"generation 0: the seed scores {number(row.best_score)}")
-            if self._session.state.checkpoints[-1].noisy:
+            score = "has no score" if row.best_score is None else f"scores {number(row.best_score)}"
+            self.say(f"generation 0: the seed {score}")
+            if latest.noisy:
                 self.say("Scores are noisy: new bests are confirmed, and the run ends in a run-off.", "cyan")
+        elif joined:
+            news = f"{joined} joined the front, now of {len(latest.front)} · best {number(row.best_score)}"
+            self.say(f"generation {row.generation}: {news} · {self._spent()}", "green")
         elif improved:
             self.say(
                 f"generation {row.generation}: new best {number(row.best_score)} · {self._spent()}", "green"

@@ -76,6 +76,8 @@ class Summary:
     failures: Failures = field(default_factory=Failures)
     evaluation_seconds: float = 0.0
     """What `run.work` took, over all workers."""
+    front: list[dict[str, Any]] = field(default_factory=list)
+    """With several objectives: the `candidate_id` and the `objectives` of each member, by score."""
 
     @property
     def seconds_saved(self) -> float:
@@ -100,6 +102,7 @@ class Summary:
             "savings": self.savings.row,
             "strategy": self.strategy,
             "warnings": self.warnings,
+            "front": self.front,
         }
 
 
@@ -143,7 +146,13 @@ def summarise(store: Store, run_id: str) -> Summary:
         evaluation_seconds=row["evaluating"] or 0.0,
         strategy=row["strategy"],
         warnings=list(dict.fromkeys(row["warnings"] or [])),
+        front=_front(store, run_id) if row["front"] else [],
     )
+
+
+def _front(store: Store, run_id: str) -> list[dict[str, Any]]:
+    members = "SELECT candidate_id, objectives FROM pareto JOIN runs USING (run_id)"
+    return select(store, f"{members} ORDER BY list_position(front, candidate_id)", run_id=run_id).records()
 
 
 def _by_name(counted: list[tuple[list[str], int]]) -> dict[str, int]:

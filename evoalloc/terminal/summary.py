@@ -11,12 +11,14 @@ from evoalloc.terminal.parts import facts_table, say
 from evoalloc.terminal.run_facts import Summary
 from evoalloc_core.base.direction import exceeds, sign_of
 from evoalloc_core.base.errors import SEED_FAILED
+from evoalloc_core.base.sampling import evenly
 from evoalloc_core.base.text import count, duration, number, one_line, plain
 from evoalloc_core.records.tables import Run
 from storage.store import Store
 
 STATUS_STYLES = {"running": "cyan", "completed": "green", "failed": "red", "interrupted": "yellow"}
 _WARNINGS_SHOWN = 5
+_MEMBERS_SHOWN = 6
 
 
 def print_summary(summary: Summary, console: Console) -> None:
@@ -52,6 +54,7 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "", _noise_note(run)
     if run.holdout_best_score is not None:
         yield "Holdout", _gain(run, run.holdout_seed_score, run.holdout_best_score)
+    yield from _front(summary)
     yield from _candidates(summary)
     yield from summary.savings.facts()
     if found.explored:
@@ -66,6 +69,19 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "Warning", one_line(warning, 400)
     if (earlier := len(summary.warnings) - _WARNINGS_SHOWN) > 0:
         yield "", f"{count(earlier, 'earlier warning')} in the table `notices`"
+
+
+def _front(summary: Summary) -> Iterator[tuple[str, str]]:
+    members = summary.front
+    if not members:
+        return
+    shown = evenly(members, _MEMBERS_SHOWN)
+    some = f", {len(shown)} of them here and all in the view `pareto`" if len(shown) < len(members) else ""
+    yield "Front", f"{count(len(members), 'program')}{some}"
+    width = max(len(member["candidate_id"]) for member in shown)
+    for member in shown:
+        values = (f"{one_line(name, 30)} {number(value)}" for name, value in member["objectives"].items())
+        yield "", f"{member['candidate_id']:<{width}}  {' · '.join(values)}"
 
 
 def _candidates(summary: Summary) -> Iterator[tuple[str, str]]:

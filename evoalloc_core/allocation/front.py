@@ -1,6 +1,6 @@
 """The Pareto front of a run with several objectives: the programs that no other matches on all of them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -82,11 +82,6 @@ class Front:
             room[order, axis] = gaps.max(initial=0) or 1
             room[order[1:-1], axis] = gaps
         return [float(each) for each in room.sum(axis=1)]
-
-    def spaced(self, count: int) -> Sequence[Case]:
-        """At most this many members, evenly from one end to the other."""
-        places = np.linspace(0, len(self.members) - 1, min(count, len(self.members)))
-        return [self.members[round(place)] for place in places]
 
     def _margin(self, case: Case) -> float:
         return float(self.margins(self.signed([self.values(case)]))[0])

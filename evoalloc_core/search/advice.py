@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from evoalloc_core.allocation.allocator import Allocator, Conferring
+from evoalloc_core.allocation.racing.fronts import can_race
 from evoalloc_core.base.journal import MemoryJournal
 from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.budget.prices import Prices
@@ -20,6 +21,8 @@ SLOW_GENERATION = 3
 WELL_USED = 0.6
 ENOUGH_CANDIDATES = 30
 NOTICEABLE_SAVING = 0.05
+SCORE_ONLY = ("cascade", "halving", "race", "rpm")
+"""The baselines that know of no further objective."""
 
 
 def warnings(search: Search, checkpoint: Checkpoint, *, final: bool) -> Iterator[tuple[str, str]]:
@@ -34,7 +37,12 @@ def warnings(search: Search, checkpoint: Checkpoint, *, final: bool) -> Iterator
             "diversity",
             f"search.diversity names {absent[0]}, which the seed does not report. It has: {offered}.",
         )
-    if seed and not search.plan.divisible and (text := _without_steps(search.settings.evaluation)):
+    yield from _about_metrics(search, checkpoint)
+    if (
+        seed
+        and not (search.plan.divisible or search.plan.further)
+        and (text := _without_steps(search.settings.evaluation))
+    ):
         yield "steps", text
     yield from allocation_losses(ledger, search.driver.pace(checkpoint).prices, search.allocator)
     ask = search.gateway.bind(MemoryJournal(), checkpoint.generation)
@@ -82,6 +90,34 @@ def allocation_losses(ledger: Ledger, prices: Prices, kind: type[Allocator]) -> 
     if ledger.partial_evals and saved < NOTICEABLE_SAVING * ledger.usable and not kind.weighs_proposals:
         looks = f"{ledger.partial_evals:,} partial looks saved {saved:.1f} units of work"
         yield "partial_looks", f"On the first {ledger.usable} candidates, {looks}. Try --allocator full."
+
+
+def _about_metrics(search: Search, checkpoint: Checkpoint) -> Iterator[tuple[str, str]]:
+    """What the user would not expect of the run's constraints and objectives."""
+    plan, name = search.plan, search.settings.allocator_name
+    if checkpoint.best_id is None and (nearest := search.archive(0).nearest_to_feasible()):
+        yield (
+            "infeasible",
+            "The seed has no score, so the search first looks for a program within the constraints. "
+            + nearest.feedback.partition("\n")[0],
+        )
+    if not checkpoint.front:
+        return
+    if shares := [
+        f"{s:.0%} in `{n}`" for n, s in zip(plan.further, checkpoint.tolerances, strict=False) if s
+    ]:
+        yield (
+            "tolerance",
+            f"The seed's results vary by chance, so a lead of under {' or '.join(shares)} is a tie.",
+        )
+    if name in SCORE_ONLY:
+        yield "front", f"The allocator {name} judges by the score alone, so it may deny members of the front."
+    elif name != "full" and not can_race(search.driver.front(checkpoint)):
+        yield (
+            "front",
+            "With several objectives, a candidate is stopped early only if each is a mean over instances "
+            "that report it. Here that is not so, and allocation will save little.",
+        )
 
 
 def _without_steps(settings: EvaluationSettings) -> str | None:

@@ -14,6 +14,7 @@ from evoalloc_core.allocation.racing.estimator import Estimator
 from evoalloc_core.allocation.racing.features import WORD
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.base.prompts import Prompts, clip
+from evoalloc_core.base.sampling import evenly
 from evoalloc_core.models.request import Request
 from evoalloc_core.problems.problem import Problem
 from evoalloc_core.programs import blocks
@@ -24,7 +25,7 @@ from storage.query import connect, select
 from storage.store import Store
 from tasks.run.state import Definition, State, stored_plan, stored_state
 
-INHERITED_SEEDS = 4
+INHERITED_SEEDS, INHERITED_MEMBERS = 4, 16
 DRAFTING_CASES = 50
 _BEST_PROGRAMS = f"""
     select arg_min(c.code, (c.candidate_id != r.best_id, c.generation, c.slot))
@@ -34,12 +35,17 @@ _BEST_PROGRAMS = f"""
     order by bool_or(c.candidate_id = r.best_id) desc, if(r.direction = 'maximize', -e.score, e.score)
     limit {INHERITED_SEEDS}
 """
+_FRONT = """
+    select code from candidates join runs using (run_id)
+    where candidate_id in front order by list_position(front, candidate_id)
+"""
 
 
 def with_seeds_from(store: Store, run_id: str, problem: Problem) -> Problem:
-    """The problem with that run's best programs as further seeds, inside today's frozen code."""
+    """The problem with that run's best programs, or its front, as further seeds, in today's frozen code."""
     store.require(run_id)
-    programs = [code for (code,) in select(store, _BEST_PROGRAMS, run_id=run_id).rows]
+    front = evenly(select(store, _FRONT, run_id=run_id).rows, INHERITED_MEMBERS)
+    programs = [code for (code,) in front or select(store, _BEST_PROGRAMS, run_id=run_id).rows]
     if not programs:
         raise BadInput(f"Run {run_id} has no program with a score. Leave out --seed-from.")
     frame = problem.seeds[0]

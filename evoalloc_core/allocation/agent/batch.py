@@ -122,6 +122,7 @@ class Batch:
             budget=situation.budget,
             pace=context.pace(situation.budget) if situation.settings.pacing and detail.cases else None,
             best_score=score_text(situation.best.score if situation.best else None),
+            front=context.front_text(situation),
             new_bests=memory.new_bests,
             proposal_work=situation.prices.proposal,
             break_even=self.break_even,

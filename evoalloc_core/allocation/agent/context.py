@@ -3,11 +3,13 @@
 import json
 from collections import Counter
 from collections.abc import Iterable
+from statistics import mean
 from typing import Any
 
 from evoalloc_core.allocation.allocator import Brief, Situation
 from evoalloc_core.allocation.outcome import reference_score
 from evoalloc_core.base.prompts import clip
+from evoalloc_core.base.sampling import evenly
 from evoalloc_core.budget.limits import Budget
 from evoalloc_core.evaluation.trial import Evidence
 from evoalloc_core.records.tables import Action, Case, Experience
@@ -15,6 +17,7 @@ from evoalloc_core.records.tables import Action, Case, Experience
 RECENT_CASES = 8
 SIMILAR_CASES = 4
 RECENT_DECISIONS = 20
+MEMBERS = 8
 ANCESTORS = 5
 SIBLINGS = 6
 SCALES = (1, 0.25)
@@ -65,6 +68,7 @@ def progress(situation: Situation, recent: Iterable[Case]) -> dict[str, Any]:
         "budget": situation.budget,
         "pace": pace(situation.budget) if situation.settings.pacing else None,
         "best_score": _short(situation.best.score if situation.best else None),
+        "front": front_text(situation),
         "decision_counts": quoted(Counter(_route(case.path) for case in recent)),
     }
 
@@ -85,7 +89,31 @@ def decision(situation: Situation, brief: Brief, evidence: Evidence, *, scale: f
         "candidate_id": brief.candidate_id,
         "candidate": quoted(candidate),
         "family": quoted(_family(situation, brief)),
-        "evidence": None if evidence.empty else quoted(_partial(situation, evidence)),
+        "evidence": None if evidence.empty else quoted(_partial(situation, brief, evidence)),
+    }
+
+
+def front_text(situation: Situation) -> str | None:
+    """With several objectives: their values for some members, from one end of the front to the other."""
+    if not (front := situation.front):
+        return None
+    return quoted([list(map(_rough, front.values(each))) for each in evenly(front.members, MEMBERS)])
+
+
+def beside_parent(situation: Situation, brief: Brief, evidence: Evidence) -> dict[str, Any]:
+    """With several objectives: each one's value so far, and the parent's on the same units and in full."""
+    front, parent = situation.front, situation.history.get(brief.parent_id)
+    if not (front and parent and parent.score is not None and evidence.further):
+        return {}
+    own, theirs = {"score": evidence.scores, **evidence.further}, {"score": parent.unit_scores}
+    return {
+        name: {
+            "so_far": _rough(mean(own[name])),
+            "parent_there": _rough(mean(values[unit] for unit in evidence.units)),
+            "parent_in_full": _rough(mean(values)),
+        }
+        for name, values in {**theirs, **parent.unit_objectives}.items()
+        if name in own
     }
 
 
@@ -117,8 +145,9 @@ def _family(situation: Situation, brief: Brief) -> dict[str, Any]:
     return family
 
 
-def _partial(situation: Situation, evidence: Evidence) -> dict[str, Any]:
-    return {
+def _partial(situation: Situation, brief: Brief, evidence: Evidence) -> dict[str, Any]:
+    objectives = beside_parent(situation, brief, evidence)
+    return ({"objectives": objectives} if objectives else {}) | {
         "status": evidence.status,
         "share_of_full_evaluation": round(situation.plan.work(evidence.units), 2),
         "partial_score": _short(evidence.score),
@@ -129,6 +158,10 @@ def _partial(situation: Situation, evidence: Evidence) -> dict[str, Any]:
 
 def _route(path: tuple[Action, ...]) -> str:
     return " > ".join(dict.fromkeys(path))
+
+
+def _rough(value: float) -> float:
+    return float(f"{value:.4g}")
 
 
 def _short(score: float | None) -> float | None:

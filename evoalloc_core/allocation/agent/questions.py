@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from evoalloc_core.allocation.agent.context import quoted
+from evoalloc_core.allocation.agent.context import beside_parent, quoted
 from evoalloc_core.allocation.allocator import Brief, Situation
 from evoalloc_core.allocation.outcome import reference_score
 from evoalloc_core.base.text import fenced, one_line, plain
@@ -114,7 +114,9 @@ def _results(situation: Situation, question: Subject, detail: Detail) -> dict[st
     wins, losses = sum(plan.beats(a, b) for a, b in pairs), sum(plan.beats(b, a) for a, b in pairs)
     feedback = one_line(evidence.feedback, detail.diff // 4) if detail.diff else ""
     ahead = plan.beats(question.rival, reference_score(situation, evidence))
+    objectives = beside_parent(situation, question.brief, evidence)
     return {
+        "objectives": quoted(objectives) if objectives else None,
         "share": plan.work(evidence.units),
         "wins": wins,
         "ties": len(pairs) - wins - losses,
