@@ -63,9 +63,12 @@ class Flags:
         ]
 
 
-def with_flags(*, without: tuple[str, ...] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Replace a command's `flags` parameter by an option for each of `FLAGS`."""
+def with_flags(
+    *, without: tuple[str, ...] = (), hidden: tuple[str, ...] = ()
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Replace a command's `flags` parameter by an option for each of `FLAGS`. Help omits the `hidden`."""
     names = [name for name in FLAGS if name not in without]
+    options = [_option(name, name in hidden) for name in names]
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
@@ -75,7 +78,7 @@ def with_flags(*, without: tuple[str, ...] = ()) -> Callable[[Callable[..., None
 
         parameters: list[inspect.Parameter] = []
         for parameter in inspect.signature(command).parameters.values():
-            found = map(_option, names) if parameter.name == "flags" else [parameter]
+            found = options if parameter.name == "flags" else [parameter]
             parameters += [each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in found]
         collect.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         collect.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
@@ -84,9 +87,9 @@ def with_flags(*, without: tuple[str, ...] = ()) -> Callable[[Callable[..., None
     return decorate
 
 
-def _option(name: str) -> inspect.Parameter:
+def _option(name: str, hidden: bool) -> inspect.Parameter:
     metavar, text = FLAGS[name]
-    option = typer.Option(_spelled(name), metavar=metavar, help=text, show_default=False)
+    option = typer.Option(_spelled(name), metavar=metavar, help=text, show_default=False, hidden=hidden)
     annotation = Annotated[list[str] | None, option] if name in _REPEATABLE else Annotated[str | None, option]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 

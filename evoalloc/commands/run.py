@@ -37,7 +37,8 @@ def run(
     terminal.execute(lambda: start(terminal.store, run_id, prepared.problem, settings))
 
 
-@with_flags(without=("allocator", "preset", "seed", "seed_from", "learn_from"))
+# No resume can change these. They are accepted so that the error can give the command that does.
+@with_flags(hidden=("allocator", "preset", "seed", "seed_from", "learn_from"))
 def resume(run_id: RunArgument, flags: Flags, store: StoreOption = None, as_json: JsonOption = False) -> None:
     """Continue a stopped or failed run. Limits are totals: raise one to extend a finished run."""
     from evoalloc.terminal.run import TerminalRun

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 _FENCED = re.compile(r"```[^\n`]*\n(.*?)```", re.DOTALL)
-_MARKED = re.compile(r"\banswer\**\s*:\**|<answer>", re.IGNORECASE)
+_MARKED = re.compile(r"\banswer\**(?:\s*:|\s+is\b:?)(?:\*\*(?=\s))?|<answer>", re.IGNORECASE)
 _BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{[^{}]*\})*)\}")
 _SHORTEST_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?")
 _NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]*|[1-9][0-9]{0,2}(,[0-9]{3})+)(\.[0-9]+)?(e[-+]?[0-9]{1,3})?")
@@ -31,7 +31,10 @@ def _readings(reply: str) -> Iterator[str]:
     """The whole reply, after any reasoning, and then what it marks as its answer. Of several, the last."""
     reply = reply.rpartition("</think>")[2]
     yield reply
-    yield _MARKED.split(reply)[-1].partition("</answer>")[0]
+    *before, marked = _MARKED.split(reply)
+    if before:
+        yield marked.partition("</answer>")[0]
+        yield marked.rstrip().removesuffix("**")  # as in **Answer: yes**
     yield from _BOXED.findall(reply)[-1:]
     yield from _FENCED.findall(reply)[-1:]
 
