@@ -19,6 +19,8 @@ class Template(BaseModel):
     """Each file's path, and what it is for."""
     next: list[str] = ["evoalloc check {folder}", "evoalloc run {folder}"]
     """The lines under "Next", where `{folder}` stands for the folder as a shell takes it."""
+    notes: list[str] = []
+    """Lines for the user, such as what was guessed."""
     texts: dict[str, str]
     """Each file's path, and its content."""
 

@@ -44,7 +44,11 @@ class Containment:
             tools=[str(path) for path in tool_folders()],
             read=[_existing("sandbox.read", path) for path in settings.read],
             write=[_existing("sandbox.write", path, create=True) for path in settings.write],
-            share=[*problem.companions, *(_shared(path, problem.folder) for path in settings.share)],
+            share=[
+                *problem.files,
+                *problem.surroundings.package_files,
+                *(_shared(path, problem.folder) for path in settings.share),
+            ],
             stores=[os.path.realpath(path) for path in self.stores],
             problems=folders,
             secrets=[f"{folder}/{name}" for folder in folders for name in problem.redacted],

@@ -65,7 +65,7 @@ class ForkServer:
 
     def __init__(self, problem: Problem, settings: EvaluationSettings, containment: Containment) -> None:
         self._granted, self._memory_mb = containment.variables(), settings.memory_mb
-        self._interpreter = find_interpreter(settings.python, problem.folder)
+        self._interpreter = find_interpreter(settings.python, problem.folder, containment.original)
         self._setup: dict[str, object] | None = {
             "folder": str(problem.folder.absolute()),
             "program": problem.program,

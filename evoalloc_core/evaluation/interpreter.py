@@ -17,12 +17,16 @@ WAY_OUT = (
 )
 
 
-def find_interpreter(setting: str | None, folder: Path) -> Path:
-    """Resolve `evaluation.python`. Links are kept, because a virtual environment's interpreter is one."""
+def find_interpreter(setting: str | None, folder: Path, original: Path | None = None) -> Path:
+    """Resolve `evaluation.python`. Links are kept, because a virtual environment's interpreter is one.
+
+    No virtual environment is copied, so one is looked for in the `original` of the problem's `folder` too.
+    """
     if setting is None:
         return Path(sys.executable)
-    path = folder / os.path.expanduser(setting)  # noqa: PTH111 - pathlib's raises on an unknown user
-    for option in (path / "bin" / "python", path, setting):
+    name = os.path.expanduser(setting)  # noqa: PTH111 - pathlib's raises on an unknown user
+    paths = [str(each / name / end) for each in (folder, original) if each for end in ("bin/python", "")]
+    for option in (*paths, setting):
         if found := shutil.which(option):
             return Path(found).absolute()
     raise BadInput(f"No interpreter was found at {setting!r}. {WAY_OUT}")

@@ -6,10 +6,11 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from evoalloc_core.base.errors import BadInput, EvoAllocError, Interrupted
+from evoalloc_core.base.text import first_few
 from evoalloc_core.evaluation.build_cache import BuildCache
 from evoalloc_core.evaluation.containment import Containment
 from evoalloc_core.evaluation.cores import Cores, physical_cores
@@ -21,10 +22,19 @@ from evoalloc_core.evaluation.forkserver import (
     ServerLost,
     scratch_trouble,
 )
+from evoalloc_core.evaluation.ignored import WAY_OUT
 from evoalloc_core.evaluation.pairing import PairedEvaluation
-from evoalloc_core.evaluation.results import failure, interpret_instance, interpret_stage, without_score
+from evoalloc_core.evaluation.results import (
+    FEEDBACK_CHARACTERS,
+    failure,
+    interpret_instance,
+    interpret_stage,
+    without_score,
+)
 from evoalloc_core.evaluation.runner import Call, Deliver, OpenEvaluation, UnitResult
+from evoalloc_core.evaluation.sandbox.workspace import listing
 from evoalloc_core.evaluation.surroundings import layout_of
+from evoalloc_core.problems.patterns import is_test
 from evoalloc_core.problems.problem import SHINKA, Contract, Interpreter, Problem
 from evoalloc_core.records.tables import Status
 from evoalloc_core.settings.evaluation import EvaluationSettings
@@ -57,6 +67,14 @@ class LocalRunner:
         self.idle: list[ForkServer] = []
         self._servers: set[ForkServer] = set()
         self._lock = threading.Lock()
+
+    @cached_property
+    def judges(self) -> list[str]:
+        """The evaluator, and the tests and shared helpers in Python, less those that evolve."""
+        problem, shared = self.problem, self.containment.settings.share
+        names = (name for name, _ in listing(problem.folder, set()) if name.endswith(".py"))
+        found = {problem.evaluator, *(name for name in names if is_test(name) or name in shared)}
+        return sorted(found - {*problem.files})
 
     def describe(self) -> Contract:
         path = self.problem.folder / self.problem.evaluator
@@ -161,7 +179,7 @@ class LocalEvaluation:
         setup = 0.0
         if self._server is None:
             if self._settings.gate:
-                if (gate := self._ask("gate", self._settings.gate)).error is not None:
+                if (gate := self._pass_gate()).error is not None:
                     return self._failed(gate)
                 setup = gate.seconds
             if (loaded := self._ask("load", self._runner.form)).error is not None:
@@ -233,11 +251,17 @@ class LocalEvaluation:
             status: Status = "timeout" if answer.timed_out else "error"
             result = failure(status, answer.error or "", answer.seconds, output)
         feedback = self._runner.containment.explain(result.feedback)
+        if (problem := self._runner.problem).ignored and self._code == problem.seeds[0]:
+            hint = f"\nThe run's copy lacks what git ignores: {first_few(problem.ignored)}. {WAY_OUT}"
+            feedback = feedback[: FEEDBACK_CHARACTERS - len(hint)] + hint
         return replace(result, feedback=feedback, isolated=answer.isolated)
+
+    def _pass_gate(self) -> ChildAnswer:
+        return self._ask("gate", self._settings.gate, self._runner.judges)
 
     def _load_seed(self) -> Any:
         """A seed that fails its gate may yet be mended, if the evaluator loads without the gate's files."""
-        gate = self._ask("gate", self._settings.gate) if self._settings.gate else None
+        gate = self._pass_gate() if self._settings.gate else None
         fault = self._failed(gate).feedback if gate and gate.error is not None else None
         try:
             return self._query("load", self._runner.form)

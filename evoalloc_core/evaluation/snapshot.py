@@ -18,14 +18,19 @@ _FEW_FILES, _MANY_FILES = 200, 5000
 
 
 def take(
-    folder: Path, copy: Path, *, without: Collection[Path] = (), texts: Mapping[str, str] | None = None
+    folder: Path,
+    copy: Path,
+    *,
+    without: Collection[Path] = (),
+    texts: Mapping[str, str] | None = None,
+    ignored: Collection[str] = (),
 ) -> None:
     """Copy the folder, following links, less secrets, caches, virtual environments and `without`.
 
-    `texts` are written in place of the files that they name.
+    `texts` are written in place of the files that they name, and the `ignored` names are left out.
     """
     try:
-        entries, files = _within_limits(folder, {path.resolve() for path in without}), []
+        entries, files = _within_limits(folder, {path.resolve() for path in without}, ignored), []
         if len(entries) > _MANY_FILES:
             logging.getLogger("evoalloc").warning(
                 f"Copying the problem's {len(entries):,} files, for the run and then for each worker. "
@@ -76,9 +81,11 @@ def make_durable(files: Collection[str | Path]) -> None:
             os.fsync(written.fileno())
 
 
-def _within_limits(folder: Path, without: set[Path]) -> list[tuple[str, os.DirEntry[str]]]:
-    entries, size = [], 0
-    for name, entry in listing(folder, without):
+def _within_limits(
+    folder: Path, without: set[Path], ignored: Collection[str]
+) -> list[tuple[str, os.DirEntry[str]]]:
+    entries, size, left_out = [], 0, {str(folder / name) for name in ignored}
+    for name, entry in listing(folder, without, lambda entry: entry.path not in left_out):
         entries.append((name, entry))
         size += entry.stat().st_size
         if len(entries) > MAX_FILES or size > MAX_BYTES:

@@ -9,13 +9,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from evoalloc_core.base.errors import BadInput
+from evoalloc_core.base.text import first_few
 from evoalloc_core.evaluation.containment import Containment
 from evoalloc_core.evaluation.sandbox.layout import Layout, without_dots
 from evoalloc_core.evaluation.sandbox.workspace import copy_file, is_copied, listing
 from evoalloc_core.evaluation.snapshot import make_durable
 from evoalloc_core.problems.problem import Problem, Surroundings
 from evoalloc_core.problems.redaction import without_keys
-from evoalloc_core.problems.references import References
+from evoalloc_core.problems.references import package_files, references_of
 from evoalloc_core.settings.evaluation import SandboxSettings
 from evoalloc_core.settings.run import Settings
 
@@ -26,16 +27,12 @@ _SECRET_NAME = re.compile(
     r"|(api|access|private|openai|anthropic|gemini|openrouter).?key|\.(pem|key|p12|pfx|ppk)$",
     re.IGNORECASE,
 )
-_MOST_NAMED = 6
 
 
 def survey(problem: Problem, settings: Settings, *, store: Path) -> tuple[Problem, str]:
     """The problem with its surroundings, and a note on them for the user, which may be empty."""
-    folder, evaluation = problem.folder, settings.evaluation
+    folder, found = problem.folder, references_of(problem, settings)
     evaluator = folder / problem.evaluator
-    scripts = [evaluator.parent / word for word in (*evaluation.command, *evaluation.gate)]
-    others = [*(folder / name for name in problem.files), *scripts]
-    found = References(folder, evaluator, [Path(os.path.normpath(path)) for path in others])
     outside = {path for path in found.paths if not path.is_relative_to(folder)}
     selection = _Selection(folder, settings, store)
     copied, refused = _choose(selection, _needed(folder, outside), list(_granted(settings.sandbox)))
@@ -48,6 +45,7 @@ def survey(problem: Problem, settings: Settings, *, store: Path) -> tuple[Proble
         module=".".join(evaluator.with_suffix("").relative_to(top.parent).parts)
         if (top := found.package)
         else None,
+        package_files=package_files(problem),
     )
     notes = {
         f"The run also copies what the evaluator uses outside its folder: {_listed(folder, copied)}.": copied,
@@ -93,6 +91,7 @@ def layout_of(problem: Problem, containment: Containment) -> Layout:
             for name, text in seed.items()
             if name.endswith(".py")
         },
+        package_files=surroundings.package_files,
     )
 
 
@@ -185,6 +184,4 @@ def _height(folder: Path, paths: Iterable[Path]) -> int:
 
 
 def _listed(folder: Path, paths: list[Path]) -> str:
-    names = [f"{os.path.relpath(path.parent, folder)}/{path.name}" for path in paths]
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
+    return first_few([f"{os.path.relpath(path.parent, folder)}/{path.name}" for path in paths])

@@ -1,19 +1,23 @@
 """From what the user typed to a problem and its settings: finding the folder, and reading it."""
 
 import difflib
+import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from evoalloc_core.base.errors import BadInput
-from evoalloc_core.problems import evaluators, seeds
+from evoalloc_core.base.text import count, first_few
+from evoalloc_core.problems import evaluators, patterns, seeds
 from evoalloc_core.problems.peers import folders
 from evoalloc_core.problems.peers.locating import config_style
 from evoalloc_core.problems.problem import NATIVE, OPENEVOLVE, SKYDISCOVER, Problem
 from evoalloc_core.problems.redaction import redacted
 from evoalloc_core.settings.layers import Layer, combine, resolve, with_greedy_parents
 from evoalloc_core.settings.run import Settings
+
+_LARGE_KILOBYTES = 100
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,17 @@ def prepare(
         folder, "initial", "initial_program"
     ):
         notes.append(f"The seed is {problem.program}. The setting problem.files names another.")
+    if settings.problem.files and not {*settings.problem.files} <= {*problem.files}:
+        notes.append(_matched(problem))
     return Prepared(problem, settings, tuple(dict.fromkeys(notes)))
+
+
+def _matched(problem: Problem) -> str:
+    kilobytes = len(problem.seeds[0].encode()) / 1000
+    size = f"{count(len(problem.files), 'file')}, {kilobytes:,.1f} KB"
+    note = f"problem.files matches {size}: {first_few(problem.files)}."
+    costly = " A model reads them all for each proposal, so list only those that matter."
+    return note + costly * (kilobytes > _LARGE_KILOBYTES)
 
 
 def changes_in(config: Path) -> Layer:
@@ -97,7 +111,9 @@ def load(folder: Path, settings: Settings, style: str) -> Problem:
         else ("initial", "initial_program")
     )
     evaluator = layout.evaluator or evaluators.USUAL
-    files = tuple(dict.fromkeys(layout.files)) or (seeds.find(folder, stems, evaluator),)
+    files = patterns.expand(folder, layout.files, _judges(evaluator, settings)) or (
+        seeds.find(folder, stems, evaluator),
+    )
     if evaluator in files:
         raise BadInput(f"problem.files lists the evaluator, {evaluator}. A program must not score itself.")
     programs = seeds.read(folder, files, layout.seeds)
@@ -113,3 +129,10 @@ def load(folder: Path, settings: Settings, style: str) -> Problem:
         companions=files[1:],
         redacted={name: text for name, text in redacted(folder).items() if name not in (*files, evaluator)},
     )
+
+
+def _judges(evaluator: str, settings: Settings) -> set[str]:
+    """The evaluator, the helpers that it shares, and the scripts that the command and the gate start."""
+    words = (*settings.evaluation.command[:2], *settings.evaluation.gate[:2])
+    scripts = (str(Path(evaluator).parent / word) for word in words if word.endswith((".py", ".sh")))
+    return {evaluator, *map(posixpath.normpath, (*scripts, *settings.sandbox.share))}

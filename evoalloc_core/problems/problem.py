@@ -24,6 +24,8 @@ class Surroundings:
     """Names that the evaluator uses as if it were started further up, and the folders that they mean."""
     module: str | None = None
     """The evaluator's dotted name, if it has relative imports."""
+    package_files: tuple[str, ...] = ()
+    """What the files that evolve import or open in their own packages. `call` lets a candidate read it."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class Problem:
     redacted: Mapping[str, str] = field(default_factory=dict)
     """For each file that holds an API key, the text without it, which is all that a copy ever gets."""
     surroundings: Surroundings = field(default_factory=Surroundings)
+    ignored: tuple[str, ...] = ()
+    """The files and folders that a run's copy leaves out because git ignores them."""
 
     @property
     def files(self) -> tuple[str, ...]:

@@ -12,8 +12,10 @@ from typing import Any
 
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.problems.literals import UNKNOWN, Literals
+from evoalloc_core.problems.problem import Problem
 from evoalloc_core.programs.source import parse
 from evoalloc_core.settings.files import read_text
+from evoalloc_core.settings.run import Settings
 
 MOST_CHARACTERS = 1_000_000
 """Of source to read. What only the rest names is not found."""
@@ -144,6 +146,30 @@ class References:
         for file in files:
             self.paths |= {file, file.parent} if file.name == "__init__.py" else {file}
         return files
+
+
+def references_of(problem: Problem, settings: Settings) -> References:
+    """Those of the evaluator, the seed, and the scripts that the command and the gate run."""
+    folder, evaluation = problem.folder, settings.evaluation
+    evaluator = folder / problem.evaluator
+    scripts = [evaluator.parent / word for word in (*evaluation.command, *evaluation.gate)]
+    others = [*(folder / name for name in problem.files), *scripts]
+    return References(folder, evaluator, [Path(os.path.normpath(path)) for path in others])
+
+
+def package_files(problem: Problem) -> tuple[str, ...]:
+    """What importing the seed's modules reads in their packages. The evaluator is never among it."""
+    folder, found = problem.folder, set[Path]()
+    packages: dict[Path, list[Path]] = {}
+    for name in (Path(name) for name in problem.files if name.endswith(".py")):
+        if inits := [init for up in name.parents[:-1] if (init := folder / up / "__init__.py").exists()]:
+            packages.setdefault(inits[-1].parent, []).extend([*inits, folder / name])
+    for top, modules in packages.items():
+        used = {*modules, *References(folder, top / "__init__.py", modules).paths}
+        found |= {path for path in used if top in path.parents and not _holds_any(path, ["__init__.py"])}
+    evaluator = folder / problem.evaluator
+    names = {path.relative_to(folder).as_posix() for path in found if not evaluator.is_relative_to(path)}
+    return tuple(sorted(names - {*problem.files}))
 
 
 def _module_files(place: Path, parts: list[str]) -> Iterator[Path]:

@@ -31,10 +31,15 @@ def text_of(path: Path) -> str:
     return ""
 
 
+def is_backup(name: str) -> bool:
+    """Or something that a compiler left."""
+    return _NOT_A_SEED.fullmatch(name) is not None
+
+
 def named(folder: Path, *stems: str) -> list[str]:
     """The files called `STEM.*`, less backups and what a compiler left."""
     found = (path.name for stem in stems for path in folder.glob(f"{stem}.*") if path.is_file())
-    return sorted(name for name in found if not _NOT_A_SEED.fullmatch(name))
+    return sorted(name for name in found if not is_backup(name))
 
 
 def find(folder: Path, stems: Sequence[str], evaluator: str) -> str:
@@ -62,7 +67,7 @@ def _likely(folder: Path, pattern: str, evaluator: str) -> list[str]:
     paths = [
         path
         for path in sorted(folder.glob(pattern))
-        if not (_NOT_A_SEED.fullmatch(path.name) or _OTHER_FILE.fullmatch(path.name))
+        if not (is_backup(path.name) or _OTHER_FILE.fullmatch(path.name))
         if path != folder / evaluator and path.is_file()
     ]
     by_name = [path for path in paths if _SEED_NAME.fullmatch(path.name) and path.suffix != ".sh"]
@@ -92,9 +97,7 @@ def _matches(folder: Path, patterns: Sequence[str]) -> Iterator[Path]:
             found = [folder / pattern] if (folder / pattern).exists() else sorted(folder.glob(pattern))
         except ValueError as error:
             raise BadInput(f"problem.seeds: {pattern} is not a pattern ({error}). Correct it.") from None
-        kept = [
-            path for path in found if not path.name.startswith(".") and not _NOT_A_SEED.fullmatch(path.name)
-        ]
+        kept = [path for path in found if not path.name.startswith(".") and not is_backup(path.name)]
         if not kept:
             raise BadInput(f"problem.seeds: nothing in {folder} matches {pattern}. Check the name.")
         yield from kept

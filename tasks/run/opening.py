@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from evoalloc_core.base.errors import BadInput
-from evoalloc_core.evaluation import snapshot, surroundings
+from evoalloc_core.evaluation import ignored, snapshot, surroundings
 from evoalloc_core.evaluation.containment import Containment, gaps
 from evoalloc_core.evaluation.local import LocalRunner
 from evoalloc_core.evaluation.runner import Runner
@@ -49,12 +49,19 @@ def start(
     if settings.seed_from:
         problem = with_seeds_from(store, settings.seed_from, problem)
     problem, outside = surroundings.survey(problem, settings, store=store.root)
+    problem, by_git = ignored.survey(problem, settings, store=store.root)
     checkpoints = (Checkpoint(memory=memory_from(store, problem, settings)),)
     with ExitStack() as undo:
         writer = store.create(run_id)
         undo.callback(store.delete, run_id)
         undo.enter_context(writer)
-        snapshot.take(problem.folder, writer.folder / SNAPSHOT, without=[store.root], texts=problem.redacted)
+        snapshot.take(
+            problem.folder,
+            writer.folder / SNAPSHOT,
+            without=[store.root],
+            texts=problem.redacted,
+            ignored=problem.ignored,
+        )
         surroundings.add_to(writer.folder / SNAPSHOT, problem, settings, store=store.root)
         runner = runner_for(writer.folder, problem, settings)
         undo.callback(runner.close)
@@ -73,7 +80,7 @@ def start(
         )
         session = Session(search, writer, state)
         store.mark_format()
-        notes = filter(None, (outside, definition.contract.note))
+        notes = filter(None, (outside, by_git, definition.contract.note))
         session.begin([Notice(generation=0, kind="contract", text=note) for note in notes])
         undo.pop_all()
     return session

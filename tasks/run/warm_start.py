@@ -17,7 +17,7 @@ from evoalloc_core.base.prompts import Prompts, clip
 from evoalloc_core.base.sampling import evenly
 from evoalloc_core.models.request import Request
 from evoalloc_core.problems.problem import Problem
-from evoalloc_core.programs import blocks
+from evoalloc_core.programs import blocks, bundle
 from evoalloc_core.records.tables import Case
 from evoalloc_core.settings.run import Settings
 from storage.codec import decode
@@ -48,15 +48,28 @@ def with_seeds_from(store: Store, run_id: str, problem: Problem) -> Problem:
     programs = [code for (code,) in front or select(store, _BEST_PROGRAMS, run_id=run_id).rows]
     if not programs:
         raise BadInput(f"Run {run_id} has no program with a score. Leave out --seed-from.")
-    frame = problem.seeds[0]
-    theirs, ours = len(blocks.editable(programs[0])), len(blocks.editable(frame))
+    files = Definition.load(store.run_folder(run_id)).problem.files
+    inherited = (_in_todays_files(run_id, code, files, problem) for code in programs)
+    return replace(problem, seeds=tuple(dict.fromkeys((*problem.seeds, *inherited))))
+
+
+def _in_todays_files(run_id: str, code: str, files: tuple[str, ...], problem: Problem) -> str:
+    """Files are paired by name, as a pattern may match others by now. Renamed ones are paired in order."""
+    theirs, ours = bundle.split(code, files), problem.unpack(problem.seeds[0])
+    if not theirs.keys() & ours.keys():
+        return _spliced(run_id, code, problem.seeds[0])
+    kept = {name: _spliced(run_id, theirs[name], text) for name, text in ours.items() if name in theirs}
+    return bundle.join(ours | kept)
+
+
+def _spliced(run_id: str, code: str, frame: str) -> str:
+    theirs, ours = len(blocks.editable(code)), len(blocks.editable(frame))
     if theirs != ours:
         raise BadInput(
             f"The programs of run {run_id} have {theirs} evolve blocks, and this seed has {ours}. "
             f"Merge `evoalloc best {run_id}` into the seed by hand instead."
         )
-    inherited = (blocks.splice(frame, blocks.bodies(code)) for code in programs)
-    return replace(problem, seeds=tuple(dict.fromkeys((*problem.seeds, *inherited))))
+    return blocks.splice(frame, blocks.bodies(code))
 
 
 def memory_from(store: Store, problem: Problem, settings: Settings) -> Memory:

@@ -188,16 +188,14 @@ def test_a_process_that_cannot_import_evoalloc_prints_its_steps(checked, bare_py
 
 
 def test_an_installed_older_version_is_named(checked, tmp_path, bare_python):
-    package = next(bare_python.glob("lib/*/site-packages")) / "waiting"
-    for folder, delay in {package: 200, tmp_path / "p" / "lib" / "waiting": 100}.items():
-        folder.mkdir(parents=True)
-        (folder / "__init__.py").write_text(f"DELAY = {delay}\n")
+    packages = next(bare_python.glob("lib/*/site-packages"))
+    for folder, delay in {packages: 200, tmp_path / "p" / "lib": 100}.items():
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "waiting.py").write_text(f"DELAY = {delay}\n")
     evaluator = "import random, waiting\ndef evaluate(path): return waiting.DELAY + random.random() / 9"
-    found = checked(
-        evaluator, settings="problem: {files: [lib/waiting/__init__.py]}", python=str(bare_python)
-    )
+    found = checked(evaluator, settings="problem: {files: [lib/waiting.py]}", python=str(bare_python))
     assert (found["noisy"], found["ignores_program"]) == (True, True)
-    assert (found["namesake"][0], Path(found["namesake"][1])) == ("waiting", package / "__init__.py")
+    assert (found["namesake"][0], Path(found["namesake"][1])) == ("waiting", packages / "waiting.py")
     assert "ignores the program: `import waiting` finds" in found["shown"]
 
 

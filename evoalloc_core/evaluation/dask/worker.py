@@ -54,7 +54,7 @@ class _HostedRun:
             problem = replace(setup.problem, folder=folder)
             containment = replace(setup.containment, build_cache=ours / "build-cache")
             # A path that this machine lacks must bar the worker now, and not end the run later.
-            find_interpreter(setup.evaluation.python, folder)
+            find_interpreter(setup.evaluation.python, folder, containment.original)
             containment.policy(problem, setup.evaluation.memory_mb)
             self.runner = LocalRunner(problem, setup.evaluation, slots, containment)
             undo.callback(self.runner.close)

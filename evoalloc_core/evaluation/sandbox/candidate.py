@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import json
 import os
 import socket
@@ -56,11 +57,17 @@ def _run(
         os.environ.update(HOME=home, TMPDIR=home, JAVA_TOOL_OPTIONS=java)
     path = Path(program)
     imports.reseed()
-    sys.path[:] = [str(path.parent), *first, *sys.path, *last]
+    imports.export(first)
     sys.argv = [program]
-    module = sys.modules["candidate"] = ModuleType("candidate")
-    module.__file__ = program
-    exec(compile(path.read_bytes(), program, "exec", dont_inherit=True), vars(module))
+    if name := imports.module_name(path, first):
+        # Its siblings come last, or a module such as `pkg.json` would hide the standard library's.
+        sys.path[:] = [*first, *sys.path, *last, str(path.parent)]
+        module = sys.modules["candidate"] = importlib.import_module(name)
+    else:
+        sys.path[:] = [str(path.parent), *first, *sys.path, *last]
+        module = sys.modules["candidate"] = ModuleType("candidate")
+        module.__file__ = program
+        exec(compile(path.read_bytes(), program, "exec", dont_inherit=True), vars(module))
     if not callable(found := getattr(module, function, None)):
         raise AttributeError(f"{path.name} defines no function {function}()")
     return found(*args, **kwargs)

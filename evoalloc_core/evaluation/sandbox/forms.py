@@ -15,7 +15,7 @@ from typing import Any
 from . import aggregates, calling, command, imports, libraries, plain, reporting, shims
 from .script import Script
 from .shims.openevolve import to_result
-from .workspace import Workspace
+from .workspace import Workspace, version
 
 MAX_INSTANCES = 100_000
 MAX_RETURNED = 1_000_000
@@ -30,15 +30,21 @@ class Evaluator:
 
     def __init__(self, workspace: Workspace, terminal: command.Terminal | None) -> None:
         self._path, self._module, self._terminal = workspace.evaluator, workspace.layout.module, terminal
-        self._program = str(workspace.program)
+        self._root, self._program = workspace.root, str(workspace.program)
         self._functions: dict[str, Callable[..., object]] = {}
         self._instances: Callable[[], object] = list
         self._evaluate: Callable[[Any], object]
         self._script: Script
         self._form: Mapping[str, Any] = {}
 
-    def gate(self, words: list[str]) -> None:
+    def gate(self, words: list[str], judges: Iterable[str] = ()) -> None:
+        """A gate may run the candidate, which must leave these files of the problem as they are."""
+        before = {name: version(self._root / name) for name in judges}
         command.gate(words, self._program)
+        if changed := [name for name in before if version(self._root / name) != before[name]]:
+            raise command.CommandFailed(
+                f"{changed[0]} was changed while the gate ran. Tests and the evaluator must stay as they are."
+            )
 
     def load(self, form: Mapping[str, Any]) -> str:
         """Make ready to evaluate, and return the kind of contract. `form` holds settings, and the `style`."""

@@ -94,7 +94,7 @@ def hide_ours() -> None:
 
 
 def roots(workspace: Workspace) -> list[Path]:
-    """The folders of the copy that must go on the import path, besides the evaluator's.
+    """The folders of the copy that must go on the import path of every interpreter that is started.
 
     They hold what is not installed, or the problem's own files. Any other installed module stays where it
     is, with whatever lies around it.
@@ -104,33 +104,64 @@ def roots(workspace: Workspace) -> list[Path]:
     for top, place in layout.import_roots.items():
         folder = Path(os.path.normpath(root / place))
         holds_own = any(folder / top in (path.with_suffix(""), *path.parents) for path in own)
-        if holds_own or not getattr(_spec(top), "origin", None):
+        if folder != workspace.evaluator.parent and (holds_own or not getattr(_spec(top), "origin", None)):
             found.append(folder)
     for name, digest in layout.digests.items():
-        if (root / name).parent == workspace.evaluator.parent:
-            continue  # it is on the path already
         file = Path(name)
-        for start, other in _namesakes(file):
-            if other.resolve() == Path(layout.original, name) or _digest(other) == digest:
-                found.append((root / name).parents[len(file.parts) - start - 1])
-    return [folder for folder in dict.fromkeys(found) if folder != workspace.evaluator.parent]
+        installed = [
+            start
+            for start, other in _namesakes(file)
+            if other.resolve() == Path(layout.original, name) or _digest(other) == digest
+        ]
+        found += [root.joinpath(*file.parts[:start]) for start in installed or _usual_start(root, file)]
+    return list(dict.fromkeys(found))
+
+
+def _usual_start(root: Path, file: Path) -> list[int]:
+    """Where in its path a module's dotted name starts, if it lies in `src` or in a package."""
+    folders = [root.joinpath(*file.parts[: end + 1]) for end in range(len(file.parts) - 1)]
+    for start, folder in enumerate(folders):
+        if (folder / "__init__.py").exists():
+            return [] if _is_standard(folder.name) else [start]
+        if folder.name == "src":
+            return [start + 1]
+    return []
+
+
+def module_name(path: Path, folders: Iterable[str]) -> str | None:
+    """The dotted name of a file that lies in a package in one of these folders."""
+    for folder in (Path(each) for each in folders if Path(each) in path.parent.parents):
+        parts = _module_parts(path.relative_to(folder))
+        if path.suffix == ".py" and all(map(str.isidentifier, parts)) and _is_in_package(path, folder):
+            return ".".join(parts)
+    return None
+
+
+def _is_in_package(path: Path, folder: Path) -> bool:
+    return any((up / "__init__.py").exists() for up in path.parents if folder in up.parents)
+
+
+def export(folders: Iterable[str | Path]) -> None:
+    """Put these folders first on the import path of the interpreters that this process starts."""
+    if names := list(map(str, folders)):
+        os.environ["PYTHONPATH"] = os.pathsep.join([*names, *filter(None, [os.environ.get("PYTHONPATH")])])
 
 
 def for_candidate(workspace: Workspace, folders: Sequence[Path]) -> tuple[list[str], list[str]]:
     """What a candidate in its own process puts before its import path, and after it.
 
-    It can read little of the copy. So an installed original serves it, unless that has its other files.
+    It can read little of the copy. So an installed original serves it, unless it has a package or several
+    files of its own.
     """
-    names = [str(folder) for folder in folders]
-    return (names, []) if len(workspace.layout.digests) > 1 else ([], names)
+    layout, names = workspace.layout, [str(folder) for folder in folders]
+    is_alone = len(layout.digests) < 2 and not layout.package_files and workspace.program.stem != "__init__"
+    return ([], names) if is_alone else (names, [])
 
 
 def prefer(folder: Path, further: Sequence[Path]) -> None:
     """Let the modules in the evaluator's folder, then in the further ones, win over all others."""
-    sys.path[:0] = map(str, (folder, *further))
-    if further:  # for the interpreters that the evaluator starts
-        inherited = filter(None, [os.environ.get("PYTHONPATH")])
-        os.environ["PYTHONPATH"] = os.pathsep.join([*map(str, further), *inherited])
+    sys.path[:0] = map(str, dict.fromkeys((folder, *further)))
+    export(further)
     local = {
         path.stem
         for each in (folder, *further)
@@ -195,9 +226,13 @@ def _is_fork_safe(name: str) -> bool:
     parts = name.split(".")
     if _UNSAFE.intersection(parts):
         return False
-    if parts[0] in _LIBRARIES or parts[0] in sys.builtin_module_names:
+    return parts[0] in _LIBRARIES or _is_standard(parts[0])
+
+
+def _is_standard(top: str) -> bool:
+    if top in sys.builtin_module_names:
         return True
-    spec = importlib.util.find_spec(parts[0])
+    spec = _spec(top)
     if spec is None or spec.origin is None:
         return False
     origin = Path(spec.origin)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
@@ -40,6 +40,8 @@ class Layout(NamedTuple):
     """The evaluator's dotted name, if it has relative imports."""
     digests: Mapping[str, str] = {}
     """Of each Python file of the seed, by which an installed copy of it is known."""
+    package_files: Sequence[str] = ()
+    """What the seed's files need of their packages."""
 
     @property
     def place(self) -> Path:

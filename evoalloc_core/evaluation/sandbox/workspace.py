@@ -205,6 +205,14 @@ def _records_mapped_writes(folder: Path) -> bool:
     return False
 
 
+def version(path: Path) -> tuple[int, ...] | None:
+    """What changes when a file is written to, replaced or removed, but not with its mode."""
+    with contextlib.suppress(OSError):
+        info = path.lstat()
+        return info.st_ino, info.st_size, info.st_mtime_ns
+    return None
+
+
 def _fingerprint(path: str) -> tuple[int, ...]:
     info = os.lstat(path)
     if stat.S_ISDIR(info.st_mode):

@@ -1,0 +1,6 @@
+files:
+  anagrams.py: the code to speed up
+  test_anagrams.py: the tests that a candidate must pass
+  benchmark.py: the work that is timed
+  evaluator.py: times it, and checks its results
+  evoalloc.yaml: the description, and any setting
