@@ -54,7 +54,7 @@ class _Needs:
         self._included = {
             self._folder / path
             for entry in settings.problem.include
-            for path in (entry, *matches(self._folder, entry, "problem.include"))
+            for path in (PurePosixPath(entry), *matches(self._folder, entry, "problem.include"))
         }
         used = [*evaluation.command, *evaluation.gate, *settings.sandbox.share]
         used += map(str, (evaluation.instances, evaluation.arguments))

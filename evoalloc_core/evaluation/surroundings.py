@@ -111,7 +111,7 @@ class _Selection:
 
     def __init__(self, folder: Path, settings: Settings, store: Path) -> None:
         self._folder, self._home = folder, _real(Path.home())
-        holdout = [Path(name).expanduser() for name in [settings.questions.holdout] if name]
+        holdout = [Path(name).expanduser() for name in [settings.questions.holdout_file] if name]
         self._withheld = {path for path in map(_real, (store, *holdout)) if not folder.is_relative_to(path)}
         self.passed_over: list[Path] = []
         """What `entries` left out that an evaluator might miss."""

@@ -28,7 +28,7 @@ def is_test(name: str) -> bool:
 
 def expand(folder: Path, entries: Sequence[str], judges: Collection[str]) -> tuple[str, ...]:
     """The files that the entries name, in their order. `judges` score a program, and match no pattern."""
-    matcher, files = _Matcher(folder, judges), dict[str, None]()
+    sources, files = _Sources(folder, judges), dict[str, None]()
     for entry in entries:
         if (folder / entry).is_dir():
             raise BadInput(f"problem.files: {entry} is a folder. Write a pattern, such as {entry}/**/*.py.")
@@ -38,7 +38,7 @@ def expand(folder: Path, entries: Sequence[str], judges: Collection[str]) -> tup
             unwanted = set(matches(folder, entry[1:], "problem.files"))
             files = {name: None for name in files if unwanted.isdisjoint(_with_folders(name))}
         else:
-            files |= dict.fromkeys(matcher.sources(entry))
+            files |= dict.fromkeys(sources.matching(entry))
     if entries and not files:
         raise BadInput("problem.files leaves no file. An entry with ! takes files from those before it.")
     return tuple(files)
@@ -55,11 +55,11 @@ def matches(folder: Path, pattern: str, setting: str) -> list[PurePosixPath]:
         ) from None
 
 
-class _Matcher:
+class _Sources:
     def __init__(self, folder: Path, judges: Collection[str]) -> None:
         self._folder, self._judges, self._ignored = folder, judges, GitIgnored(folder)
 
-    def sources(self, pattern: str) -> Iterator[str]:
+    def matching(self, pattern: str) -> Iterator[str]:
         """The matches that may evolve: a folder's own before its subfolders', and `__init__.py` first."""
         paths = sorted(
             matches(self._folder, pattern, "problem.files"),

@@ -14,6 +14,9 @@ evaluation:
 sandbox:
   share: [benchmark.py]  # what else the timed process may read
 
+search:
+  operators: {diff: 1}  # ask for edits, not for whole files written anew
+
 # With no model, a built-in mutator makes random edits.
 # model: openai/gpt-5-mini
 # budget: 100

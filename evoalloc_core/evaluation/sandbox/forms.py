@@ -32,7 +32,7 @@ class Evaluator:
         self._path, self._module, self._terminal = workspace.evaluator, workspace.layout.module, terminal
         self._root, self._program = workspace.root, str(workspace.program)
         self._functions: dict[str, Callable[..., object]] = {}
-        self._instances: Callable[[], object] = list
+        self._instances: Callable[[], object] | None = None
         self._evaluate: Callable[[Any], object]
         self._script: Script
         self._form: Mapping[str, Any] = {}
@@ -63,6 +63,9 @@ class Evaluator:
         """Shows that the process is alive."""
 
     def instances(self) -> list[Any]:
+        """An evaluator that lists none is left to take them from a table of questions."""
+        if self._instances is None:
+            return []
         found = _listed("instances", self._instances())
         if not found:
             raise Unusable("instances() returned an empty list. Return at least one instance.")
@@ -146,7 +149,7 @@ class Evaluator:
         names = (f"evaluate_stage{number + 1}" for number in range(len(functions)))
         stages = list(itertools.takewhile(functions.__contains__, names))[:most_stages]
         if _has_instances(functions.keys(), staged=bool(stages)):
-            self._instances = functions["instances"]
+            self._instances = functions.get("instances")
             self._evaluate = lambda instance: functions["evaluate_instance"](self._program, instance)
             return "instances"
         first = stages[0] if stages else "evaluate"
@@ -165,7 +168,7 @@ def _has_instances(names: Set[str], *, staged: bool) -> bool:
     if "instances" in names:
         raise Unusable("It defines instances() but no evaluate_instance(program_path, instance). Add that.")
     if "evaluate_instance" in names:
-        raise Unusable("It defines evaluate_instance() but no function instances() to list them. Add that.")
+        return True
     raise Unusable(
         "It defines no function to call. Define evaluate(program_path), "
         "or both instances() and evaluate_instance(program_path, instance)."

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from . import candidate, codec, launchers, processes, solving
+from .matching import exact_match
 from .reporting import report
 from .solving import SolverError, solver
 
-__all__ = ["CandidateError", "SolverError", "call", "report", "solver"]
+__all__ = ["CandidateError", "SolverError", "call", "exact_match", "report", "solver"]
 
 REPLY_BYTES = 256 * 2**20
 
