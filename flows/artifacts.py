@@ -17,13 +17,14 @@ from prefect.logging import get_run_logger
 
 from evoalloc_core.base.threads import spawn
 from evoalloc_core.records.tables import Row
+from flows.log import generation_log
 from flows.pages import Page, Pages, saving_page
 from storage.savings import read_savings
 from storage.store import Store
 from tasks.run.session import Session
 
 PAUSE = 5
-"""The least seconds between two updates."""
+"""The seconds between two updates. A page that has not changed is not sent."""
 LAST_WAIT = 20
 SAVING_PAUSE = 60
 """The same for the saving, which takes a query over all of the run's tables."""
@@ -31,9 +32,9 @@ SAVING_PAUSE = 60
 
 @contextmanager
 def publishing(session: Session) -> Iterator[None]:
-    """Inside a flow: its artifacts follow the run's commits, and are final on leaving."""
+    """Inside a flow: its artifacts and its log follow the run, and are final on leaving."""
     publisher = _Publisher(session)
-    session.listeners.append(publisher.note)
+    session.listeners += [publisher.note, generation_log(session)]
     following = spawn(publisher.follow, threading.Event())  # with the flow's context, and so its server
     try:
         yield
@@ -101,31 +102,29 @@ class _Publisher:
     def __init__(self, session: Session) -> None:
         self._artifacts = _Artifacts(session.run_id)
         self._pages, self._mutex = Pages(session), threading.Lock()
-        self._stale, self._ended = threading.Event(), threading.Event()
+        self._ended = threading.Event()
         self._store, self._run_id = Store(session.writer.store_root), session.run_id
-        self._saving_due = time.monotonic() + PAUSE
+        self._saving_due, self._saving_stale = time.monotonic() + PAUSE, True
 
     def note(self, rows: Sequence[Row]) -> None:
         with self._mutex:
             self._pages.note(rows)
-        self._stale.set()
+        self._saving_stale = True
 
     def finish(self) -> None:
         self._ended.set()
-        self._stale.set()
 
     def follow(self) -> None:
+        """By the clock, and not by commits: one generation may take an hour."""
         while not self._ended.is_set():
-            self._stale.clear()
             self._artifacts.show(self._due)
-            if not self._ended.wait(PAUSE):
-                self._stale.wait()
+            self._ended.wait(PAUSE)
         self._artifacts.show(self._due)
 
     def _due(self) -> Iterator[Page]:
         with self._mutex:
-            pages = self._pages.render()
+            pages = self._pages.render(going=not self._ended.is_set())
         yield from pages
-        if self._ended.is_set() or time.monotonic() >= self._saving_due:
-            self._saving_due = time.monotonic() + SAVING_PAUSE
+        if self._ended.is_set() or (self._saving_stale and time.monotonic() >= self._saving_due):
+            self._saving_due, self._saving_stale = time.monotonic() + SAVING_PAUSE, False
             yield saving_page(read_savings(self._store, self._run_id))

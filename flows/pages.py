@@ -10,6 +10,7 @@ from evoalloc_core.analysis.compare.headline import COST_NAMES, headline
 from evoalloc_core.analysis.compare.metrics import Comparison
 from evoalloc_core.analysis.savings import Savings, fate_of, fates_in_words
 from evoalloc_core.base.text import amount, count, fenced, number, plain
+from evoalloc_core.programs import bundle
 from evoalloc_core.records.tables import Case, Decision, GenerationSummary, Notice, Row
 from tasks.run.session import Session
 
@@ -53,25 +54,26 @@ class Pages:
                 self._gains.append(row)
                 self._best_score = row.best_score
 
-    def render(self) -> list[Page]:
+    def render(self, *, going: bool = False) -> list[Page]:
         return [
-            Page("progress", "The best score, and what has been spent.", self._progress()),
+            Page("progress", "The best score, and what has been spent.", self._progress(going)),
             Page("best-program", "The best program so far.", self._best_program()),
             Page("decisions", "The allocator's latest decisions, newest first.", self._latest_decisions()),
             Page("strategy", "The strategy in force.", self._strategy()),
         ]
 
-    def _progress(self) -> str:
+    def _progress(self, going: bool) -> str:
         state, run = self._session.state, self._session.run_row()
         latest, budget = state.checkpoints[-1], state.settings.budget
         ledger = latest.ledger
+        spent = self._session.search.meter.spent  # with the requests since the last commit
         facts = {
             "Generation": max(0, latest.generation),
             "Seed score": number(run.seed_score),
             "Best score": number(run.best_score),
             "Work": f"{ledger.work:,.1f}" + (f" of {budget:,g}" if budget else ""),
-            "Tokens": f"{ledger.tokens:,}",
-            "Models' cost": "unknown" if ledger.unpriced else f"${ledger.cost:,.2f}",
+            "Tokens": f"{spent.tokens:,}",
+            "Models' cost": "unknown" if spent.unpriced else f"${spent.cost:,.2f}",
         }
         if limit := state.settings.full_evals:
             facts["Limit on full evaluations"] = f"{ledger.full_evals:,} of {limit:,} used"
@@ -80,6 +82,7 @@ class Pages:
         gains = [(gain.generation, number(gain.best_score)) for gain in reversed(self._gains)]
         parts = [
             _table(list(facts), [list(facts.values())]),
+            *([self._now()] if going else []),
             candidates,
             _table(("Generation", "New best"), gains),
         ]
@@ -87,11 +90,19 @@ class Pages:
             parts += ["### Warnings", code_block("\n\n".join(self._warnings))]
         return "\n\n".join(parts)
 
+    def _now(self) -> str:
+        session, search = self._session, self._session.search
+        calls = count(search.evaluations.calls_made, "evaluator call")
+        minutes = count(int(search.meter.seconds // 60), "minute")  # seconds would change every update
+        now = f"generation {search.latest.generation + 1}: {session.activity}"
+        return f"**Now** {now} · {calls} · {minutes}"
+
     def _best_program(self) -> str:
         run, codes = self._session.run_row(), self._session.search.codes
         if not run.best_id:
             return "No program has a score yet."
-        return f"`{run.best_id}` scores {number(run.best_score)}.\n\n{code_block(codes[run.best_id])}"
+        program = code_block(bundle.for_reading(codes[run.best_id]))
+        return f"`{run.best_id}` scores {number(run.best_score)}.\n\n{program}"
 
     def _latest_decisions(self) -> str:
         """Not a table, whose cells Prefect reads as Markdown."""

@@ -1,0 +1,41 @@
+"""What Prefect's UI can show of a command-line run while it goes."""
+
+import json
+import logging
+
+import httpx
+
+from evoalloc_core.search.generation import Generation
+from flows import artifacts
+from tests.support.runs import write_problem
+from tests.support.ui import until
+
+
+def test_progress_moves_within_a_generation_and_each_has_a_line_in_the_log(
+    cli_here, tmp_path, prefect_url, monkeypatch, caplog
+):
+    def post(table, **conditions):
+        asked = {table: {name: {"any_": [value]} for name, value in conditions.items()}}
+        return httpx.post(f"{prefect_url}/{table}/filter", json=asked, trust_env=False, timeout=60).json()
+
+    def progress():
+        return [each["data"] for each in post("artifacts", key="watched-progress")]
+
+    def once_shown(generation, evaluate=Generation.evaluate):
+        until(lambda: f"**Now** generation {generation.number}: evaluate" in "".join(progress()))
+        return evaluate(generation)
+
+    monkeypatch.setattr(artifacts, "PAUSE", 0.1)
+    monkeypatch.setattr(Generation, "evaluate", once_shown)
+    caplog.set_level(logging.WARNING, "prefect")  # as on the command line
+    limits = "--max-candidates", 2, "--allocator", "full", "--seed", 1
+    problem = write_problem(tmp_path / "problem")
+    done = cli_here("run", problem, "--run-id", "watched", *limits, "--json", server=prefect_url)
+    assert json.loads(done.stdout)["generations"] == 1
+
+    (final,) = progress()
+    assert "2 proposed" in final and "**Now**" not in final
+    (flow_run,) = post("flow_runs", name="watched")
+    seeds, first = (log["message"] for log in post("logs", flow_run_id=flow_run["id"]))
+    assert seeds.startswith("Generation 0") and "best -22.25 (g0-0)" in seeds
+    assert first.startswith("Generation 1") and "2 evaluated in full · work 2.0" in first
