@@ -1,13 +1,12 @@
 """`evoalloc report`."""
 
-import os
+import signal
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from evoalloc.commands.flags import StoreOption
-from evoalloc_core.base.errors import BadInput
 from evoalloc_core.base.text import plain
 from storage.store import Store
 
@@ -15,22 +14,21 @@ NameArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or
 OutputOption = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: RUN.html.", show_default=False)
 ]
+WatchOption = Annotated[bool, typer.Option("--watch", help="Keep the page fresh until the run ends.")]
 
 
-def report(name: NameArgument, output: OutputOption = None, store: StoreOption = None) -> None:
+def report(
+    name: NameArgument, output: OutputOption = None, store: StoreOption = None, watch: WatchOption = False
+) -> None:
     """Write a run or a comparison as one HTML file that opens offline."""
-    from evoalloc.report.page import render
-    from storage.files import WriteFailed, write_atomic
+    from evoalloc.report import page
+    from evoalloc.report.watch import keep_fresh
 
-    page = render(Store.locate(store), name)
-    path = output or Path(f"{name}.html")
-    try:
-        # The file is replaced by a rename, which would put it in the place of a pipe or a device.
-        if path.exists() and not path.is_file():
-            raise BadInput(f"{path} is not a regular file. Give -o a file's name, such as {name}.html.")
-        write_atomic(Path(os.path.realpath(path)), page.encode())  # through a link, not over it
-    except (OSError, WriteFailed) as error:
-        cause = error.__cause__ or error
-        reason = getattr(cause, "strerror", cause)
-        raise BadInput(f"Cannot write {path}: {reason}. Give -o another file.") from error
+    located, path = Store.locate(store), output or Path(f"{name}.html")
+    if watch:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C, which leaves an ordinary page
+        opening = plain(f"Open {path} in a browser. It follows {name} to its end; Ctrl-C stops only this.")
+        keep_fresh(located, name, path, lambda: print(opening, flush=True))
+    else:
+        page.save(path, page.render(located, name))
     print(plain(f"Wrote {path}"))

@@ -35,23 +35,26 @@ def runs_of(store: Store, name: str) -> list[dict[str, Any]]:
     return select(store, sql).records()
 
 
-def comparison_page(store: Store, members: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+def comparison_page(store: Store, members: Sequence[Mapping[str, Any]]) -> tuple[str, dict[str, Any]]:
+    """The name of a template, and what it shows."""
     curves = read_curves(store, [run["run_id"] for run in members if run["status"] == "completed"])
     arms: dict[str, list[Curve]] = {run["arm"]: [] for run in members}
     for run in members:
         if curve := curves.get(run["run_id"]):
             arms[run["arm"]].append(curve)
-    direction = members[0]["direction"]
+    direction, about = members[0]["direction"], {"problem": members[0]["problem"], "members": members}
+    if not set.intersection(*({curve.seed for curve in own if curve.scores} for own in arms.values())):
+        waiting = "There is nothing to compare until every allocator has a score on one seed."
+        return "unfinished", about | {"headline": waiting, "cards": [], "charts": pack({})}
     results = compare(arms, sign_of(direction))
     paired = {arm: [curve for curve in own if curve.seed in results.seeds] for arm, own in arms.items()}
     axes = {axis: label for axis, label in _AXES.items() if axis in results.arms[0].to_match}
     ranked = sorted(results.arms, key=lambda arm: results.ranking.order.index(arm.arm))
     counted_in = results.currency and COST_NAMES[results.currency]
     curves_along = {axis: _mean_curves(paired, axis) for axis in axes}
-    return {
-        "problem": members[0]["problem"],
+    return "comparison", {
+        **about,
         "direction": direction,
-        "members": members,
         "left_out": len(members) - len(arms) * len(results.seeds),
         "results": results,
         "axes": axes,

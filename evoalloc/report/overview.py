@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from evoalloc.terminal.summary import change, gain_of
 from evoalloc_core.analysis.savings import Savings, Tone
-from evoalloc_core.base.text import number
+from evoalloc_core.base.text import count, number
 from evoalloc_core.records.tables import Run
 
 
@@ -26,6 +26,10 @@ def headline(run: Run) -> str:
     if run.seed_score is None:
         return f"The seed had no valid score. The best program{so_far} scores {number(run.best_score)}."
     if gain_of(run, run.seed_score, run.best_score) <= 0:
+        if len(run.front) > 1:
+            return (
+                f"Nothing scores better than the seed{so_far}, but the front has {len(run.front):,} programs."
+            )
         return f"Nothing has beaten the seed{so_far}."
     doubt = _doubt(run)
     better = change(run, run.seed_score, run.best_score)
@@ -35,6 +39,9 @@ def headline(run: Run) -> str:
 def cards(run: Run, savings: Savings) -> Iterator[Card]:
     if run.best_score is not None:
         yield _score(run, run.best_score)
+        if run.front:
+            note = "Each is a trade-off: no other program is as good in every objective."
+            yield Card("Front", count(len(run.front), "program"), note)
         yield _holdout(run)
     if verdict := savings.verdict():
         yield Card("Saving", verdict.figure, verdict.sentence, verdict.tone)

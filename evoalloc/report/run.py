@@ -3,6 +3,8 @@
 from typing import Any
 
 from evoalloc.report import overview
+from evoalloc.report.best import best_program
+from evoalloc.report.front import read_front
 from evoalloc.report.packing import pack
 from evoalloc.report.tree import CANDIDATES, pack_tree
 from evoalloc.terminal.run_facts import summarise
@@ -58,7 +60,9 @@ def run_page(store: Store, run_id: str) -> dict[str, Any]:
 
         charts = {name: ask(sql) for name, sql in _CHARTS.items()}
         lists = {name: ask(sql) for name, sql in _LISTS.items()}
-        tree = pack_tree(ask(CANDIDATES), summary.run.best_id, summary.run.direction)
+        candidates = ask(CANDIDATES)
+        front = read_front(summary.run, ask)
+    tree = pack_tree(candidates, summary.run.best_id, summary.run.direction)
     return {
         **charts,
         **lists,
@@ -67,6 +71,8 @@ def run_page(store: Store, run_id: str) -> dict[str, Any]:
         "problem": summary.run.problem,
         "headline": overview.headline(summary.run),
         "cards": list(overview.cards(summary.run, summary.savings)),
+        "best": best_program(candidates, summary),
+        "front": front,
         "tree": tree,
-        "charts": pack(charts),
+        "charts": pack(charts | {"front": front and vars(front)}),
     }

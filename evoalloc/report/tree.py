@@ -9,6 +9,7 @@ from typing import Any
 from evoalloc.report.packing import pack
 from evoalloc_core.base.direction import sign_of
 from evoalloc_core.base.text import plain
+from evoalloc_core.programs.bundle import for_reading
 from evoalloc_core.programs.diffs import Matcher
 
 Record = dict[str, Any]
@@ -33,6 +34,8 @@ _UNPACKED_CHARACTERS = 20_000_000
 """For each kind of text. The browser must hold it all, however well it compresses."""
 _LONGEST = 20_000
 _FEATURED = 20
+_FEATURED_CHARACTERS = 2_000_000
+"""Up to so many seeds, and as many of the best's line, are kept whole, if they fit in this."""
 _FACTS = (
     *("candidate_id", "generation", "operator", "model", "screen", "outcome", "score", "leads_to_best"),
     *("cause", "work", "partial_score", "partial_reference"),
@@ -53,7 +56,9 @@ def pack_tree(rows: Sequence[Record], best_id: str | None, direction: str) -> Tr
     places = {row["candidate_id"]: n for n, row in enumerate(rows)}
     parents = [places.get(row["parent_id"]) for row in rows]
     line = [n for n, row in enumerate(rows) if row["leads_to_best"]]
-    featured = {*line[-_FEATURED:], *[n for n, parent in enumerate(parents) if parent is None][:_FEATURED]}
+    longest = max((len(row["code"] or "") for row in rows), default=0)
+    most = max(1, min(_FEATURED, _FEATURED_CHARACTERS // (longest or 1)))
+    featured = {*line[-most:], *[n for n, parent in enumerate(parents) if parent is None][:most]}
     nodes = [
         {key: row[key] for key in _FACTS} | {"parent": parent, "y": y, "rank": rank}
         for row, parent, y, rank in zip(
@@ -99,7 +104,7 @@ def _details(row: Record, edits: list[LineChange], limit: int, *, whole: bool) -
 
 
 def _lines(code: str | None) -> list[str]:
-    return code.replace("\r\n", "\n").removesuffix("\n").split("\n") if code else []
+    return for_reading(code).replace("\r\n", "\n").removesuffix("\n").split("\n") if code else []
 
 
 def _escaped(lines: list[str]) -> list[str]:

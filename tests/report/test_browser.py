@@ -1,8 +1,10 @@
 """Pages in Chromium. Every test also finds no console error, no request and no sideways scrolling."""
 
 import io
+import json
 import random
 import shutil
+import threading
 from dataclasses import replace
 
 import pytest
@@ -10,9 +12,11 @@ from markdown_it import MarkdownIt
 from playwright.sync_api import expect, sync_playwright
 from rich.console import Console
 
+from evoalloc.report import watch
 from evoalloc.report.page import render
 from evoalloc.terminal.run_facts import summarise
 from evoalloc.terminal.summary import print_summary
+from evoalloc_core.programs import bundle
 from evoalloc_core.records import tables
 from flows.pages import Pages
 from tests.storage import sample
@@ -180,6 +184,66 @@ def test_a_comparison_has_the_saving_curves_and_what_was_left_out(store, visit):
     expect(page.locator(".notice")).to_contain_text("1 run left out")
     expect(page.locator("#curves .js-fill")).to_have_count(2)
     assert "<a href=x>a</a>" in page.locator("#curves .legend").text_content()
+
+
+def test_the_page_opens_with_each_files_change_and_draws_the_front(store, visit):
+    files = {"same.py": "x = 1\n", "<i>.py": "y = 1\n"}
+    objectives = {"loss": "minimize", MARKUP: "maximize", "size": "minimize"}
+    config = json.dumps({"evaluation": {"objectives": objectives, "constraints": ["size < 9"]}})
+    rows = [*sample.ROWS[:3], candidate("seed", 0, parent=None, code=bundle.join(files))]
+    rows += [
+        candidate(name, 2, n, code=bundle.join(files | {"<i>.py": MARKUP})) for n, name in enumerate("ab")
+    ]
+    rows += [
+        case(name, generation, score=score, metrics={MARKUP: other, "size": size})
+        for name, generation, score, other, size in [
+            ("seed", 0, 10, 1, 7),
+            ("a", 2, 8, 2, 6),
+            ("b", 2, 9, 3, 5),
+        ]
+    ]
+    commit(store, rows, best_id="a", front=("a", "b"), config=config)
+    page = visit("r")
+    first = page.locator("section").first
+    expect(first).to_contain_text("changes 1 of the seed's 2 files")
+    assert first.locator(".removed, .added").all_text_contents() == ["- y = 1", f"+ {SHOWN}"]
+    assert "EVOLVE-BLOCK" not in page.locator("main").inner_text() + page.locator("#story").text_content()
+    expect(page.locator(".members")).to_contain_text("evoalloc best r --candidate b --store")
+
+    drawn = "front.data.map(trace => [trace.name, trace.x, trace.y])"
+    assert page.evaluate(drawn) == [["beaten", [1], [10]], ["the front", [2, 3], [8, 9]], ["seed", [1], [10]]]
+    page.get_by_label("Across").select_option("size")
+    assert page.evaluate(drawn)[1] == ["the front", [6, 5], [8, 9]]
+
+
+def test_a_watched_page_follows_the_run_and_keeps_the_readers_place(store, tmp_path, window, monkeypatch):
+    monkeypatch.setattr(watch, "PAUSE", 0)
+    monkeypatch.setattr(watch, "SHARE", 1)
+    file, began, page = tmp_path / "a #1.html", threading.Event(), window.new_page()
+    watching = threading.Thread(target=watch.keep_fresh, args=(store, "r", file, began.set), daemon=True)
+    going, height = replace(FINISHED, status="running"), "tree.getBoundingClientRect().top"
+    with store.create("r") as writer:
+        writer.commit(sample.ROWS, going, "")
+        watching.start()
+        assert began.wait(120)
+        page.set_default_timeout(120_000)
+        page.goto(file.as_uri())
+        page.wait_for_selector("main[aria-busy=false]")
+        page.locator("#find").fill("c1")
+        page.locator("#story summary", has_text="Code").click()
+        before = page.evaluate(height)
+        writer.commit([sample.notice("Something above it. " * 20)], going, "")
+        page.wait_for_selector("main[aria-busy=false]:has-text('Something above it.')")
+        expect(page.locator("#live")).to_be_visible()
+        writer.commit([], FINISHED, "")
+    watching.join(120)
+    page.wait_for_selector("body:not(:has(#live)) main[aria-busy=false]")
+    expect(page.locator(".about")).to_contain_text("completed")
+    expect(page.locator("#story h3")).to_contain_text("c1")
+    expect(part(page, "Code")).to_be_visible()
+    assert page.evaluate(height) == pytest.approx(before, abs=2)
+    assert {path.name for path in tmp_path.iterdir()} == {file.name, "store"}
+    page.close()
 
 
 def test_ten_thousand_long_candidates_fit_and_can_be_reached(store, visit):

@@ -1,9 +1,13 @@
+from dataclasses import replace
+
 import pytest
 
 from evoalloc.commands.report import report
+from evoalloc.report import watch
 from evoalloc.report.page import render
 from evoalloc_core.base.errors import BadInput
-from tests.storage.sample import ROWS, RUN, case, fill
+from evoalloc_core.programs import bundle
+from tests.storage.sample import FINISHED, ROWS, RUN, candidate, case, fill
 from tests.support.runs import rows
 
 
@@ -44,6 +48,42 @@ def test_a_running_run_has_a_page_from_its_first_commit(store):
         assert "No program has a valid score so far." in render(store, "r")
         writer.commit(ROWS, RUN, "")
         assert "The run is still going." in render(store, "r")
+
+
+def test_ctrl_c_leaves_an_ordinary_page_of_the_run_so_far(store, tmp_path):
+    file = tmp_path / "r.html"
+
+    def interrupt():
+        assert 'id="live"' in file.read_text()
+        raise KeyboardInterrupt
+
+    with store.create("r") as writer:
+        writer.commit(ROWS, RUN, "")
+        with pytest.raises(KeyboardInterrupt):
+            watch.keep_fresh(store, "r", file, interrupt)
+    assert "The run is still going." in file.read_text() and 'id="live"' not in file.read_text()
+    assert {path.name for path in tmp_path.iterdir()} == {"r.html", "store"}
+
+
+def test_a_watch_ends_when_a_comparison_dies_with_nothing_to_compare(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(watch, "BETWEEN_RUNS", 0)
+    with store.create("c.full.1") as writer:
+        writer.commit(ROWS, replace(RUN, comparison="c", arm="full"), "")
+        watch.keep_fresh(store, "c", tmp_path / "c.html", writer.close)
+    page = (tmp_path / "c.html").read_text()
+    assert "nothing to compare" in page and "<td>interrupted" in page and 'id="live"' not in page
+
+
+def test_a_large_change_is_cut_and_says_what_is_left_out(store):
+    before, after = (
+        bundle.join({f"{n}.py": f"{letter} = {n}\n" * (500 if n == 0 else 1) for n in range(103)})
+        for letter in "xy"
+    )
+    with store.create("r") as writer:
+        programs = [candidate("seed", 0, parent=None, code=before), candidate("c2", code=after)]
+        writer.commit(programs, FINISHED, "")
+    page = render(store, "r")
+    assert "+500 −500" in page and "601 more lines" in page and "3 more files" in page
 
 
 def test_views_weigh_explored_cases_and_share_out_decisions(store):

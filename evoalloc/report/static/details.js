@@ -1,6 +1,7 @@
 // One candidate's story. Stored text only ever becomes text nodes.
 
 const CONTEXT_LINES = 2;
+const FILE_LINE = /^# ======== FILE: (.+) ========$/;
 const OUTCOMES = { new_best: "a new best", beat_parent: "beat its parent", no_gain: "no gain", invalid: "failed" };
 const STEPS = {
   FULL_EVAL: "Evaluate in full",
@@ -22,7 +23,9 @@ function element(tag, className, ...children) {
 }
 
 function fold(title, content, open) {
-  return Object.assign(element("details", "", element("summary", "", title), content), { open });
+  const made = Object.assign(element("details", "", element("summary", "", title), content), { open });
+  made.dataset.key = title;
+  return made;
 }
 
 function outcomeOf(node) {
@@ -46,13 +49,19 @@ function linesOf({ nodes, details }, index) {
   return lines;
 }
 
+// A program of several files has a FILE line before each.
+function placeOf(lines, index) {
+  const file = lines.findLastIndex((line, n) => n <= index && FILE_LINE.test(line));
+  return file < 0 ? `line ${index + 1}` : `${lines[file].match(FILE_LINE)[1]}, line ${Math.max(1, index - file)}`;
+}
+
 function diff(old, edits) {
   const block = element("pre", "");
   const add = (kind, sign, lines) => lines.forEach((line) => block.append(element("span", kind, `${sign} ${line}`)));
   let shown = 0;
   edits.forEach(([start, end, added], n) => {
     const from = Math.max(shown, start - CONTEXT_LINES);
-    if (from > shown) add("gap", "⋯", [`line ${from + 1}`]);
+    if (from > shown) add("gap", "⋯", [placeOf(old, from)]);
     shown = Math.min(end + CONTEXT_LINES, edits[n + 1]?.[0] ?? Infinity);
     add("", " ", old.slice(from, start));
     add("removed", "-", old.slice(start, end));

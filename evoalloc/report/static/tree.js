@@ -71,12 +71,20 @@ function drawTree({ nodes }) {
   return draw("tree", [...lines, ...points], layout, { doubleClick: "reset" });
 }
 
+let goToCandidate;
+
 async function explore(tree) {
   const chart = await drawTree(tree);
+  await keepZoom(chart);
   const places = new Map(tree.nodes.map((node, index) => [node.candidate_id, index]));
   const panel = document.getElementById("candidate");
 
   function choose(index) {
+    chosen.candidate = tree.nodes[index].candidate_id;
+    return show(index);
+  }
+
+  function show(index) {
     const node = tree.nodes[index];
     document.getElementById("story").replaceChildren(...story(tree, index));
     const moves = { previous: index - 1, next: index + 1, parent: node.parent, best: tree.best };
@@ -94,12 +102,13 @@ async function explore(tree) {
   document.getElementById("find").oninput = ({ target }) => {
     if (places.has(target.value.trim())) choose(places.get(target.value.trim()));
   };
+  goToCandidate = (id) => {
+    choose(places.get(id));
+    panel.focus();
+  };
   for (const link of document.querySelectorAll("[data-candidate]")) {
     link.disabled = !places.has(link.dataset.candidate);
-    link.onclick = () => {
-      choose(places.get(link.dataset.candidate));
-      panel.focus();
-    };
+    link.onclick = () => goToCandidate(link.dataset.candidate);
   }
-  await choose(tree.best ?? 0);
+  await show(places.get(chosen.candidate) ?? tree.best ?? 0);
 }
