@@ -21,7 +21,7 @@ _BEST = """
 
 
 @dataclass(frozen=True)
-class Program:
+class ScoredProgram:
     """A candidate that has a score."""
 
     run_id: str
@@ -31,14 +31,14 @@ class Program:
     code: str
 
 
-def scored_program(store: Store, run_id: str, candidate_id: str | None = None) -> Program:
+def scored_program(store: Store, run_id: str, candidate_id: str | None = None) -> ScoredProgram:
     """That candidate, or else the run's best."""
     if candidate_id is None:
         if not (found := select(store, _BEST, run_id=run_id).rows):
             raise EvoAllocError(
                 f"No program of {run_id} has a score yet. `evoalloc show {run_id}` says more."
             )
-        return Program(*found[0])
+        return ScoredProgram(*found[0])
     name = one_line(candidate_id, 100)
     found = select(store, f"{_PROGRAMS} WHERE candidate_id = {literal(name)}", run_id=run_id).rows
     scored = f"select candidate_id, score from episodes where run_id = '{run_id}' and score is not null"
@@ -46,16 +46,16 @@ def scored_program(store: Store, run_id: str, candidate_id: str | None = None) -
     if not found:
         raise BadInput(f"Run {run_id} has no candidate {name!r}. {way_out}")
     *facts, screen, outcome = found[0]
-    if (program := Program(*facts)).score is None:
+    if (program := ScoredProgram(*facts)).score is None:
         fate = "it failed" if outcome == "invalid" else "it was not evaluated in full"
         why = fate if screen == "passed" else f"it was screened out ({screen})"
         raise BadInput(f"The candidate {name} has no score: {why}. {way_out}")
     return program
 
 
-def program_with(store: Store, run_id: str, code: str) -> Program | None:
+def program_with(store: Store, run_id: str, code: str) -> ScoredProgram | None:
     """The first candidate with a score that has this text, but for newlines at its end."""
     digest = hashlib.sha256(code.rstrip("\n").encode()).hexdigest()
     sql = f"{_PROGRAMS} WHERE score IS NOT NULL AND sha256(rtrim(code, chr(10))) = '{digest}'"
     found = select(store, f"{sql} ORDER BY c.generation, c.slot LIMIT 1", run_id=run_id).rows
-    return Program(*found[0][:-2]) if found else None
+    return ScoredProgram(*found[0][:-2]) if found else None

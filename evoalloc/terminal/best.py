@@ -10,7 +10,7 @@ import typer
 from evoalloc.terminal.json_output import print_json
 from evoalloc_core.base.text import count, number, plain
 from evoalloc_core.programs import bundle
-from storage.programs import Program
+from storage.programs import ScoredProgram
 from storage.store import Store
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
-def take_out(store: Store, program: Program, *, diff: bool, apply: bool, as_json: bool) -> None:
+def take_out(store: Store, program: ScoredProgram, *, diff: bool, apply: bool, as_json: bool) -> None:
     """Remarks go to stderr, so that a pipe gets the program or the patch alone."""
     code = bundle.for_reading(program.code)
     answer: dict[str, Any] = vars(program) | {"code": code}
@@ -32,7 +32,7 @@ def take_out(store: Store, program: Program, *, diff: bool, apply: bool, as_json
         print_json(answer)
 
 
-def _change(store: Store, program: Program, *, diff: bool, apply: bool, quiet: bool) -> dict[str, Any]:
+def _change(store: Store, program: ScoredProgram, *, diff: bool, apply: bool, quiet: bool) -> dict[str, Any]:
     from tasks.run import applying  # slow to import, and printing a program needs none of it
     from tasks.run.changes import changes_of
 

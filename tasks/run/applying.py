@@ -16,7 +16,7 @@ from evoalloc_core.settings.files import decode
 from storage.programs import program_with
 from storage.store import Store
 from tasks.run.changes import Changes, changes_of
-from tasks.run.state import SNAPSHOT
+from tasks.run.state import DEFINITION, SNAPSHOT
 
 _NAMED = 10
 
@@ -43,11 +43,15 @@ def apply(store: Store, changes: Changes) -> Applied:
 
 def has_own_files(problem: Problem) -> bool:
     """Whether `apply` has a folder of the user's to write to."""
-    return problem.folder.is_dir() and not _is_built_in(problem)
+    return problem.folder.is_dir() and not is_built_in(problem) and not _is_a_runs_copy(problem)
 
 
-def _is_built_in(problem: Problem) -> bool:
+def is_built_in(problem: Problem) -> bool:
     return problem.folder.parts[-4:-1] == BUILT_IN.parts[-3:]  # the run may be from another installation
+
+
+def _is_a_runs_copy(problem: Problem) -> bool:
+    return problem.folder.name == SNAPSHOT and (problem.folder.parent / DEFINITION).is_file()
 
 
 def _require_folder(store: Store, changes: Changes) -> None:
@@ -55,7 +59,7 @@ def _require_folder(store: Store, changes: Changes) -> None:
     if has_own_files(problem):
         return
     saving = f"{command} > {shlex.quote('best' + Path(problem.program).suffix)}"
-    if _is_built_in(problem):
+    if is_built_in(problem):
         raise BadInput(
             f"{problem.name} is a built-in problem, whose files are part of EvoAlloc. "
             f"Save the program elsewhere: {saving}"
@@ -65,8 +69,9 @@ def _require_folder(store: Store, changes: Changes) -> None:
             "This run was given its seed as text, in Python, so it has no files to change. "
             f"Save the program: {saving}"
         )
+    fate = "is another run's copy, which must not change" if _is_a_runs_copy(problem) else "is gone"
     raise BadInput(
-        f"The problem's folder, {problem.folder}, is gone. If it has moved, run this in it: "
+        f"The problem's folder, {problem.folder}, {fate}. Run this where your files are now: "
         f"{command} --diff | git apply"
     )
 

@@ -10,14 +10,14 @@ from evoalloc_core.problems.problem import Problem
 from evoalloc_core.programs.lines import lines_of
 from evoalloc_core.programs.patches import SavedFile, patch
 from storage.damage import damaged
-from storage.programs import Program
+from storage.programs import ScoredProgram
 from storage.store import Store
 from tasks.run.state import SNAPSHOT, Definition
 
 
 @dataclass(frozen=True)
 class Changes:
-    program: Program
+    program: ScoredProgram
     problem: Problem
     before: dict[str, bytes]
     """Each of the problem's files when the run began."""
@@ -48,7 +48,7 @@ class Changes:
         return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else None
 
 
-def changes_of(store: Store, program: Program) -> Changes:
+def changes_of(store: Store, program: ScoredProgram) -> Changes:
     """From the first seed, which is the user's own files, whichever seed the program descends from."""
     run_folder = store.run_folder(program.run_id)
     problem = Definition.load(run_folder).problem

@@ -18,7 +18,6 @@ from evoalloc import Proposal
 from evoalloc.commands import inspect
 from evoalloc.terminal import best as terminal
 from evoalloc_core.base.errors import BadInput
-from evoalloc_core.problems.prepare import BUILT_IN
 from evoalloc_core.programs.patches import SavedFile, patch
 from evoalloc_core.proposal import mutator as plugins
 from storage.damage import Damaged
@@ -185,12 +184,22 @@ def test_a_folder_that_has_moved_takes_the_patch(folder):
     assert (moved / "pkg/main.py").read_bytes() == counted_to(3)["pkg/main.py"]
 
 
-def test_a_built_in_problem_is_never_written_to(store):
-    shipped = (BUILT_IN / "scheduling" / "initial.py").read_bytes()
-    run(store, "scheduling", max_candidates=1)
-    with pytest.raises(BadInput, match=r"built-in problem.*> best\.py"):
-        best("r", "--apply", "--store", str(store.root))
-    assert (BUILT_IN / "scheduling" / "initial.py").read_bytes() == shipped
+@pytest.mark.parametrize(
+    ("place", "said"),
+    [
+        ("site/evoalloc_core/problems/builtin/packing", r"built-in problem.*> best\.py"),
+        ("store/runs/heir/problem", "another run's copy"),
+    ],
+)
+def test_a_folder_that_is_ours_is_never_written_to(finished, tmp_path, place, said):
+    store = shutil.copytree(finished[0].root, tmp_path / "store")
+    write(tmp_path / "site/evoalloc_core/problems/builtin/packing")
+    definition = json.loads((path := store / "runs/r/definition.json").read_text())
+    definition["problem"]["folder"] = str(tmp_path / place)
+    path.write_text(json.dumps(definition))
+    with pytest.raises(BadInput, match=said):
+        best("r", "--apply", "--store", str(store))
+    assert read(tmp_path / place) == FILES
 
 
 def test_a_released_run_from_functions_has_no_files(store):

@@ -6,7 +6,7 @@ import logging
 import httpx
 
 from evoalloc_core.search.generation import Generation
-from flows import artifacts
+from flows import artifacts, evolve  # noqa: F401 - defining a flow sets up Prefect's logging
 from tests.support.runs import write_problem
 from tests.support.ui import until
 
