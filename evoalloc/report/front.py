@@ -18,7 +18,7 @@ _BROKE = "SELECT count(*) AS n FROM episodes WHERE violation IS NOT NULL"
 
 
 @dataclass(frozen=True)
-class Front:
+class FrontSection:
     names: list[str]
     directions: list[str]
     constraints: list[str]
@@ -29,7 +29,7 @@ class Front:
     """The points of the front, by score, the best first."""
 
 
-def read_front(run: Run, ask: Callable[[str], list[Record]]) -> Front | None:
+def read_front(run: Run, ask: Callable[[str], list[Record]]) -> FrontSection | None:
     if not run.front:
         return None
     settings = json.loads(run.config)["evaluation"]
@@ -39,7 +39,7 @@ def read_front(run: Run, ask: Callable[[str], list[Record]]) -> Front | None:
         if all(map(is_finite, values)):
             name = row["candidate_id"]
             points[name] = {"id": name, "is_seed": row["generation"] == 0, "objectives": values}
-    return Front(
+    return FrontSection(
         names=names,
         directions=list(settings["objectives"].values()),
         constraints=settings["constraints"],
