@@ -1,5 +1,6 @@
-"""For evaluated code: `call`, `report` and `solver`. See containment.md, steps.md and harnesses.md in docs/.
+"""For evaluated code: `call`, `report`, `solver` and `exact_match`.
 
+See containment.md, steps.md, harnesses.md and prompts.md in docs/.
 Inside a run, the fork server supplies these names itself, so the evaluator's interpreter needs no EvoAlloc.
 """
 
@@ -7,6 +8,13 @@ from evoalloc.operating_system import require_unix
 
 require_unix()
 
-from evoalloc_core.evaluation.sandbox.kit import CandidateError, SolverError, call, report, solver  # noqa: E402
+from evoalloc_core.evaluation.sandbox.kit import (  # noqa: E402
+    CandidateError,
+    SolverError,
+    call,
+    exact_match,
+    report,
+    solver,
+)
 
-__all__ = ["CandidateError", "SolverError", "call", "report", "solver"]
+__all__ = ["CandidateError", "SolverError", "call", "exact_match", "report", "solver"]

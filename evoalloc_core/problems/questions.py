@@ -14,15 +14,15 @@ from evoalloc_core.problems import answers
 from evoalloc_core.problems.answers import Question, question_in
 from evoalloc_core.problems.integers import grouping_marks, integer
 from evoalloc_core.problems.problem import Contract
-from evoalloc_core.problems.tables import Column, Columns, TableRow, plain_name, rows
+from evoalloc_core.problems.tables import WantedColumn, Columns, TableRow, plain_name, rows
 from evoalloc_core.settings.problem import QuestionSettings
 
 MAX_MB = 32
 MAX_QUESTIONS = 10_000
-_QUESTION = Column(
+_QUESTION = WantedColumn(
     ("question", "problem", "prompt", "input", "query", "text", "sentence"), "questions.question_column"
 )
-_ANSWER = Column(
+_ANSWER = WantedColumn(
     ("answer", "final_answer", "target", "label", "output", *answers.SEVERAL, "expected", "expected_output"),
     "questions.answer_column",
 )

@@ -20,7 +20,7 @@ _NO_CONTENT = re.compile(r"(```\w*|sep=.?|[\s,;|:-]*+)\s*", re.IGNORECASE)
 """A code fence, Excel's line that names the delimiter, an empty row, or a rule."""
 
 
-class Column(NamedTuple):
+class WantedColumn(NamedTuple):
     """A column that a table must have."""
 
     names: tuple[str, ...]
@@ -29,7 +29,7 @@ class Column(NamedTuple):
     """With which the user gives another name."""
 
 
-Columns = Sequence[Column]
+Columns = Sequence[WantedColumn]
 
 
 class TableRow(NamedTuple):

@@ -10,11 +10,12 @@ from typing import Any
 import yaml
 
 from evoalloc_core.base.errors import BadInput
-from evoalloc_core.problems.prepare import BUILT_IN, prepare
+from evoalloc_core.problems.prepare import prepare
 from evoalloc_core.problems.problem import Problem
 from evoalloc_core.settings.layers import Layer
 from evoalloc_core.settings.run import LIMITS, Settings
 from storage.store import Store
+from tasks.run.applying import is_built_in
 from tasks.run.revision import FixedSetting, differences, flattened
 from tasks.run.state import SNAPSHOT, Definition, stored_state
 
@@ -58,7 +59,7 @@ def with_command(refusal: FixedSetting, store: Store, run_id: str) -> BadInput:
 def _source(problem: Problem, copy: Path, wanted: Values) -> tuple[str, Values, str]:
     """The problem as the command names it, the settings to give with it, and any remark on that choice."""
     folder = problem.folder
-    name = problem.name if folder.parts[-4:-1] == BUILT_IN.parts[-3:] else str(folder)
+    name = problem.name if is_built_in(problem) else str(folder)
     if (kept := _to_give(name, wanted)) is not None:
         return name, kept, ""
     moved = {key: _moved(value, folder, copy) for key, value in wanted.items()}

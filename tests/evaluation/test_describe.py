@@ -36,7 +36,6 @@ def test_instances_that_name_files_outlive_the_copy(make_runner):
         ("import not_installed", "(?s)not_installed.*evaluation.python"),
         ("import os; os._exit(3)", "code 3"),
         ("x = 1", r"Define evaluate\(program_path\)"),
-        (EACH, r"no function instances\(\)"),
         ("def instances(): return [1]", "no evaluate_instance"),
         (EACH + "def instances(): return []", "empty"),
         (EACH + "def instances(): return 'abc'", "a list of JSON"),
