@@ -15,6 +15,7 @@ from storage.codec import decode, encodable, encode
 from storage.duck import open_database, read_parquet
 from storage.manifest import Extent
 from storage.schema import table_columns
+from storage.views.spending import USERS_OWN
 
 _COLUMNS = table_columns(Case)
 _NEWEST = "generation DESC, slot DESC"
@@ -69,7 +70,8 @@ class StoredCases:
             parts.append(f"FROM {read_parquet(closed, _COLUMNS)}")
         if self.extent.rows:
             parts.append(f"FROM {read_parquet([last], _COLUMNS)} WHERE file_row_number < {self.extent.rows}")
-        cases = f"FROM ({' UNION ALL BY NAME '.join(parts)}) WHERE cause IS DISTINCT FROM 'seed'"
+        proposed = f"cause IS DISTINCT FROM 'seed' AND NOT {USERS_OWN}"
+        cases = f"FROM ({' UNION ALL BY NAME '.join(parts)}) WHERE {proposed}"
         with self.engine.cursor() as cursor:
             cursor.register("pending", encode(Case, self.pending, self.folder.name))
             try:

@@ -3,14 +3,16 @@
 import re
 import weakref
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import duckdb
 
 from evoalloc_core.base.errors import BadInput
+from evoalloc_core.records.tables import Steering
 from storage import guard
 from storage.duck import literals, open_database, read_parquet
+from storage.inbox import Inbox
 from storage.inspection import QUICK, SEALS, THOROUGH, Effort, Inspection
 from storage.schema import TABLES, table_columns
 from storage.snapshot import Snapshot
@@ -115,6 +117,8 @@ def _connect(
 ) -> tuple[duckdb.DuckDBPyConnection, Snapshot]:
     views = {name: view for name, view in VIEWS.items() if name in names}
     tables = {*names, *(table for view in views.values() for table in view.tables)} & TABLES.keys()
+    # Before the tables are read: a request leaves its inbox only once it is in them.
+    waiting = _inboxes(store, run_id) if "steering" in tables else {}
     snapshot, database = _snapshot(store, run_id, among, tables, effort), open_database()
     weakref.finalize(database, snapshot.discard)
     for table, paths in snapshot.files.items():
@@ -122,6 +126,10 @@ def _connect(
         if table == "runs":
             died = f"status = 'running' AND run_id IN {literals(snapshot.idle)}::VARCHAR[]"
             rows = f"SELECT * REPLACE (if({died}, 'interrupted', status) AS status) FROM ({rows})"
+        if table == "steering":
+            rows = _with_waiting(
+                database, rows, [(r, each) for r in snapshot.run_ids for each in waiting.get(r, ())]
+            )
         try:
             database.execute(f"CREATE VIEW {table} AS {rows}")
         except (duckdb.Error, UnicodeDecodeError) as error:
@@ -129,6 +137,22 @@ def _connect(
     for name, view in views.items():
         database.execute(f"CREATE VIEW {name} AS {view.sql}")
     return database, snapshot
+
+
+def _inboxes(store: Store, run_id: str | None) -> dict[str, list[Steering]]:
+    return {name: Inbox(store.run_folder(name)).read() for name in ([run_id] if run_id else store.run_ids())}
+
+
+def _with_waiting(
+    database: duckdb.DuckDBPyConnection, rows: str, waiting: Sequence[tuple[str, Steering]]
+) -> str:
+    """SQL for the rows of `steering`, and for the requests that are not among them yet."""
+    if not waiting:
+        return rows
+    database.execute(f"CREATE SCHEMA inbox; CREATE TABLE inbox.requests AS {_empty('steering')}")
+    values = [[run_id, *astuple(request), request.requested_at] for run_id, request in waiting]
+    database.executemany(f"INSERT INTO inbox.requests VALUES ({', '.join('?' * len(values[0]))})", values)
+    return f"({rows}) UNION ALL (FROM inbox.requests ANTI JOIN ({rows}) USING (run_id, request_id))"
 
 
 def _fetch(relation: duckdb.DuckDBPyRelation) -> QueryResult:

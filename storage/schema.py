@@ -23,6 +23,7 @@ TABLES: Mapping[str, type] = {
     "llm_calls": tables.LlmCall,
     "choices": tables.Choice,
     "notices": tables.Notice,
+    "steering": tables.Steering,
 }
 TABLE_OF = {record: name for name, record in TABLES.items()}
 
@@ -56,7 +57,7 @@ def table_columns(record: type) -> tuple[Column, ...]:
 
 def _column(name: str, hint: Any) -> Column:
     origin, arguments = get_origin(hint), get_args(hint)
-    if name == "started_at":
+    if name in ("started_at", "requested_at"):
         return Column(name, "TIMESTAMP")
     if origin in (Union, UnionType):
         (present,) = set(arguments) - {NoneType}

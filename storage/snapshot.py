@@ -23,6 +23,7 @@ class Snapshot:
         tables: Iterable[str],
         chunks: Mapping[tuple[str, str], list[str]],
     ) -> None:
+        self.run_ids = run_ids
         self.folders = [store.tables]
         """Where the files are: in the store, and in a folder of copies if there are any."""
         self.idle = {run_id for run_id in run_ids if not store.is_running(run_id)}

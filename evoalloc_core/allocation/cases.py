@@ -13,7 +13,7 @@ SIMILARITY_WINDOW = 500
 
 
 class CaseSource(Protocol):
-    """The cases of one run. Seeds are no cases."""
+    """The cases of one run. Seeds and the user's added programs are no cases."""
 
     def recent(self, limit: int, *, known: bool = False) -> list[Case]:
         """The latest cases by generation and slot, oldest first; with `known`, only those with an outcome."""
@@ -26,6 +26,10 @@ def standing(cases: Sequence[Case]) -> list[Case]:
     """The cases that no later one among them reopens."""
     superseded = {case.reopens for case in cases}
     return [case for case in cases if case.candidate_id not in superseded]
+
+
+def _is_proposed(case: Case) -> bool:
+    return case.cause != "seed" and not case.added
 
 
 @dataclass(frozen=True)
@@ -102,9 +106,9 @@ class History:
 
     def find(self, candidate_ids: Sequence[str]) -> list[Case]:
         found = (self.get(candidate_id) for candidate_id in set(candidate_ids))
-        return sorted((c for c in found if c and c.cause != "seed"), key=lambda c: (c.generation, c.slot))
+        return sorted((c for c in found if c and _is_proposed(c)), key=lambda c: (c.generation, c.slot))
 
     def _newest(self, known: bool) -> Iterator[Case]:
         for case in reversed(self._cases):
-            if case.generation <= self._last and case.cause != "seed" and (case.outcome or not known):
+            if case.generation <= self._last and _is_proposed(case) and (case.outcome or not known):
                 yield case

@@ -49,7 +49,7 @@ def learn(
     situation = allocator.situation
     if situation.settings.hide_explored:  # only the allocator's own history is masked
         cases, fresh = situation.history, situation.history.find([case.candidate_id for case in fresh])
-    evaluated = [case for case in fresh if case.cause not in (None, "seed")]
+    evaluated = [case for case in fresh if case.cause not in (None, "seed", "added")]
     memory = replace(
         memory,
         outcomes=memory.outcomes + len(evaluated),

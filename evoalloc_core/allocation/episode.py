@@ -86,10 +86,10 @@ def start(allocator: Allocator, situation: Situation, brief: Brief) -> Episode:
     return Episode(situation, brief, trial, tuple(sides), Decide(sides[0]))
 
 
-def start_seed(situation: Situation, brief: Brief) -> Episode:
-    """A seed is evaluated in full, with nothing to decide."""
+def start_seed(situation: Situation, brief: Brief, cause: Cause = "seed") -> Episode:
+    """A seed, or a program that the user added, is evaluated in full, with nothing to decide."""
     trial = Trial(brief.candidate_id, situation.generation, situation.plan)
-    return Episode(situation, brief, trial, (), trial.request("seed"))
+    return Episode(situation, brief, trial, (), trial.request(cause))
 
 
 def step(episode: Episode, answer: Verdict | Sequence[UnitResult]) -> Episode:

@@ -139,7 +139,7 @@ class Savings:
             figure = f"About {count(row['hidden_bests'], 'new best')}"
             span = f"90% interval {row['hidden_low']:,} to {row['hidden_high']:,}"
             return Finding(figure, f"{among} ({span})", "doubtful" if row["hidden_bests"] else "plain")
-        if row["status"] in ("running", "interrupted"):
+        if row["status"] in ("running", "interrupted", "paused"):
             return Finding("Not yet known", f"{among}: the estimate comes when the run ends")
         return Finding("Unknown", f"{among}, as no denial was explored", "doubtful")
 

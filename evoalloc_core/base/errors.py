@@ -18,3 +18,7 @@ class TransientError(EvoAllocError):
 
 class Interrupted(BaseException):
     """Raised in a run's threads once it is shutting down. It is no result, and is never recorded."""
+
+
+class Paused(Interrupted):
+    """Raised in place of starting anything, once the user has paused the run. What is in flight goes on."""

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
 
-from evoalloc_core.base.errors import Interrupted, TransientError
+from evoalloc_core.base.errors import Interrupted, Paused, TransientError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -19,7 +19,8 @@ R = TypeVar("R")
 def spawn(work: Callable[[], R], halted: threading.Event) -> Future[R]:
     """Start `work` on a daemon thread: unlike a pool's, it cannot hold up the exit after Ctrl-C.
 
-    A failure sets `halted`. A transient one does not: the other threads finish, and a retry finds their work.
+    A failure sets `halted`. A transient one or a pause does not: the other threads finish, and a retry
+    or a resume finds their work.
     """
     future: Future[R] = Future()
 
@@ -27,7 +28,7 @@ def spawn(work: Callable[[], R], halted: threading.Event) -> Future[R]:
         try:
             future.set_result(work())
         except BaseException as error:  # noqa: BLE001 - raised again by `gather`
-            if not isinstance(error, TransientError):
+            if not isinstance(error, TransientError | Paused):
                 halted.set()
             future.set_exception(error)
 
@@ -51,16 +52,16 @@ def fan_out(work: Callable[[T], R], items: Iterable[T], halted: threading.Event)
 class Turns:
     """Lets overlapping generations through one at a time, in order. One that fails keeps its turn."""
 
-    def __init__(self, first: int, halted: threading.Event) -> None:
-        self._next, self._halted = first, halted
+    def __init__(self, first: int, check: Callable[[], None]) -> None:
+        """`check` raises if a turn is no longer worth waiting for."""
+        self._next, self._check = first, check
         self._changed = threading.Condition()
 
     @contextmanager
     def take(self, generation: int) -> Iterator[None]:
         with self._changed:
             while not self._changed.wait_for(lambda: self._next >= generation, timeout=0.1):
-                if self._halted.is_set():
-                    raise Interrupted
+                self._check()
         yield
         with self._changed:
             self._next = max(self._next, generation + 1)

@@ -68,7 +68,7 @@ class Ledger:
 def _charges(row: Row) -> dict[str, float]:
     match row:
         case Case() if row.cause != "seed":
-            proposed = not row.reconsidered
+            proposed = not (row.reconsidered or row.added)
             # Reopening a denial uses up what the denial had saved.
             saved = -row.work if row.reopens else max(0.0, 1 - row.work) if row.denied else 0.0
             return {"candidates": proposed, "usable": proposed, "saved_work": saved}

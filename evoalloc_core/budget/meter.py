@@ -2,13 +2,15 @@
 
 import threading
 import time
+from collections.abc import Callable
 
-from evoalloc_core.base.errors import Interrupted
+from evoalloc_core.base.errors import Interrupted, Paused
 from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.records.tables import LlmCall
 
 SMALL_SHARE = 0.05
 """Until workers have cost this share of `max_cost`, it stops no evaluation: the proposal is paid for."""
+_POLL = 0.2
 
 
 class LimitReached(Exception):
@@ -34,7 +36,8 @@ class Meter:
         self.kept_dollars = 0.0
         """The part of `max_cost` that is kept for the holdout."""
         self.halted = threading.Event()
-        """Set when the run shuts down. Wait on it instead of sleeping."""
+        """Set when the run shuts down."""
+        self.pause_requested: Callable[[], bool] = lambda: False
         self._began = time.monotonic()
         self._lock = threading.Lock()
 
@@ -69,7 +72,20 @@ class Meter:
 
     def check(self, *, spends_tokens: bool = True) -> None:
         """Raise unless something new may start."""
-        if self.halted.is_set():
-            raise Interrupted
+        self.check_running()
         if limit := self.reached(spends_tokens=spends_tokens):
             raise LimitReached(limit)
+
+    def check_running(self) -> None:
+        """Raise if the run is shutting down, or is to pause."""
+        if self.halted.is_set():
+            raise Interrupted
+        if self.pause_requested():
+            raise Paused
+
+    def sleep(self, seconds: float) -> None:
+        """Wait, unless `check_running` raises meanwhile."""
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            self.halted.wait(min(left, _POLL))
+            self.check_running()

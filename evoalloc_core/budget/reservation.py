@@ -20,15 +20,19 @@ class Reservation:
     """The last committed generation whose results it may use."""
     reconsidered: tuple[str, ...] = ()
     """With no proposals: the denied cases that it reopens."""
+    hints: tuple[str, ...] = ()
+    """The ids of the user's hints that it is the first to see."""
+    added: tuple[str, ...] = ()
+    """With no proposals: the ids of the user's requests whose programs it evaluates."""
 
     def save(self, journal: Journal) -> None:
         """Once saved, it holds even if a resume raises the limits. Store format 1 named the keys."""
-        keys = "slots", "size", "spare", "seen", "reconsidered"
+        keys = "slots", "size", "spare", "seen", "reconsidered", "hints", "added"
         journal.put(_KEY, dict(zip(keys, astuple(self), strict=True)))
 
     @classmethod
     def load(cls, journal: Journal) -> "Reservation | None":
         if (saved := journal.get(_KEY)) is None:
             return None
-        slots, reconsidered = saved.get("slots", saved["size"]), tuple(saved.get("reconsidered", ()))
-        return cls(slots, saved["size"], saved["spare"], saved["seen"], reconsidered)
+        ids = (tuple(saved.get(key, ())) for key in ("reconsidered", "hints", "added"))
+        return cls(saved.get("slots", saved["size"]), saved["size"], saved["spare"], saved["seen"], *ids)

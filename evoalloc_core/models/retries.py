@@ -156,8 +156,7 @@ class Retries:
                 f"Waiting for {self._name}, which {_PASSING[call.status]}{_quoted(call, 200)}. "
                 f"Next try in {duration(max(1, delay))}; {left:.0f} left.",
             )
-        if self._meter.halted.wait(delay):
-            raise Interrupted
+        self._meter.sleep(delay)
 
     def _explain(self, failure: Failure, call: LlmCall) -> str:
         model, (cause, remedy) = self._standing.model, _CAUSES[failure.status]

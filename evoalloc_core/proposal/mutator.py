@@ -62,6 +62,8 @@ class Assignment:
     """Other good programs. For a crossover, the first is the second parent."""
     attempts: tuple[Attempt, ...] = ()
     lessons: tuple[str, ...] = ()
+    hints: tuple[str, ...] = ()
+    """What the user has told the proposers while the run goes, oldest first."""
     best_score: float | None = None
     """The best so far."""
     angle: str = ""

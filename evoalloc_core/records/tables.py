@@ -10,16 +10,19 @@ from typing import Any, Literal
 Split = Literal["search", "holdout"]
 Status = Literal["ok", "invalid", "error", "timeout"]
 Action = Literal["FULL_EVAL", "PARTIAL_EVAL", "DISCARD", "CONTINUE_TO_FULL", "STOP"]
-Cause = Literal["seed", "strategy", "warmup", "validation", "explore", "confirm", "holdout"]
+Cause = Literal["seed", "strategy", "warmup", "validation", "explore", "confirm", "holdout", "added"]
 Outcome = Literal["invalid", "no_gain", "beat_parent", "new_best"]
 DecidedBy = Literal["model", "code"]
 Selectivity = Literal["low", "medium", "high"]
 ChoiceTopic = Literal["model", "operator", "block", "failure", "island", "handover"]
-RunStatus = Literal["running", "completed", "failed", "interrupted"]
+RunStatus = Literal["running", "completed", "failed", "interrupted", "paused"]
+SteeringKind = Literal["hint", "add", "pause"]
 ALLOCATOR_ROLES = ("decision", "continuation", "experience_update", "strategy_update", "comparison")
 """The roles whose calls count as the cost of allocating."""
 RECONSIDER = "reconsider"
 """The operator of a denied program that gets another look from leftover budget. It is no proposal."""
+ADDED = "added"
+"""The operator of a program that the user entered. It has no parent, and is no proposal."""
 
 
 class Row:
@@ -87,7 +90,7 @@ class GenerationSummary(Row):
 
     generation: int
     """Seeds are 0."""
-    status: Literal["completed", "failed", "interrupted"]
+    status: Literal["completed", "failed", "interrupted", "paused"]
     best_score: float | None = None
     """The best so far."""
     seconds: float = 0.0
@@ -96,7 +99,8 @@ class GenerationSummary(Row):
 
 @dataclass(frozen=True, kw_only=True)
 class Candidate(Row):
-    """A seed or a proposal, usable or not; or, with the operator `reconsider`, a copy of a denied one."""
+    """A seed or a proposal, usable or not. With the operator `reconsider` it is a copy of a denied one, and
+    with `added` a program that the user entered."""
 
     candidate_id: str
     """Unique within its run."""
@@ -197,6 +201,10 @@ class Case(Row):
     @property
     def reconsidered(self) -> bool:
         return self.reopens is not None and self.operator == RECONSIDER
+
+    @property
+    def added(self) -> bool:
+        return self.parent_id is None and self.operator == ADDED
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -348,6 +356,29 @@ class Choice(Row):
     reason: str
     failed_id: str | None = None
     """The failed candidate that it is about."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Steering(Row):
+    """A hint, a program or a pause from the user. It is listed from the moment it is requested."""
+
+    request_id: str
+    """Later requests sort later."""
+    kind: SteeringKind
+    text: str = ""
+    """The hint, or where the program came from."""
+    replaces: bool = False
+    """Whether this hint withdraws all earlier ones. With no text, that is all it does."""
+    code: str | None = None
+    """The added program."""
+    requested_at: str
+    """ISO 8601, UTC."""
+    generation: int | None = None
+    """The one in which it took effect. Null until that is committed or, for a pause, the run has stopped."""
+    candidate_id: str | None = None
+    """Of the added program."""
+    result: str = ""
+    """What became of the added program, in words."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,7 +30,7 @@ from evoalloc_core.budget.reservation import Reservation
 from evoalloc_core.evaluation.cache import Steps
 from evoalloc_core.models.calls import recorded_calls
 from evoalloc_core.proposal.policy.state import Order
-from evoalloc_core.records.tables import Candidate, Case, GenerationSummary, Notice, Row
+from evoalloc_core.records.tables import Candidate, Case, GenerationSummary, Notice, Row, Steering
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.failures import is_failed_proposal
 from evoalloc_core.search.lessons import counted, distil
@@ -39,6 +39,7 @@ from evoalloc_core.search.noise.speedups import confirm_speedups, unpaired
 from evoalloc_core.search.orders import Orders, assign, candidate_id
 from evoalloc_core.search.policy_update import update_policies
 from evoalloc_core.search.search import Search
+from evoalloc_core.search.steering import Guidance
 
 Commit = Callable[[Sequence[Row], Checkpoint], None]
 
@@ -47,10 +48,16 @@ class Generation:
     """`base` is the last checkpoint that its parents and decisions go by."""
 
     def __init__(
-        self, search: Search, journal: Journal, number: int, base: Checkpoint, reservation: Reservation
+        self,
+        search: Search,
+        journal: Journal,
+        number: int,
+        base: Checkpoint,
+        reservation: Reservation,
+        guidance: Guidance | None = None,
     ) -> None:
         self.search, self.journal, self.number = search, journal, number
-        self.base, self.reservation = base, reservation
+        self.base, self.reservation, self.guidance = base, reservation, guidance or Guidance()
         self.ask = search.gateway.bind(journal, number)
         self.situation = search.driver.situation(number, base, self.ask)
         self.orders: Orders | None = None
@@ -146,14 +153,14 @@ class Generation:
                 best_score=search.score(after.best_id),
                 seconds=seconds,
             )
-            commit([*self.cases, *rows, *learned, *lessons, *calls, summary], after)
+            commit([*self.cases, *rows, *learned, *lessons, *calls, *self._answered(after), summary], after)
             search.checkpoints, search.committed_at = search.including(after), now
 
     def _checkpoint(self, before: Checkpoint, after: Checkpoint) -> Checkpoint:
         """`after`, in which the driver has done its part, with the archive and the search's own counts."""
         search = self.search
-        # The first programs with a score, seeds as a rule, go to every island.
-        homes = {c.candidate_id: c.island if before.best_id else None for c in self.screened}
+        # The first programs with a score, seeds as a rule, go to every island. So do the user's own.
+        homes = {c.candidate_id: c.island if before.best_id and c.parent_id else None for c in self.screened}
         arrivals = {c.candidate_id: homes[c.candidate_id] for c in self.cases if c.score is not None}
         migrate = after.ledger.candidates % search.settings.search.migration_interval < len(self.screened)
         migrate &= not before.policies.relay.exploring(search.settings)
@@ -176,12 +183,17 @@ class Generation:
             ended=False,
         )
 
+    def _answered(self, after: Checkpoint) -> list[Steering]:
+        """The rows of the user's requests that took effect in this generation."""
+        return list(self.guidance.requests)
+
     def _propose(self, slot: int, order: Order) -> Candidate | None:
         """Every proposal is journalled: a plug-in may be costly, and may never give the same code twice."""
         key = f"proposal/{candidate_id(self.number, slot)}"
         if (stored := self.journal.get(key)) is not None:
             return Candidate(**stored)
         assignment = assign(self.search, self.base, self.number, slot, order)
+        assignment = replace(assignment, hints=self.guidance.hints)
         try:
             proposal = self.search.mutator.propose(assignment, self.ask)
         except LimitReached:

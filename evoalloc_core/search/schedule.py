@@ -6,12 +6,13 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 
-from evoalloc_core.base.errors import BadInput, TransientError
+from evoalloc_core.base.errors import BadInput, Paused, TransientError
 from evoalloc_core.base.journal import Journal
 from evoalloc_core.base.threads import gather, spawn
 from evoalloc_core.budget.limits import Budget
 from evoalloc_core.budget.reservation import Reservation
 from evoalloc_core.models.calls import recorded_calls
+from evoalloc_core.search.additions import Additions
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.failures import KEEPS_FAILING, unusable_limit
 from evoalloc_core.search.generation import Generation
@@ -21,6 +22,7 @@ from evoalloc_core.search.noise.speedups import TIMED_CONFIRMATIONS
 from evoalloc_core.search.reconsideration import Reconsideration, worth_reconsidering
 from evoalloc_core.search.search import Search
 from evoalloc_core.search.seeds import Seeds, repairs, why_no_best
+from evoalloc_core.search.steering import Requests
 
 LEAVES_BUDGET = ("max_candidates", "patience", "no_usable_proposals")
 """The reasons to stop after which what is left of the budget may go to denied candidates."""
@@ -29,8 +31,10 @@ LEAVES_BUDGET = ("max_candidates", "patience", "no_usable_proposals")
 class Schedule:
     """Runs up to `lag` + 1 generations at once. Which results each may use depends on no timing."""
 
-    def __init__(self, search: Search, journals: Callable[[int], Journal]) -> None:
-        self._search, self._journals = search, journals
+    def __init__(
+        self, search: Search, journals: Callable[[int], Journal], requests: Requests | None = None
+    ) -> None:
+        self._search, self._journals, self._requests = search, journals, requests or Requests()
         self._reservations = {kept.generation: kept.reservation for kept in search.checkpoints}
         # After a resume with a longer lag, older checkpoints than these are not to be had.
         self._oldest = max(0, search.checkpoints[0].generation)
@@ -43,12 +47,16 @@ class Schedule:
             play(Seeds(search, self._journals(0), 0, search.latest, Reservation()))
         number = search.latest.generation + 1
         search.begun = next(g for g in count(number) if not Reservation.load(self._journals(g))) - 1
-        while not isinstance(upcoming := self._reserve(number), str):
-            if search.settings.lag:
-                self._running[number] = spawn(partial(self._play, play, upcoming), search.meter.halted)
-            else:
-                play(upcoming)
-            number += 1
+        try:
+            while not isinstance(upcoming := self._reserve(number), str):
+                if search.settings.lag:
+                    self._running[number] = spawn(partial(self._play, play, upcoming), search.meter.halted)
+                else:
+                    play(upcoming)
+                number += 1
+        except Paused:
+            gather(list(self._running.values()))  # they store what they have in flight
+            raise
         if search.latest.best_id is None:
             raise BadInput(why_no_best(search))
         return upcoming
@@ -65,12 +73,16 @@ class Schedule:
         search, journal = self._search, self._journals(number)
         search.meter.kept_dollars = search.driver.pace(search.latest).closing_dollars
         if (reservation := Reservation.load(journal)) is None:
-            if isinstance(planned := self._plan(number), str):
+            planned = self._plan(number)  # it waits for commits, so the user's requests are read after it
+            search.meter.check_running()
+            if isinstance(planned := self._additions(number) or planned, str):
                 return planned
-            (reservation := planned).save(journal)
+            hints = self._requests.waiting("hint") if planned.proposals else ()
+            (reservation := replace(planned, hints=hints)).save(journal)
         self._reservations[number] = reservation
-        kind = Generation if reservation.proposals else Reconsideration
-        return kind(search, journal, number, self._await_commit(reservation.base), reservation)
+        kind = Generation if reservation.proposals else Additions if reservation.added else Reconsideration
+        base = self._await_commit(reservation.base)
+        return kind(search, journal, number, base, reservation, self._requests.take(number, reservation))
 
     def _plan(self, number: int) -> Reservation | str:
         """Size a generation's reservation, or give the reason to stop.
@@ -81,10 +93,7 @@ class Schedule:
         for earlier in range(max(self._oldest, number - 1 - search.settings.lag), number):
             base = self._await_commit(earlier)
             since = (self._reservations[generation] for generation in range(earlier + 1, number))
-            run_off = Reservation(confirmations=run_off_size(search, base))  # if scores are noisy
-            budget = search.driver.budget(base).reserving(*since, run_off)
-            most = TIMED_CONFIRMATIONS if search.plan.timing else CONFIRMATIONS
-            repeats = budget.evaluations_left(2 * most) // 2 if base.noisy else 0
+            budget, repeats = self._budget(base, *since)
             rest = budget.reserving(Reservation(confirmations=repeats))
             if reason := self._stop_reason(base, self._room(base, budget)):
                 if earlier == number - 1 and reason in LEAVES_BUDGET:
@@ -96,6 +105,25 @@ class Schedule:
             size = min(search.settings.generation_size, *left.values())
             return Reservation(size, size, repeats, earlier)
         return reason
+
+    def _budget(self, base: Checkpoint, *since: Reservation) -> tuple[Budget, int]:
+        """What is left, less any run-off. If scores are noisy, also how much of that is for confirming."""
+        search = self._search
+        run_off = Reservation(confirmations=run_off_size(search, base))
+        budget = search.driver.budget(base).reserving(*since, run_off)
+        most = TIMED_CONFIRMATIONS if search.plan.timing else CONFIRMATIONS
+        return budget, budget.evaluations_left(2 * most) // 2 if base.noisy else 0
+
+    def _additions(self, number: int) -> Reservation | None:
+        """A generation of the programs that the user has added, as far as the limits on evaluation allow."""
+        search = self._search
+        if not (waiting := self._requests.waiting("add")):
+            return None
+        budget, repeats = self._budget(self._await_commit(number - 1))
+        room = budget.reserving(Reservation(confirmations=repeats)).evaluations_left(len(waiting))
+        if not room or search.meter.reached(spends_tokens=search.settings.solver.enabled):
+            return None
+        return Reservation(0, room, repeats, number - 1, added=waiting[:room])
 
     def _reconsider(self, base: Checkpoint, budget: Budget, repeats: int) -> Reservation | None:
         """A generation of denied candidates, if a limit on evaluation has room and any is worth it."""

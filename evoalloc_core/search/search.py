@@ -59,8 +59,8 @@ class Search:
 
     def __post_init__(self) -> None:
         self.opened = self.latest
-        self.screening = Turns(self.latest.generation + 1, self.meter.halted)
-        self.consolidating = Turns(self.latest.generation + 1, self.meter.halted)
+        self.screening = Turns(self.latest.generation + 1, self.meter.check_running)
+        self.consolidating = Turns(self.latest.generation + 1, self.meter.check_running)
 
     @property
     def seed(self) -> int:

@@ -1,7 +1,9 @@
 """SQL for how far candidates were evaluated, and for what it would have taken to finish the denied ones."""
 
-_LATEST = """
-    SELECT e.* FROM episodes e
+from storage.views.spending import USERS_OWN
+
+_LATEST = f"""
+    SELECT e.* FROM (FROM episodes WHERE reopens IS NOT NULL OR NOT {USERS_OWN}) e
     ANTI JOIN episodes later ON later.run_id = e.run_id AND later.reopens = e.candidate_id
     WHERE e.generation > 0
 """

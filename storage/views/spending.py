@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import get_args
 
 from evoalloc_core.analysis.savings import Currency
-from evoalloc_core.records.tables import ALLOCATOR_ROLES, RECONSIDER
+from evoalloc_core.records.tables import ADDED, ALLOCATOR_ROLES, RECONSIDER
 
 PARTS = ("proposals", "evaluation", "allocation")
 CURRENCIES: tuple[Currency, ...] = get_args(Currency)
@@ -12,11 +12,13 @@ CURRENCIES: tuple[Currency, ...] = get_args(Currency)
 
 RECONSIDERED = f"(reopens IS NOT NULL AND operator = '{RECONSIDER}')"
 """Holds for a row of `candidates` or `episodes` that is no proposal, but another look at a denied one."""
+USERS_OWN = f"(parent_id IS NULL AND operator = '{ADDED}')"
+"""Holds for one that is no proposal, but a program that the user added."""
 CHARGED = "cause NOT IN ('seed', 'holdout')"
 """Holds for a row of `evaluations` that counts toward a run's work."""
 PROPOSED = f"""
     SELECT run_id, generation, count(*) AS n FROM candidates
-    WHERE generation > 0 AND NOT {RECONSIDERED} GROUP BY ALL
+    WHERE generation > 0 AND NOT {RECONSIDERED} AND NOT {USERS_OWN} GROUP BY ALL
 """
 """The number of proposals in each generation."""
 

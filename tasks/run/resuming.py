@@ -10,11 +10,12 @@ from evoalloc_core.budget.reservation import Reservation
 from evoalloc_core.evaluation import snapshot
 from evoalloc_core.models.calls import recorded_calls
 from evoalloc_core.problems.problem import Problem
-from evoalloc_core.records.tables import Candidate, Case, GenerationSummary, LlmCall, Notice
+from evoalloc_core.records.tables import Candidate, Case, GenerationSummary, LlmCall, Notice, Steering
 from evoalloc_core.search.assembly import assemble
 from evoalloc_core.search.failures import unusable_limit
 from evoalloc_core.search.noise.runoff import planned
 from evoalloc_core.settings.layers import Layer
+from storage.inbox import Inbox
 from storage.store import Store
 from storage.writer import RunWriter
 from tasks.run import problem_copy
@@ -36,9 +37,14 @@ class Grant:
 def resume(
     store: Store, run_id: str, changes: Sequence[Layer] = (), *, grant: Grant | None = None
 ) -> Session:
-    """Raises `RunBusy` if another process has the run. If a change is refused, the run is left as it was."""
+    """Raises `RunBusy` if another process has the run. If a change is refused, the run is left as it was.
+
+    It lifts any pause, but for one that is requested while the run is being opened.
+    """
     with ExitStack() as undo:
-        writer = undo.enter_context(store.open(run_id))
+        writer, inbox = undo.enter_context(store.open(run_id)), Inbox(store.run_folder(run_id))
+        inbox.discard(writer.read(Steering))  # a crash just after their commit leaves them behind
+        pauses = inbox.pauses()
         definition, stored = Definition.load(writer.folder), stored_state(store, run_id)
         problem_copy.require_intact(writer.folder, definition, stored.settings)
         losses = _losses(writer, stored.checkpoints[-1].generation)
@@ -57,7 +63,8 @@ def resume(
         )
         session = Session(search, writer, state)
         store.mark_format()
-        session.begin([*losses, *_drift(definition.problem, writer, search.latest.generation)])
+        drift = _drift(definition.problem, writer, search.latest.generation)
+        session.begin([*losses, *drift, *session.answering(pauses)])
         undo.pop_all()
     return session
 

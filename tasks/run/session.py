@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from types import MappingProxyType
-from typing import Any, Self
+from typing import Any, Literal, Self
 
-from evoalloc_core.base.errors import EvoAllocError
+from evoalloc_core.base.errors import EvoAllocError, Paused
 from evoalloc_core.base.journal import Journal
 from evoalloc_core.evaluation.calls import recorded_seconds
 from evoalloc_core.models.calls import recorded_calls
-from evoalloc_core.records.tables import GenerationSummary, LlmCall, Notice, Row, Run, RunStatus
+from evoalloc_core.records.tables import GenerationSummary, LlmCall, Notice, Row, Run, RunStatus, Steering
 from evoalloc_core.search import advice
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.closing import close, with_audit, with_winner
@@ -20,8 +20,10 @@ from evoalloc_core.search.generation import Generation
 from evoalloc_core.search.noise.runoff import planned
 from evoalloc_core.search.schedule import Schedule
 from evoalloc_core.search.search import Search
+from evoalloc_core.search.steering import Requests
 from storage import files
 from storage.damage import BEST
+from storage.inbox import Inbox
 from storage.writer import RunWriter
 from tasks.run.state import State
 
@@ -39,6 +41,7 @@ class Session:
 
     def __init__(self, search: Search, writer: RunWriter, state: State) -> None:
         self.run_id, self.search, self.writer, self.state = writer.run_id, search, writer, state
+        self.inbox = Inbox(writer.folder)
         self.listeners: list[Callable[[Sequence[Row]], None]] = []
         """Called with the rows of each commit."""
         self.activity = "starting"
@@ -49,6 +52,7 @@ class Session:
         search.meter.spent = search.latest.ledger.after(self._uncommitted_calls())
         search.meter.charge_worker(sum(recorded_seconds(writer.journal(n)) for n in writer.journal_names()))
         search.meter.earlier_seconds = state.seconds
+        search.meter.pause_requested = self.inbox.has_pause
 
     def __enter__(self) -> Self:
         _open.set({**_open.get(), self.run_id: self})
@@ -66,7 +70,10 @@ class Session:
             _open.set({name: other for name, other in _open.get().items() if other is not self})
 
     def run(self, play: Callable[[str, int], None]) -> None:
-        """Search until a limit is reached. `play(run_id, number)` runs a generation's five tasks."""
+        """Search until a limit is reached. `play(run_id, number)` runs a generation's five tasks.
+
+        Raises `Paused` if the user has paused the run, once all that was in flight is in the journals.
+        """
 
         def launch(generation: Generation) -> None:
             self._generations[generation.number] = generation
@@ -75,7 +82,9 @@ class Session:
 
         if CLOSING in self.writer.journal_names() and planned(self.writer.journal(CLOSING)):
             self._close("running")  # its results are paid for, so they count before a raised limit is spent
-        reason = Schedule(self.search, self.journal).run(launch)
+        reason = Schedule(
+            self.search, self.journal, Requests(self.inbox.read, self.writer.read(Steering))
+        ).run(launch)
         error = self._failure(reason)
         if reason == KEEPS_FAILING:  # an evaluator that is broken must not score the run-off and the holdout
             self._save([], self.state, [], "failed", stop_reason=reason, error=error)
@@ -90,16 +99,23 @@ class Session:
         return self._row(self.state, "running")
 
     def enter(self, number: int, task: str) -> Generation:
+        """The generation that a task is to work on, unless the run is to stop."""
+        self.search.meter.check_running()
         self.activity = task
         return self._generations[number]
 
     def journal(self, generation: int) -> Journal:
         return self.writer.journal(f"g{generation}")
 
-    def begin(self, notices: Sequence[Notice] = ()) -> None:
+    def begin(self, rows: Sequence[Row] = ()) -> None:
         """Record the settings, and that the run is going."""
-        saved = self._save(notices, self.state, [], "running")
+        saved = self._save(rows, self.state, [], "running")
         self.opening_notices = [row for row in saved if isinstance(row, Notice)]
+
+    def answering(self, pauses: Sequence[Steering]) -> list[Steering]:
+        """The rows of requests to pause: they stop the first generation that is not committed."""
+        generation = self.state.checkpoints[-1].generation + 1
+        return [dataclasses.replace(pause, generation=generation) for pause in pauses]
 
     def commit(self, rows: Sequence[Row], checkpoint: Checkpoint) -> None:
         state = self.state.model_copy(update={"checkpoints": self.search.including(checkpoint)})
@@ -157,6 +173,7 @@ class Session:
         run = dataclasses.replace(self._row(state, status), **ending)
         self.writer.commit(rows, run, state.model_dump_json(), drops=drops)
         self.state = state
+        self.inbox.discard(rows)
         for listener in self.listeners:
             listener(rows)
         return rows
@@ -164,16 +181,20 @@ class Session:
     def _abandon(self, error: BaseException) -> None:
         """Show what the unfinished generations paid for. It stays in their journals for a resume."""
         failed = isinstance(error, Exception)
-        calls = self._uncommitted_calls()
+        paused = isinstance(error, Paused)
+        status: Literal["failed", "paused", "interrupted"] = (
+            "failed" if failed else "paused" if paused else "interrupted"
+        )
+        calls, pauses = self._uncommitted_calls(), self.answering(self.inbox.pauses() if paused else ())
         unfinished = [
-            GenerationSummary(generation=number, status="failed" if failed else "interrupted")
+            GenerationSummary(generation=number, status=status)
             for number in sorted(self._generations)
             if number > self.state.checkpoints[-1].generation
         ]
-        run = self._row(self.state, "failed" if failed else "interrupted", calls)
+        run = self._row(self.state, status, calls)
         if failed:
             run = dataclasses.replace(run, stop_reason="error", error=str(error) or type(error).__name__)
-        self.writer.show_uncommitted([*calls, *unfinished], run)
+        self.writer.show_uncommitted([*calls, *unfinished, *pauses], run)
 
     def _uncommitted_calls(self) -> list[LlmCall]:
         return [

@@ -62,7 +62,7 @@ def serving(*answers):
 
 def waits_of(meter, monkeypatch):
     waits = []
-    monkeypatch.setattr(meter.halted, "wait", waits.append)
+    monkeypatch.setattr(meter, "sleep", waits.append)
     return waits
 
 

@@ -126,6 +126,7 @@ ROWS = [
     call(1, 100, 0.5),
     call(2, 200, None),
     notice("Careful \x1b[31m[blink]now"),
+    r.Steering(request_id="1", kind="hint", text="Sort", requested_at=FINISHED.started_at, generation=2),
 ]
 
 

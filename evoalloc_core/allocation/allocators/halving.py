@@ -52,11 +52,11 @@ class Halving(Allocator):
         cases = history.recent(WINDOW)
         for step in (step for case in cases for step in case.notes.get("steps", ()) if step):
             found[step["rung"]].append(step["score"])
-        # A seed took no steps, but has passed every rung.
+        # A seed or an added program took no steps, but has passed every rung.
         for known in map(
             history.get, {best.candidate_id if best else None, *(case.parent_id for case in cases)}
         ):
-            if known and known.cause == "seed" and known.score is not None:
+            if known and known.cause in ("seed", "added") and known.score is not None:
                 scores = [known.unit_scores[unit] for unit in self._order]
                 for rung in self._rungs:
                     found[rung].append(self.situation.plan.score(scores[:rung]))

@@ -82,12 +82,17 @@ class ProposalPrompt:
         usual = self._fitted(least + tokens * BYTES_PER_TOKEN)
         return usual, self._fitted((least + self._size(usual)) // 2), _LEAST
 
-    def render(self, room: Room, fault: str = "", previous: str = "") -> str:
-        """`previous` is a reply that could not be used, and `fault` says why."""
+    def render(
+        self, room: Room, fault: str = "", previous: str = "", *, template: str | None = None, **more: object
+    ) -> str:
+        """`previous` is a reply that could not be used, and `fault` says why.
+
+        `template` takes the place of the operator's, and is given `more` as well.
+        """
         assignment, parent, notes = self._assignment, self._assignment.parent, room["notes"]
         weaknesses = parent.weaknesses[: room["weaknesses"]]
-        return self._prompts.render(
-            f"propose_{self._operator}",
+        text = self._prompts.render(
+            template or f"propose_{self._operator}",
             filename=self._filename,
             parent=self._listing(parent, self._abridged(parent.code, room["frozen"]), notes),
             seconds=None if parent.seconds is None else f"{parent.seconds:g}",
@@ -106,7 +111,12 @@ class ProposalPrompt:
             bundled=bundle.is_separator(parent.code.partition("\n")[0] + "\n"),
             fault=fault,
             previous=fenced(clip(previous, notes)) if previous.strip() else "",
+            **more,
         )
+        if not assignment.hints:
+            return text
+        # A template of their own, so that hints reach a prompt that the user has replaced.
+        return f"{text}\n\n{self._prompts.render('propose_hints', hints=assignment.hints)}"
 
     def _fitted(self, limit: int) -> Room:
         if self._size(most := {**_LEAST, **dict(_BY_USEFULNESS)}) <= limit:

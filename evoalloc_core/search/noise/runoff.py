@@ -1,6 +1,5 @@
 """The end of a noisy run: the leaders compete on fresh repeats, and further ones score the winner."""
 
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import mean
@@ -88,7 +87,7 @@ class RunOff:
     def _contenders(self) -> list[str]:
         """The best, an earlier winner, then every program, or every member of the front, by its score."""
         search, latest = self._search, self._latest
-        cases = [search.history.get(latest.seed_id), *search.history.recent(sys.maxsize, known=True)]
+        cases = [search.history.get(latest.seed_id), *(c for c in search.history.all() if c.cause != "seed")]
         cases = [*map(search.history.get, latest.front)] or cases
         merits = {c.candidate_id: search.plan.sign * c.score for c in cases if c and c.score is not None}
         earlier = latest.run_off.winner_id if latest.run_off else None
