@@ -55,8 +55,8 @@ class _Sample:
 
 
 @dataclass(frozen=True)
-class Forecast:
-    """Of a candidate's lead over another program: a Gaussian for each size that its edit may have."""
+class Lead:
+    """A candidate's lead over another program: a Gaussian for each size that its edit may have."""
 
     effect: Effect
     weights: Floats
@@ -143,8 +143,8 @@ class InstanceRace:
                 return replace(alone, chance=0.0)
         return replace(alone, chance=max(chance, 1e-9))
 
-    def forecast(self, units: tuple[int, ...], scores: Sequence[float], parent: Case) -> Forecast:
-        """Of the lead in the mean over its parent, in the evaluator's own unit."""
+    def forecast(self, units: tuple[int, ...], scores: Sequence[float], parent: Case) -> Lead:
+        """The lead in the mean over its parent, in the evaluator's own unit."""
         differences = _differences(self._scaled(scores), self._scaled(parent.unit_scores)[list(units)])
         effect, sample = self._effect(list(units), differences), self._sample(units)
         if differences[sample.picks].any():
@@ -154,7 +154,7 @@ class InstanceRace:
         changes, reach = self._edits.after_ties(effect.tried)
         sizes = np.array([0, min(self._edits.usual_size or self._magnitude, 1e100)])
         spreads = sizes * math.sqrt(reach) / self._plan.size
-        return Forecast(effect, np.array([1 - changes, changes]), sizes, np.zeros(2), spreads)
+        return Lead(effect, np.array([1 - changes, changes]), sizes, np.zeros(2), spreads)
 
     def _luck(self, parent: Case) -> Floats:
         theirs = self._scaled(parent.unit_scores)
@@ -188,8 +188,8 @@ class InstanceRace:
         chance = float(weights @ np.maximum(chances, floor))
         return Prospect(chance, total.effect, gain=gain / len(self._pool) * self._magnitude)
 
-    def _sum(self, effect: Effect, differences: Floats, luck: Floats, sample: _Sample) -> Forecast:
-        """Of the scaled differences' sum over the pool, given some that are not all 0."""
+    def _sum(self, effect: Effect, differences: Floats, luck: Floats, sample: _Sample) -> Lead:
+        """The scaled differences' sum over the pool, given some that are not all 0."""
         differences, luck = differences[sample.picks], luck[self._pool]
         changed = np.count_nonzero(differences)
         # A row for each size that the edit may have, around the one that it has shown.
@@ -213,7 +213,7 @@ class InstanceRace:
             log_size=float(weights @ log_sizes),
             level=float(weights @ (sums / sizes) / self._sizes.sum()),
         )
-        return Forecast(effect, weights, sizes, sums, spreads)
+        return Lead(effect, weights, sizes, sums, spreads)
 
     def _sample(self, units: tuple[int, ...]) -> _Sample:
         if units not in self._samples:
