@@ -14,7 +14,7 @@ from evoalloc_core.problems import answers
 from evoalloc_core.problems.answers import Question, question_in
 from evoalloc_core.problems.integers import grouping_marks, integer
 from evoalloc_core.problems.problem import Contract
-from evoalloc_core.problems.tables import WantedColumn, Columns, TableRow, plain_name, rows
+from evoalloc_core.problems.tables import Columns, TableRow, WantedColumn, plain_name, rows
 from evoalloc_core.settings.problem import QuestionSettings
 
 MAX_MB = 32
