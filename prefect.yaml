@@ -32,3 +32,8 @@ deployments:
     entrypoint: evoalloc.deployments.resume
     work_pool: *pool
     enforce_parameter_schema: false
+
+  - name: steer
+    entrypoint: evoalloc.deployments.steer
+    work_pool: *pool
+    enforce_parameter_schema: false

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from evoalloc.api.runs import Result as Result, connect as connect, evolve as evolve, resume as resume
+    from evoalloc.api.steering import add as add, hint as hint, pause as pause
     from evoalloc_core.allocation.allocator import Allocator as Allocator, Brief as Brief, Verdict as Verdict
     from evoalloc_core.allocation.allocators import register_allocator as register_allocator
     from evoalloc_core.allocation.asktell.interface import AskTell as AskTell
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "evoalloc.api.runs": ("Result", "connect", "evolve", "resume"),
+    "evoalloc.api.steering": ("add", "hint", "pause"),
     "evoalloc_core.allocation.allocator": ("Allocator", "Brief", "Verdict"),
     "evoalloc_core.allocation.allocators": ("register_allocator",),
     "evoalloc_core.allocation.asktell.interface": ("AskTell",),

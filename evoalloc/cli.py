@@ -2,7 +2,7 @@
 
 import typer
 
-from evoalloc.commands import check, compare, init, inspect, replay, report, run, sql, ui
+from evoalloc.commands import check, compare, init, inspect, replay, report, run, sql, steer, ui
 
 app = typer.Typer(
     name="evoalloc",
@@ -18,6 +18,9 @@ for command in (
     check.check,
     run.run,
     run.resume,
+    steer.hint,
+    steer.add,
+    steer.pause,
     compare.compare,
     replay.replay,
     inspect.runs,

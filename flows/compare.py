@@ -9,6 +9,7 @@ from evoalloc_core.analysis.compare.metrics import Comparison
 from flows.artifacts import publish_once
 from flows.evolve import evolve
 from flows.pages import comparison_page
+from flows.pausing import ending_with_its_runs
 
 
 @flow(flow_run_name="{name}", persist_result=False, validate_parameters=False)
@@ -19,7 +20,8 @@ def compare(
     results: Callable[[], Comparison],
 ) -> None:
     """Compare allocators over seeds. Giving the same command again continues it."""
-    for run_id in run_ids:  # one at a time, so that no run slows another and distorts its times
-        with opening(run_id):
-            evolve(run_id)
+    with ending_with_its_runs("One of its runs was paused. The same command continues the comparison."):
+        for run_id in run_ids:  # one at a time, so that no run slows another and distorts its times
+            with opening(run_id):
+                evolve(run_id)
     publish_once(name, lambda: comparison_page(results()))

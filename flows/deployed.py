@@ -1,7 +1,8 @@
 """The flows that a form, a schedule or Retry starts. Each opens its run itself."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import UTC
+from pathlib import Path
 from typing import Any
 
 from prefect import State, flow
@@ -16,11 +17,17 @@ from flows import form
 from flows.evolve import run_to_end
 from flows.form import Form
 from flows.pages import in_plain_words
-from storage.store import RunBusy
-from tasks.run import opening, resuming
+from flows.pausing import is_unattended
+from storage.inbox import Inbox
+from storage.store import RunBusy, Store
+from tasks.run import opening, pausing, resuming, steering
 from tasks.run.expecting import tell_what_to_expect
 from tasks.run.session import Session
 from tasks.run.state import Definition
+
+
+class _OnHold(BadInput):
+    """A schedule has fired for a run that is paused."""
 
 
 @flow(persist_result=False, validate_parameters=False)
@@ -71,6 +78,43 @@ def resume(
     return _run(_continue, Form(locals()))
 
 
+@flow(persist_result=False, validate_parameters=False)
+def steer(
+    run_id: form.SteeredRun = "",
+    hint: form.Hint = "",
+    replace_hints: form.ReplaceHints = False,
+    program: form.ProgramText = "",
+    file: form.ProgramFile = "",
+    pause: form.PauseField = False,
+    store: form.StorePath = "",
+) -> State[Any]:
+    """Give a run a hint or a program of your own, or pause it."""
+    filled, said = Form(locals()), list[str]()
+    try:
+        for sentence in _steer(filled, program):
+            said.append(in_plain_words(sentence))
+            get_run_logger().info("%s", said[-1])
+    except EvoAllocError as error:
+        return _failed(error, *said)
+    return Completed(message=" ".join(said))
+
+
+def _steer(filled: Form, program: str) -> Iterator[str]:
+    """The pause comes first, as it must not wait for a program to be screened, nor depend on that."""
+    store, run_id, hint, file = filled.store(), *map(filled.text, ("run_id", "hint", "file"))
+    pause, replace = filled.is_ticked("pause"), filled.is_ticked("replace_hints")
+    if not run_id or not (hint or replace or filled.text("program") or file or pause):
+        raise BadInput("Give the run_id of the run to steer, and a hint, a program or pause.")
+    if filled.text("program") and file:
+        raise BadInput("Give the program's text or its file, not both.")
+    if pause:
+        yield pausing.pause(store, run_id)
+    if hint or replace:
+        yield steering.hint(store, run_id, hint, replace=replace)
+    if filled.text("program") or file:
+        yield steering.add(store, run_id, Path(file) if file else program)
+
+
 def _run(opener: Callable[[Form], Session], filled: Form) -> State[Any]:
     logger = get_run_logger()
     try:
@@ -80,14 +124,28 @@ def _run(opener: Callable[[Form], Session], filled: Form) -> State[Any]:
                 logger.warning("%s", in_plain_words(notice.text))
             tell_what_to_expect(session, lambda line: logger.info("%s", in_plain_words(line)))
             run_to_end(session)
-    except RunBusy as busy:
-        return Completed(name="Skipped", message=in_plain_words(str(busy)))
+    except (RunBusy, _OnHold) as reason:
+        return Completed(name="Skipped", message=in_plain_words(str(reason)))
     except EvoAllocError as error:
-        message = in_plain_words(str(error))
-        logger.error("%s", message)
-        return Failed(message=message, data=error)
+        return _failed(error)
     run = session.run_row()
     return Completed(message=f"Best score {run.best_score:.6g}, after {run.work:.1f} units of work.")
+
+
+def _failed(error: EvoAllocError, *done: str) -> State[Any]:
+    """`done` says what the flow run achieved before the error."""
+    message = in_plain_words(str(error))
+    get_run_logger().error("%s", message)
+    return Failed(message=" ".join([*done, message]), data=error)
+
+
+def _heed_pause(store: Store, run_id: str) -> None:
+    """A schedule must leave a paused run alone. Anyone else waits for it to stop, and then continues it."""
+    if not Inbox(store.run_folder(run_id)).has_pause():
+        return
+    if is_unattended():
+        raise _OnHold(f"Run {run_id} is paused. Its schedules are skipped until you resume it.")
+    pausing.await_stop(store, run_id)
 
 
 def _start_or_extend(filled: Form) -> Session:
@@ -105,6 +163,7 @@ def _start_or_extend(filled: Form) -> Session:
         return opening.start(store, run_id, problem, settings, grant=flow_run_id)
     if (theirs := Definition.load(store.run_folder(run_id)).problem.name) != problem.name:
         raise BadInput(f"Run {run_id} evolves {theirs}, not {problem.name}. Give another run_id.")
+    _heed_pause(store, run_id)
     further = settings.full_evals if settings.preset else settings.budget
     granted = {"budget", "full_evals"} if settings.preset else {"budget"}
     changes = [layer for layer in layers if granted.isdisjoint(layer.values)]
@@ -119,6 +178,7 @@ def _continue(filled: Form) -> Session:
         raise BadInput("Give the run_id of the run to continue. `evoalloc runs` lists them.")
     store.require(run_id)
     _name_flow_run(run_id)
+    _heed_pause(store, run_id)
     return resuming.resume(store, run_id, filled.layers())
 
 

@@ -4,6 +4,7 @@ from prefect import flow
 
 from flows.artifacts import publishing
 from flows.generation import generation
+from flows.pausing import pausable
 from flows.server.internals import shared_clients
 from tasks.run.session import Session, session_of
 
@@ -15,6 +16,6 @@ def evolve(run_id: str) -> None:
 
 
 def run_to_end(session: Session) -> None:
-    """Inside a flow: take an open run to its end."""
-    with publishing(session), shared_clients():
-        session.run(generation)
+    """Inside a flow: take an open run to its end, or to a pause."""
+    with publishing(session), shared_clients(), pausable(session, generation) as play:
+        session.run(play)

@@ -66,6 +66,22 @@ SecretName = Annotated[
     str, Field(description="The name of a Secret block that holds the model's key. Never type a key here.")
 ]
 
+SteeredRun = Annotated[
+    str, Field(description="The name of the run to steer. Fill in any of the fields below.")
+]
+Hint = Annotated[
+    str,
+    Field(description="What the proposers are told from the next generation on. 2,000 characters in all."),
+]
+ReplaceHints = Annotated[bool, Field(description="Withdraw the earlier hints. With no hint, only do that.")]
+ProgramText = Annotated[
+    str, Field(description="The whole text of a program of yours, to be evaluated in full.")
+]
+ProgramFile = Annotated[
+    str, Field(description="Or the path of its file or folder, on the machine that runs this deployment.")
+]
+PauseField = Annotated[bool, Field(description="Stop the run once what is in flight is stored.")]
+
 _NOT_SETTINGS = ("problem", "run_id", "config", "settings", "store", "secret")
 
 
@@ -78,6 +94,9 @@ class Form:
 
     def text(self, name: str) -> str:
         return self._given.get(name, "")
+
+    def is_ticked(self, name: str) -> bool:
+        return self.text(name).lower() == "true"
 
     def store(self) -> Store:
         return Store.locate(Path(self._given["store"]) if "store" in self._given else None)

@@ -2,6 +2,7 @@
 
 from prefect import flow
 
+from flows.pausing import unless_paused
 from tasks.allocate import allocate
 from tasks.consolidate import consolidate
 from tasks.evaluate import evaluate
@@ -12,8 +13,8 @@ from tasks.screen import screen
 @flow(flow_run_name="{run_id} generation {number}", persist_result=False)
 def generation(run_id: str, number: int) -> None:
     """One generation of a search. To run a failed one again, retry the flow run that it belongs to."""
-    proposed = mutate(run_id, number)
-    passed = screen(run_id, number, proposed)
-    opened = allocate(run_id, number, passed)
-    known = evaluate(run_id, number, opened)
-    consolidate(run_id, number, known)
+    proposed = unless_paused(mutate(run_id, number))
+    passed = unless_paused(screen(run_id, number, proposed))
+    opened = unless_paused(allocate(run_id, number, passed))
+    known = unless_paused(evaluate(run_id, number, opened))
+    unless_paused(consolidate(run_id, number, known))

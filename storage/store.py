@@ -49,7 +49,7 @@ class Store:
         return _absolute(_default_root()) == self.root
 
     def run_ids(self) -> list[str]:
-        with self._usable("read"):
+        with self.usable("read"):
             names = sorted({*listing(self._runs), *listing(self.tables / "runs")})
         return [name for name in names if _RUN_ID.fullmatch(name) and self.exists(name)]
 
@@ -64,13 +64,13 @@ class Store:
     def exists(self, run_id: str) -> bool:
         """A run exists from its first commit until its deletion, even if it has lost its manifest."""
         folder = self.run_folder(run_id)
-        with self._usable("read"):
+        with self.usable("read"):
             return (folder / MANIFEST).is_file() or (
                 not (folder / PENDING).exists() and any(self.tables.glob(f"*/{run_id}/{CHUNKS}"))
             )
 
     def is_running(self, run_id: str) -> bool:
-        with self._usable("read"):
+        with self.usable("read"):
             return is_locked(self.run_folder(run_id))
 
     def require(self, run_id: str) -> None:
@@ -91,7 +91,7 @@ class Store:
         """Raise `Damaged` unless the run's manifest and committed rows are as they were written."""
         from storage.schema import TABLES  # `--help` is spared the records
 
-        with self._usable("read"):
+        with self.usable("read"):
             Inspection([self.run_folder(run_id)], {*TABLES, VERSIONS} - {*DERIVED}, THOROUGH).require_intact()
 
     def warn(self, text: str) -> None:
@@ -103,7 +103,7 @@ class Store:
     def create(self, run_id: str) -> "RunWriter":
         """Begin a run, clearing whatever a crash left under its id."""
         folder = self.run_folder(run_id)
-        with self._usable("write to"), ExitStack() as on_failure:
+        with self.usable("write to"), ExitStack() as on_failure:
             if not self._check_format():
                 self.mark_format()
             lock = RunLock(folder)
@@ -122,7 +122,7 @@ class Store:
     def open(self, run_id: str) -> "RunWriter":
         """Continue a run from its last commit."""
         self.require(run_id)
-        with self._usable("write to"), ExitStack() as on_failure:
+        with self.usable("write to"), ExitStack() as on_failure:
             lock = RunLock(self.run_folder(run_id))
             on_failure.callback(lock.release)
             self.require(run_id)  # it may have been deleted before we had the lock
@@ -134,7 +134,7 @@ class Store:
     def delete(self, run_id: str) -> None:
         """Remove a run, or finish a removal that was cut short."""
         folder = self.run_folder(run_id)
-        with self._usable("write to"), ExitStack() as stack:
+        with self.usable("write to"), ExitStack() as stack:
             if not folder.is_dir():
                 self.require(run_id)
             stack.callback(RunLock(folder).release)
@@ -165,7 +165,7 @@ class Store:
     def _check_format(self) -> int:
         """The store's format, or 0 if there is no store yet."""
         marker = self.root / "format.json"
-        with self._usable("use"):
+        with self.usable("use"):
             try:
                 version = int(json.loads(data := marker.read_bytes())["version"])
             except FileNotFoundError:
@@ -196,7 +196,8 @@ class Store:
         return FORMAT
 
     @contextmanager
-    def _usable(self, verb: str) -> Iterator[None]:
+    def usable(self, verb: str) -> Iterator[None]:
+        """Explains an `OSError`, as a failure to do `verb` to the store."""
         try:
             yield
         except OSError as error:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,17 +11,20 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 from evoalloc import own_modules
 from evoalloc.api.functions import Instances, write_problem
 from evoalloc.api.quiet import quiet_prefect
-from evoalloc_core.base.errors import BadInput, EvoAllocError
+from evoalloc_core.base.errors import BadInput, EvoAllocError, Paused
 from evoalloc_core.problems.prepare import changes_in, prepare
+from evoalloc_core.programs import bundle
 from evoalloc_core.settings.keywords import keyword_layers
 from evoalloc_core.settings.layers import Layer
 
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """A finished run. Its totals include what it spent before a resume. Its counts leave out the seeds."""
+    """A finished or paused run. Totals include what it spent before a resume. Counts leave out the seeds."""
 
     run_id: str
+    status: str = "completed"
+    """Or `paused`."""
     stop_reason: str | None
     best_program: str | None = field(repr=False)
     """None if no program has a score."""
@@ -50,7 +53,7 @@ if TYPE_CHECKING:
 Location = str | os.PathLike[str]
 
 
-class ResumeFlags(TypedDict, total=False):
+class RunFlags(TypedDict, total=False):
     model: str | Sequence[str] | None
     api_base: str | None
     workers: int | None
@@ -65,9 +68,6 @@ class ResumeFlags(TypedDict, total=False):
     max_time: float | str | None
     target: float | None
     patience: int | None
-
-
-class RunFlags(ResumeFlags, total=False):
     description: str | None
     direction: Literal["maximize", "minimize"] | None
     allocator: str | None
@@ -100,7 +100,7 @@ def evolve(
     `evaluate` and `evaluate_instance` receive the path of a candidate's file, and run in the sandbox.
     So does `aggregate`, which makes a score of the list of the instances' results.
     """
-    located, layers = _locate(store), keyword_layers(flags, RunFlags.__annotations__, settings)
+    located, layers = locate(store), keyword_layers(flags, RunFlags.__annotations__, settings)
     functions = {
         "evaluate": evaluate,
         "instances": instances,
@@ -133,11 +133,11 @@ def resume(
     config: Location | None = None,
     settings: Mapping[str, Any] | None = None,
     verbose: bool = False,
-    **flags: Unpack[ResumeFlags],
+    **flags: Unpack[RunFlags],
 ) -> Result:
     """Continue a stopped or failed run. Limits are totals: raise one to extend a finished run."""
-    located, files = _locate(store), [changes_in(Path(config))] if config else []
-    changes = [*files, *keyword_layers(flags, ResumeFlags.__annotations__, settings)]
+    located, files = locate(store), [changes_in(Path(config))] if config else []
+    changes = [*files, *keyword_layers(flags, RunFlags.__annotations__, settings)]
     located.require(run_id)
 
     from tasks.run import resuming
@@ -147,14 +147,14 @@ def resume(
 
 def connect(store: Location | None = None) -> "DuckDBPyConnection":
     """An in-memory DuckDB database with the tables and views of every run, as they are now."""
-    located = _locate(store)
+    located = locate(store)
 
     from storage import query
 
     return query.connect(located)
 
 
-def _locate(store: Location | None) -> "Store":
+def locate(store: Location | None) -> "Store":
     own_modules.require()
     from storage.store import Store
 
@@ -163,7 +163,7 @@ def _locate(store: Location | None) -> "Store":
 
 def _run(store: "Store", session: "Session", verbose: bool, notes: Sequence[str] = ()) -> Result:
     try:
-        with session, quiet_prefect(), ExitStack() as display:
+        with suppress(Paused), session, quiet_prefect(), ExitStack() as display:
             from flows.evolve import evolve as flow
             from flows.server.connection import connected
 
@@ -195,10 +195,10 @@ def _result(store: "Store", session: "Session") -> Result:
     from evoalloc.terminal.run_facts import summarise
 
     summary = summarise(store, session.run_id)
-    run = vars(summary.run)
+    run, code = vars(summary.run), session.search.codes.get(summary.run.best_id or "")
     return Result(
         run_id=session.run_id,
-        best_program=session.search.codes.get(summary.run.best_id or ""),
+        best_program=code and bundle.for_reading(code),
         best_path=summary.best_path,
         savings=summary.savings.row,
         **{field.name: run[field.name] for field in fields(Result) if field.name in run},

@@ -25,7 +25,7 @@ PortOption = Annotated[
 
 
 def ui(port: PortOption = None, store: StoreOption = None) -> None:
-    """Start Prefect's UI, to run, schedule, watch and retry from a browser."""
+    """Start Prefect's UI, to run, schedule, watch, steer and retry from a browser."""
 
     runs = Store.locate(store)
     # Flow runs inherit these.
@@ -50,7 +50,7 @@ def ui(port: PortOption = None, store: StoreOption = None) -> None:
             where = f"Prefect's UI is at {url.removesuffix('/api')}"
 
         def announce(served: list[str]) -> None:
-            names = " and ".join(served) or "nothing (a work pool has the deployments)"
+            names = ", ".join(served) or "nothing (a work pool has the deployments)"
             typer.echo(f"{where}\nServing {names}, with runs in {runs.root}. Ctrl-C stops.")
 
         serving.serve("evoalloc.deployments", announce)

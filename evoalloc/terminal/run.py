@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,7 @@ from rich.console import Console
 
 from evoalloc.terminal.json_output import print_json
 from evoalloc.terminal.parts import say
-from evoalloc_core.base.errors import EvoAllocError
+from evoalloc_core.base.errors import EvoAllocError, Paused
 from evoalloc_core.settings.run import Settings
 from storage.store import Store
 
@@ -55,7 +56,7 @@ class TerminalRun:
         with connecting() as connection:
             session = opener()
             try:
-                with session, showing_progress(session, self.console):
+                with suppress(Paused), session, showing_progress(session, self.console):
                     tell_what_to_expect(session, partial(say, self.console))
                     from flows.evolve import evolve
 

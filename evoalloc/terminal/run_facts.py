@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from evoalloc_core.analysis.savings import Savings
-from evoalloc_core.records.tables import Run
+from evoalloc_core.records.tables import Run, Steering
 from storage.query import select
 from storage.savings import read_savings
+from storage.steering import read_steering
 from storage.store import Store
-from storage.views.spending import CHARGED, RECONSIDERED
+from storage.views.spending import CHARGED, RECONSIDERED, USERS_OWN
 
 _JSON_KEYS = (
     *("status", "stop_reason", "error", "problem", "allocator", "seed", "direction"),
@@ -76,6 +77,8 @@ class Summary:
     failures: Failures = field(default_factory=Failures)
     evaluation_seconds: float = 0.0
     """What `run.work` took, over all workers."""
+    steering: list[Steering] = field(default_factory=list)
+    """The user's requests, oldest first, with those that still wait."""
     front: list[dict[str, Any]] = field(default_factory=list)
     """With several objectives: the `candidate_id` and the `objectives` of each member, by score."""
 
@@ -102,6 +105,7 @@ class Summary:
             "savings": self.savings.row,
             "strategy": self.strategy,
             "warnings": self.warnings,
+            "steering": [{k: v for k, v in vars(each).items() if k != "code"} for each in self.steering],
             "front": self.front,
         }
 
@@ -114,7 +118,7 @@ def summarise(store: Store, run_id: str) -> Summary:
         SELECT *,
             (SELECT list((path, n)) FROM (
                 SELECT path, count(*) AS n FROM episodes
-                WHERE cause IS DISTINCT FROM 'seed' AND NOT {RECONSIDERED} GROUP BY path
+                WHERE cause IS DISTINCT FROM 'seed' AND NOT {RECONSIDERED} AND NOT {USERS_OWN} GROUP BY path
             )) AS decisions,
             (SELECT [
                 count(*), count(*) FILTER (explored), count(*) FILTER (new_best),
@@ -145,6 +149,7 @@ def summarise(store: Store, run_id: str) -> Summary:
         failures=Failures(*row["failed"] or ()),
         evaluation_seconds=row["evaluating"] or 0.0,
         strategy=row["strategy"],
+        steering=read_steering(store, run_id),
         warnings=list(dict.fromkeys(row["warnings"] or [])),
         front=_front(store, run_id) if row["front"] else [],
     )

@@ -14,10 +14,19 @@ from evoalloc_core.base.errors import SEED_FAILED
 from evoalloc_core.base.sampling import evenly
 from evoalloc_core.base.text import count, duration, number, one_line, plain
 from evoalloc_core.records.tables import Run
+from evoalloc_core.search.steering import in_words
+from storage.damage import Damaged
 from storage.store import Store
 
-STATUS_STYLES = {"running": "cyan", "completed": "green", "failed": "red", "interrupted": "yellow"}
+STATUS_STYLES = {
+    "running": "cyan",
+    "completed": "green",
+    "failed": "red",
+    "interrupted": "yellow",
+    "paused": "yellow",
+}
 _WARNINGS_SHOWN = 5
+_REQUESTS_SHOWN = 5
 _MEMBERS_SHOWN = 6
 
 
@@ -30,7 +39,7 @@ def print_summary(summary: Summary, console: Console) -> None:
     about = [run.problem, run.allocator, f"seed {run.seed}", count(run.generations, "generation")]
     console.print(Text(plain(" · ".join([*about, f"{duration(run.seconds)} elapsed"])), "dim"), end="\n\n")
 
-    styles = {"Error": "red", "Failed": "yellow", "Warning": "yellow"}
+    styles = {"Error": "red", "Failed": "yellow", "Warning": "yellow", "Waiting": "yellow"}
     if (verdict := summary.savings.verdict()) and verdict.tone in ("bad", "doubtful"):
         styles["Saving"] = "yellow"
     console.print(facts_table((label, text, styles.get(label, "")) for label, text in _facts(summary)))
@@ -65,6 +74,7 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "Reopened", f"{count(again.denials, 'denial')}{spare}: {count(again.new_bests, 'new best')}"
     if summary.strategy:
         yield "Strategy", one_line(summary.strategy, 260)
+    yield from _steering(summary)
     for warning in summary.warnings[-_WARNINGS_SHOWN:]:
         yield "Warning", one_line(warning, 400)
     if (earlier := len(summary.warnings) - _WARNINGS_SHOWN) > 0:
@@ -82,6 +92,27 @@ def _front(summary: Summary) -> Iterator[tuple[str, str]]:
     for member in shown:
         values = (f"{one_line(name, 30)} {number(value)}" for name, value in member["objectives"].items())
         yield "", f"{member['candidate_id']:<{width}}  {' · '.join(values)}"
+
+
+def _steering(summary: Summary) -> Iterator[tuple[str, str]]:
+    done = [each for each in summary.steering if each.generation is not None]
+    for request in done[-_REQUESTS_SHOWN:]:
+        yield "Steered", one_line(f"generation {request.generation}: {in_words(request)}", 500)
+    if (earlier := len(done) - _REQUESTS_SHOWN) > 0:
+        yield "", f"{count(earlier, 'earlier request')} in the table `steering`"
+    waiting = [each for each in summary.steering if each.generation is None and each.kind != "pause"]
+    for request in waiting:
+        yield "Waiting", one_line(in_words(request), 500)
+    if waiting and summary.run.status == "completed":
+        yield "", "The run ended first. Resume it with a higher limit for that to take effect."
+    if any(each.generation is None and each.kind == "pause" for each in summary.steering):
+        going = summary.run.status == "running"
+        yield (
+            "Paused",
+            "It stops once what is in flight is stored."
+            if going
+            else "No schedule continues it until you resume it.",
+        )
 
 
 def _candidates(summary: Summary) -> Iterator[tuple[str, str]]:
@@ -141,9 +172,23 @@ def _next_commands(summary: Summary) -> Iterator[str]:
 
         problem = Definition.load(summary.store.run_folder(summary.run_id)).problem
         yield f"check {shlex.quote(str(problem.folder))}"
-    if summary.run.status in ("failed", "interrupted"):
+    if summary.run.status in ("failed", "interrupted", "paused"):
         yield f"resume {summary.run_id}"
     if summary.run.best_id:
         yield f"best {summary.run_id}"
+    if summary.run.best_id not in (None, "g0-0"):
+        yield f"best {summary.run_id} --diff"
+        if _can_be_applied(summary):
+            yield f"best {summary.run_id} --apply"
     yield f"report {summary.run_id}"
     yield f"sql \"from progress where run_id = '{summary.run_id}' order by generation\""
+
+
+def _can_be_applied(summary: Summary) -> bool:
+    from tasks.run.applying import has_own_files
+    from tasks.run.state import Definition
+
+    try:
+        return has_own_files(Definition.load(summary.store.run_folder(summary.run_id)).problem)
+    except Damaged:
+        return False

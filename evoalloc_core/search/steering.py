@@ -6,6 +6,9 @@ from dataclasses import dataclass, replace
 from evoalloc_core.budget.reservation import Reservation
 from evoalloc_core.records.tables import Steering, SteeringKind
 
+MAX_HINTS = 2000
+"""Characters, of all the hints in force. Every request for a proposal pays for them."""
+
 
 @dataclass(frozen=True)
 class Guidance:

@@ -24,7 +24,7 @@ from flows.server.internals import update_only
 from flows.server.launcher import leased
 from storage.store import Store
 
-FLOWS = ("evolve", "resume")
+FLOWS = ("evolve", "resume", "steer")
 POLL_SECONDS = 2
 GRACE = 10
 _SERVED_BY = "EVOALLOC_SERVED_BY"

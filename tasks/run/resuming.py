@@ -21,9 +21,10 @@ from storage.writer import RunWriter
 from tasks.run import problem_copy
 from tasks.run.migration import with_prices
 from tasks.run.opening import runner_for
-from tasks.run.revision import extended, raises_a_limit, revise
+from tasks.run.revision import FixedSetting, extended, raises_a_limit, revise
 from tasks.run.session import Session
 from tasks.run.state import SNAPSHOT, Definition, State, stored_state
+from tasks.run.successor import with_command
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,10 @@ def resume(
         definition, stored = Definition.load(writer.folder), stored_state(store, run_id)
         problem_copy.require_intact(writer.folder, definition, stored.settings)
         losses = _losses(writer, stored.checkpoints[-1].generation)
-        state = _revised(stored, writer, changes, grant, writer.status())
+        try:
+            state = _revised(stored, writer, changes, grant, writer.status())
+        except FixedSetting as refusal:
+            raise with_command(refusal, store, run_id) from None
         runner = runner_for(writer.folder, definition.problem, state.settings)
         undo.callback(runner.close)
         search = assemble(

@@ -82,9 +82,8 @@ class Session:
 
         if CLOSING in self.writer.journal_names() and planned(self.writer.journal(CLOSING)):
             self._close("running")  # its results are paid for, so they count before a raised limit is spent
-        reason = Schedule(
-            self.search, self.journal, Requests(self.inbox.read, self.writer.read(Steering))
-        ).run(launch)
+        requests = Requests(self.inbox.read, self.writer.read(Steering))
+        reason = Schedule(self.search, self.journal, requests).run(launch)
         error = self._failure(reason)
         if reason == KEEPS_FAILING:  # an evaluator that is broken must not score the run-off and the holdout
             self._save([], self.state, [], "failed", stop_reason=reason, error=error)

@@ -1,0 +1,140 @@
+"""Joining a run's pause to Prefect's, whichever of the two the user asks for.
+
+Prefect's Pause button only sets the flow run's state. Its engine heeds that between tasks at the earliest,
+and its server fails the flow run after a timeout, by default of five minutes.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+from uuid import UUID
+
+import httpx
+from prefect import State, states
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.filters import FlowRunFilter
+from prefect.context import FlowRunContext
+from prefect.exceptions import ObjectNotFound, Pause
+
+from evoalloc_core.base.errors import Paused
+from evoalloc_core.base.threads import spawn
+from tasks.run.session import Session
+
+T = TypeVar("T")
+Play = Callable[[str, int], None]
+
+POLL_SECONDS = 1
+_STOPPING = "Nothing more is started. The run stops once what is in flight is stored."
+
+
+class FlowPaused(Paused, Pause):
+    """`Paused` as it leaves a flow. Prefect would take it for a crash, and overwrite the state."""
+
+
+def unless_paused(result: T) -> T:
+    """A task's result. A task that met a pause has its state instead, and the flow ends there."""
+    if isinstance(result, State):
+        raise FlowPaused
+    return result
+
+
+@contextmanager
+def pausable(session: Session, play: Play) -> Iterator[Play]:
+    """Inside a run's flow: pausing its flow run or a generation's pauses the run, and the reverse.
+
+    Gives what to call in place of `play`, the generation's flow.
+    """
+    link, over = _FlowRunLink(session), threading.Event()
+
+    def play_until_paused(run_id: str, number: int) -> None:
+        try:
+            play(run_id, number)
+        except Pause:
+            link.request_pause()
+            raise Paused from None
+
+    watching = spawn(lambda: link.watch(over), threading.Event())
+    try:
+        yield play_until_paused
+    except Paused:
+        over.set()
+        watching.exception()  # waits, or its last word could follow ours
+        raise FlowPaused(state=link.show_paused()) from None
+    finally:
+        over.set()
+
+
+@contextmanager
+def ending_with_its_runs(message: str) -> Iterator[None]:
+    """Inside a flow of several runs: it is paused when one of them is."""
+    try:
+        yield
+    except Paused:
+        client, own = _flow_run()
+        raise FlowPaused(
+            state=_force(client, own, states.Cancelled(name="Paused", message=message))
+        ) from None
+
+
+def is_unattended() -> bool:
+    """Whether a schedule started this flow run, and nobody has pressed Resume or Retry on it since."""
+    client, own = _flow_run()
+    ended = (state.is_paused() or state.is_final() for state in client.read_flow_run_states(own))
+    return client.read_flow_run(own).auto_scheduled and not any(ended)
+
+
+class _FlowRunLink:
+    def __init__(self, session: Session) -> None:
+        self._session, (self._client, self._id) = session, _flow_run()
+        self._pressed = False
+        """Whether this flow run has been seen paused. Any later state is then the user's doing."""
+        self._lock = threading.Lock()
+
+    def watch(self, over: threading.Event) -> None:
+        while not over.wait(POLL_SECONDS) and not self._pressed:
+            with suppress(httpx.HTTPError, ObjectNotFound):  # the run is worth more than its display
+                flow_run = self._client.read_flow_run(self._id)
+                self._pressed = bool(flow_run.state and flow_run.state.is_paused())
+                if self._pressed or self._generations("PAUSED"):
+                    self.request_pause()
+                if self._pressed and flow_run.deployment_id:  # the same without the timeout
+                    _force(self._client, self._id, states.Paused(reschedule=True, message=_STOPPING))
+
+    def request_pause(self) -> None:
+        with self._lock:
+            if not self._session.inbox.has_pause():
+                self._session.inbox.post("pause")
+
+    def show_paused(self) -> State[Any] | None:
+        """Only a deployment's flow run can be started again. Any other ends, and so has no Resume button."""
+        for generation in self._generations("PENDING", "RUNNING", "PAUSED"):
+            message = "The run was paused. Resuming it continues this generation, as a new subflow."
+            _force(self._client, generation, states.Cancelled(name="Paused", message=message))
+        flow_run = self._client.read_flow_run(self._id)
+        state = flow_run.state
+        if not flow_run.deployment_id:
+            message = (
+                f"To continue it, run the deployment named resume, or: evoalloc resume {self._session.run_id}"
+            )
+            return _force(self._client, self._id, states.Cancelled(name="Paused", message=message))
+        if state and (state.is_paused() or (state.is_running() and not self._pressed)):
+            message = "All that was in flight is stored. Resume continues the run."
+            return _force(self._client, self._id, states.Paused(reschedule=True, message=message))
+        return state
+
+    def _generations(self, *kinds: str) -> list[UUID]:
+        own = {"parent_flow_run_id": {"any_": [self._id]}, "state": {"type": {"any_": kinds}}}
+        return [
+            each.id for each in self._client.read_flow_runs(flow_run_filter=FlowRunFilter.model_validate(own))
+        ]
+
+
+def _flow_run() -> tuple[SyncPrefectClient, UUID]:
+    context = FlowRunContext.get()
+    assert context and context.flow_run and isinstance(context.client, SyncPrefectClient)
+    return context.client, context.flow_run.id
+
+
+def _force(client: SyncPrefectClient, flow_run_id: UUID, state: State[Any]) -> State[Any] | None:
+    return client.set_flow_run_state(flow_run_id, state, force=True).state
