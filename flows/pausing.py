@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 import httpx
-from prefect import State, states
+from prefect import Flow, State, states
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.context import FlowRunContext
@@ -19,10 +19,10 @@ from prefect.exceptions import ObjectNotFound, Pause
 
 from evoalloc_core.base.errors import Paused
 from evoalloc_core.base.threads import spawn
+from flows.server.internals import number_subflows_from
 from tasks.run.session import Session
 
 T = TypeVar("T")
-Play = Callable[[str, int], None]
 
 POLL_SECONDS = 1
 _STOPPING = "Nothing more is started. The run stops once what is in flight is stored."
@@ -40,16 +40,18 @@ def unless_paused(result: T) -> T:
 
 
 @contextmanager
-def pausable(session: Session, play: Play) -> Iterator[Play]:
+def pausable(session: Session, generation: "Flow[[str, int], None]") -> Iterator[Callable[[str, int], None]]:
     """Inside a run's flow: pausing its flow run or a generation's pauses the run, and the reverse.
 
-    Gives what to call in place of `play`, the generation's flow.
+    Gives what to call in place of the flow `generation`.
     """
     link, over = _FlowRunLink(session), threading.Event()
+    if any(state.is_paused() for state in _earlier_states()):
+        number_subflows_from(generation, link.count_generations())
 
     def play_until_paused(run_id: str, number: int) -> None:
         try:
-            play(run_id, number)
+            generation(run_id, number)
         except Pause:
             link.request_pause()
             raise Paused from None
@@ -80,7 +82,7 @@ def ending_with_its_runs(message: str) -> Iterator[None]:
 def is_unattended() -> bool:
     """Whether a schedule started this flow run, and nobody has pressed Resume or Retry on it since."""
     client, own = _flow_run()
-    ended = (state.is_paused() or state.is_final() for state in client.read_flow_run_states(own))
+    ended = (state.is_paused() or state.is_final() for state in _earlier_states())
     return client.read_flow_run(own).auto_scheduled and not any(ended)
 
 
@@ -123,6 +125,10 @@ class _FlowRunLink:
             return _force(self._client, self._id, states.Paused(reschedule=True, message=message))
         return state
 
+    def count_generations(self) -> int:
+        own = FlowRunFilter.model_validate({"parent_flow_run_id": {"any_": [self._id]}})
+        return self._client.count_flow_runs(flow_run_filter=own)
+
     def _generations(self, *kinds: str) -> list[UUID]:
         own = {"parent_flow_run_id": {"any_": [self._id]}, "state": {"type": {"any_": kinds}}}
         return [
@@ -134,6 +140,11 @@ def _flow_run() -> tuple[SyncPrefectClient, UUID]:
     context = FlowRunContext.get()
     assert context and context.flow_run and isinstance(context.client, SyncPrefectClient)
     return context.client, context.flow_run.id
+
+
+def _earlier_states() -> list[State[Any]]:
+    client, own = _flow_run()
+    return client.read_flow_run_states(own)
 
 
 def _force(client: SyncPrefectClient, flow_run_id: UUID, state: State[Any]) -> State[Any] | None:

@@ -6,7 +6,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 from prefect import State, Task
 from prefect.cache_policies import NO_CACHE
-from prefect.states import Cancelled
+from prefect.states import Completed
 
 from evoalloc_core.base.errors import Paused, TransientError
 
@@ -28,8 +28,8 @@ def generation_task(work: Callable[P, R]) -> Task[P, R]:
     def until_paused(*arguments: P.args, **keywords: P.kwargs) -> R:
         try:
             return work(*arguments, **keywords)
-        except Paused:  # if raised, it would show as a crash
-            return cast(R, Cancelled(name="Paused"))
+        except Paused:  # any other ending would be logged as an error
+            return cast(R, Completed(name="Paused"))
 
     return Task(
         until_paused,

@@ -7,9 +7,13 @@ import asyncio
 import random
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING
 
 import httpx
 from pydantic import BaseModel
+
+if TYPE_CHECKING:
+    from prefect import Flow
 
 QUICK_RETRIES = 3
 
@@ -30,6 +34,19 @@ def shared_clients() -> Iterator[None]:
             yield
     finally:
         run_coro_as_sync(shared.client.__aexit__(None, None, None))
+
+
+def number_subflows_from(subflow: "Flow[..., None]", first: int) -> None:
+    """Inside a flow. Prefect knows a subflow by the order of its call, and after Resume counts from 0 again.
+
+    It would then reuse the earlier subflows' records for later generations.
+    """
+    from prefect import Task
+    from prefect.context import FlowRunContext
+
+    context = FlowRunContext.get()
+    assert context
+    context.task_run_dynamic_keys[Task(name=subflow.name, fn=subflow.fn).task_key] = first - 1
 
 
 def retry_soon(response: httpx.Response) -> None:

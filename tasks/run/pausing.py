@@ -2,7 +2,6 @@
 
 import time
 
-from storage.damage import command
 from storage.inbox import Inbox
 from storage.store import Store
 
@@ -15,7 +14,7 @@ def pause(store: Store, name: str, *, wait: bool = False) -> str:
     run_id = name if store.exists(name) else _running_member(store, name) or name
     store.require(run_id)
     inbox, running = Inbox(store.run_folder(run_id)), store.is_running(run_id)
-    resume = command("resume", store.run_folder(run_id))
+    resume = store.command("resume", run_id)
     sequel = f"{resume if run_id == name else 'The same `evoalloc compare`'} continues it."
     if inbox.has_pause() and not running:
         return f"Run {run_id} is paused already. {sequel}"

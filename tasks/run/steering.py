@@ -21,7 +21,6 @@ from evoalloc_core.search.additions import added_candidate, matching_seed
 from evoalloc_core.search.steering import MAX_HINTS, hints_in_force
 from evoalloc_core.settings.files import decode
 from evoalloc_core.settings.run import Settings
-from storage.damage import command
 from storage.inbox import Inbox
 from storage.query import select
 from storage.steering import read_steering
@@ -76,7 +75,8 @@ def add(store: Store, run_id: str, program: Path | str) -> str:
         _require_new_and_fit(store, run_id, problem, settings, submission.source, code)
         inbox.post("add", _NOT_TEXT.sub("?", submission.source), code=code)
     rest = " Its other files are those of the best program." * (len(submission.texts) < len(problem.files))
-    return f"The program passes the screen.{rest} It is evaluated in full {_when(store, run_id)}"
+    result = f"{store.command('show', run_id)} will give its result."
+    return f"The program passes the screen.{rest} It is evaluated in full {_when(store, run_id)} {result}"
 
 
 @contextmanager
@@ -124,10 +124,9 @@ def _is_waiting_program(request: Steering) -> bool:
 
 
 def _when(store: Store, run_id: str) -> str:
-    folder = store.run_folder(run_id)
-    if store.is_running(run_id) and not Inbox(folder).has_pause():
-        return "from the next generation."
-    resume = command("resume", folder)
+    if store.is_running(run_id) and not Inbox(store.run_folder(run_id)).has_pause():
+        return "in the next generation."
+    resume = store.command("resume", run_id)
     if select(store, "FROM runs WHERE status = 'completed'", run_id=run_id).rows:
         return f"once the run goes on. It has ended: give {resume} a higher limit."
     return f"once the run goes on. It is stopped: {resume} continues it."

@@ -11,8 +11,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from flows.evolve import evolve
 from flows.server.connection import using
-from tests.support.runs import open_run
-from tests.support.ui import MARKUP, Ui, until
+from tests.support.runs import open_run, rows
+from tests.support.ui import MARKUP, SEED, Ui, living, until
 
 STAGES = ["mutate", "screen", "allocate", "evaluate", "consolidate"]
 ROUNDS = 20
@@ -60,7 +60,8 @@ def click(page, control, address):
 
 def test_a_schedule_from_the_database_of_an_older_prefect_stays(ui, older_database):
     assert [each["slug"] for each in ui.deployment()["schedules"]] == ["evolve"]
-    assert [each["name"] for each in ui.post("/flows/filter", {"sort": "NAME_ASC"})] == ["evolve", "resume"]
+    flows = [each["name"] for each in ui.post("/flows/filter", {"sort": "NAME_ASC"})]
+    assert flows == ["evolve", "resume", "steer"]
     assert (ui.folder / "home/prefect.db").read_bytes() == older_database.read_bytes()
 
 
@@ -97,6 +98,66 @@ def test_the_form_starts_a_run_with_a_graph_and_artifacts(ui, page):
         expect(page.locator("main")).to_contain_text(text)
         expect(page.locator("#injected")).to_have_count(0)
         page.go_back()
+
+
+def press(page, ui, flow_run, button, address):
+    page.goto(f"{ui.origin}/v2/runs/flow-run/{flow_run}")
+    page.get_by_role("button", name="Open menu").first.click()
+    page.get_by_role("menuitem", name=button).click()
+    click(page, page.get_by_role("dialog").get_by_role("button", name=button), address)
+
+
+def test_pause_stores_the_call_in_flight_and_starts_no_other_and_resume_goes_on(ui, page):
+    gate, before = ui.problem("steered", held=True), set(ui.process.children(recursive=True))
+    in_flight = gate.with_suffix(".reached")  # each call makes it, and lasts until it is removed
+    flow_run = ui.submit(
+        problem="steered", run_id="steered", allocator="full", budget=5, seed=1, settings="generation_size=4"
+    )
+    until(in_flight.exists)
+    processes = set(ui.process.children(recursive=True)) - before
+
+    press(page, ui, flow_run, "Pause", "**/set_state")
+    until(lambda: rows(ui.store, "from steering", "steered"))
+    assert ui.store.is_running("steered")
+    in_flight.unlink()
+    until(lambda: not living(processes) or in_flight.exists())
+
+    assert not in_flight.exists()
+    (journal,) = (ui.store.run_folder("steered") / "journals").iterdir()
+    assert (
+        journal.read_text().count('"key": "evaluation/') == 1 < journal.read_text().count('"key": "proposal/')
+    )
+    assert [run["status"] for run in ui.runs("steered")] == ["paused"]
+    state = ui.get(f"/flow_runs/{flow_run}")["state"]
+    assert (state["type"], state["name"], state["state_details"]["pause_timeout"]) == (
+        "PAUSED",
+        "Paused",
+        None,
+    )
+
+    page.goto(f"{ui.origin}/v2/deployments/deployment/{ui.deployment('steer')['id']}/run")
+    program = SEED.replace("3.0", "4.0").replace("7.0", "5.0")
+    for field, text in {"run_id": "steered", "hint": "Lower Y.", "program": program}.items():
+        page.get_by_label(f"{field} (").fill(text)
+    ui.completes(click(page, page.get_by_role("button", name="Submit"), "**/create_flow_run").json()["id"])
+    gate.unlink()
+    press(page, ui, flow_run, "Resume", "**/resume")
+    ui.completes(flow_run)
+
+    assert [(run["status"], run["work"], run["best_score"]) for run in ui.runs("steered")] == [
+        ("completed", 5, 0)
+    ]
+    asked = rows(ui.store, "select kind, result from steering order by request_id", "steered")
+    assert [tuple(each.values()) for each in asked] == [
+        ("pause", ""),
+        ("hint", ""),
+        ("add", "It scores 0, a new best."),
+    ]
+    generations = [
+        (each["name"][-1], each["state_name"])
+        for each in ui.flow_runs(parent_flow_run_id={"any_": [flow_run]})
+    ]
+    assert generations[:3] == [("0", "Completed"), ("1", "Paused"), ("1", "Completed")]
 
 
 @contextmanager

@@ -48,6 +48,7 @@ def test_a_client_has_hooks_for_responses(kind):
         ("prefect.server.database.configurations:AioSqliteConfiguration", ['f"BEGIN {mode}"', '"DEFERRED"']),
         ("prefect.server.database.configurations:AioSqliteConfiguration", ["SQLITE_BEGIN_MODE.reset("]),
         ("prefect.deployments.runner:RunnerDeployment", ["exclude_unset=True"]),
+        ("prefect._internal.engine:dynamic_key_for_task_run", ["task_run_dynamic_keys[task.task_key]"]),
     ],
 )
 def test_the_code_that_we_rely_on_is_there(name, texts):
