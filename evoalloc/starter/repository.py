@@ -120,7 +120,7 @@ def _gate(folder: Path, project: Project) -> list[str]:
         return ["{python}", "-m", "unittest", *([] if is_found else ["discover", str(top)]), "--failfast"]
     # pytest passes over a file named tests.py unless it is given.
     named = [str(path) for path in tests] if all(path.stem in ("test", "tests") for path in tests) else []
-    return ["{python}", "-m", "pytest", "-x", "-q", *named]
+    return ["{python}", "-m", "pytest", "-xq", "--tb=short", *named]
 
 
 def _free_name(folder: Path, stem: str) -> str:

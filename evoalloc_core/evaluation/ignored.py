@@ -20,6 +20,7 @@ from evoalloc_core.settings.run import Settings
 
 WAY_OUT = "If the evaluator needs one, list it in the setting problem.include."
 _WORD = re.compile(r"[\w.*+@-]+")
+_PATH = re.compile(r"[\w.*/-]*[./][\w*]+")
 _MODULES = (".py", ".so", ".dylib")
 _SCRIPTS = (".py", ".sh", ".yaml", ".yml", ".json")
 _IMPLIED = {"make": "Makefile", "node": "node_modules", "npm": "node_modules", "npx": "node_modules"}
@@ -61,6 +62,8 @@ class _Needs:
         self._words = _words(used)
         code = {path for path in references_of(problem, settings).paths if path.suffix in _MODULES}
         code |= {self._folder / name for name in (*problem.files, problem.evaluator)}
+        self._included |= {self._folder / name for name in problem.surroundings.package_files}
+        self._evaluator = self._folder / problem.evaluator
         self._needed = {place for file in code | self._included for place in (file, *file.parents)}
         self._read(code, [self._folder / p for p in paths if p.suffix in _SCRIPTS or p.name == "Makefile"])
         wildcards = [word for word in self._words if re.search(r"\*.*\w\w|\w\w.*\*", word)]
@@ -70,7 +73,7 @@ class _Needs:
         file = self._folder / path
         return (
             file in self._needed
-            or (path.suffix in _MODULES and (file.parent / "__init__.py").exists())
+            or (path.suffix in _MODULES and _is_in_package(file))
             or any(part in self._words or self._wildcard.match(part) for part in path.parts)
             or not self._included.isdisjoint(file.parents)
         )
@@ -83,9 +86,16 @@ class _Needs:
                 text = text_of(file) if left > 0 else ""
                 left -= len(text)
                 tree = parse(text) if file.suffix == ".py" else None
-                self._words |= _words([*_strings(tree)] if tree else [text])
+                texts = [*_strings(tree)] if tree else [text]
+                if file.parent != self._evaluator.parent and _is_in_package(file):
+                    texts = [*filter(_PATH.fullmatch, texts)]  # a library's "build" or "data" is just a word
+                self._words |= _words(texts)
             files = {script for script in unread if script.name in self._words}
             unread -= files
+
+
+def _is_in_package(file: Path) -> bool:
+    return file.with_name("__init__.py").exists()
 
 
 def _words(texts: list[str]) -> set[str]:

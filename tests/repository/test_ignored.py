@@ -50,6 +50,7 @@ def test_all_is_copied_where_git_has_no_say(repository, tmp_path, monkeypatch):
         ("7.npy", {"evaluator.py": "import helper", "helper.py": "glob('*.npy')"}, {}),
         ("generated.py", {"evaluator.py": "import generated"}, {}),
         ("pkg/_fast.cpython-311.so", {"pkg/__init__.py": ""}, {}),
+        ("a.csv", {"evaluator.py": "import pkg", "pkg/__init__.py": "f('build', 'a.csv')"}, {}),
         ("libx.a", {"go.sh": "make", "Makefile": "all:\n\tcc libx.a"}, {"evaluation": {"gate": "sh go.sh"}}),
         ("node_modules/x/index.js", {}, {"evaluation": {"command": "node judge.js"}}),
         ("7.txt", {}, {"evaluation": {"command": "cat {instance}", "instances": ["7.txt"]}}),

@@ -35,7 +35,7 @@ def measured(tmp_path_factory):
 def test_a_correct_rewrite_is_timed_and_profiled(measured):
     found = measured(BY_KEY.replace("RESULT", "list(groups.values())"))
     assert (found.status, found.isolated) == ("ok", True)
-    assert "anagrams.py group, 1 calls" in found.feedback
+    assert "group in anagrams.py, 1 calls" in found.feedback
 
 
 @pytest.mark.parametrize(
@@ -81,8 +81,12 @@ def guessed(folder):
 @pytest.mark.parametrize(
     ("files", "code", "gate"),
     [
-        ({"src/pkg/__init__.py": "", "tests/test_a.py": PYTEST}, "src/pkg/**/*.py", "pytest -x -q"),
-        ({"pkg/__init__.py": "", "pkg/tests.py": PYTEST}, "pkg/**/*.py", "pytest -x -q pkg/tests.py"),
+        ({"src/pkg/__init__.py": "", "tests/test_a.py": PYTEST}, "src/pkg/**/*.py", "pytest -xq --tb=short"),
+        (
+            {"pkg/__init__.py": "", "pkg/tests.py": PYTEST},
+            "pkg/**/*.py",
+            "pytest -xq --tb=short pkg/tests.py",
+        ),
         ({"lib/pkg/__init__.py": "", "test_a.py": UNITTEST}, "lib/pkg/**/*.py", "unittest --failfast"),
         ({"one.py": "", "tests/test_a.py": UNITTEST}, "one.py", "unittest discover tests --failfast"),
         ({"src/one.py": ""}, "src/one.py", ""),

@@ -12,6 +12,7 @@ import os
 import pstats
 import tempfile
 from collections.abc import Mapping, Set
+from pathlib import Path
 from random import Random
 from time import perf_counter  # bound before the candidate is imported, and could replace it
 from typing import Any
@@ -36,7 +37,7 @@ def evaluate_instance(program_path: str, instance: dict[str, Any]) -> dict[str, 
     if result != instance["result"]:
         feedback = "The benchmark's result differs from the original code's, and must be the same."
         return {"valid": False, "feedback": feedback}
-    return {"score": seconds, "feedback": _profile() if instance["input"] == 0 else ""}
+    return {"score": seconds, "feedback": _profile()}
 
 
 def _instance(number: int) -> dict[str, Any]:
@@ -89,9 +90,13 @@ def profile(run: Any, data: object) -> str:
     total = sum(row[2] for row in rows.values())
     slowest = sorted(rows.items(), key=lambda item: -item[1][2])[:8]
     return "Own time: " + "; ".join(
-        f"{own / total:.0%} {os.path.basename(file).strip('~')} {name}, {calls} calls"  # noqa: PTH119
+        f"{own / total:.0%} {name}{_place(file)}, {calls} calls"
         for (file, _, name), (_, calls, own, *_) in slowest
     )
+
+
+def _place(file: str) -> str:
+    return f" in {os.path.relpath(file)}" if Path(file).is_relative_to(Path.cwd()) else ""
 
 
 def _text(value: Any) -> str:
