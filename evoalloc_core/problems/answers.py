@@ -14,7 +14,11 @@ Question = dict[str, Any]
 """An instance. It has at least a `question` and an `answer`."""
 SEVERAL = ("answers", "accepted_answers")
 """The names of a column that lists accepted answers."""
-_SEPARATOR = "|"
+_LIST_AS_ONE = (
+    "In {file}, a reply must give all of an answer that looks like a list: {rows}. "
+    "To accept any one of its items, name the column `answers`."
+)
+_NO_LIST = "In {file}, these have only one accepted answer: {rows}. Put | between several."
 
 
 class Unreadable(Exception):
@@ -37,9 +41,9 @@ def as_written(row: TableRow) -> Question:
     """Every column, with `inputs` and the accepted `answers`. No text is turned into another type."""
     if not (question := question_in(row)):
         raise Unreadable("the question is blank. Fill it in, or remove the record.")
-    listed = (answer for name in SEVERAL for answer in _listed(row.cells.get(name)))
-    own = [] if row.names[-1] in SEVERAL else [row.values[-1]]
-    if not (answers := [_trimmed(answer) for answer in (*own, *listed) if not _is_blank(answer)]):
+    if isinstance(row.cells.get("answers"), dict):
+        raise Unreadable("`answers` is an object. Make it a list, or name it `answer` to have it whole.")
+    if not (answers := _accepted(row)):
         raise Unreadable("the answer is blank. Fill it in, or remove the record.")
     further = {name: _trimmed(cell) for name, cell in row.cells.items() if name not in row.names}
     ours = {"question": question, "inputs": _inputs(row), "answer": answers[0], "answers": answers}
@@ -53,9 +57,21 @@ def question_in(row: TableRow) -> str:
     return "\n\n".join(named).encode(errors="replace").decode()
 
 
-def looks_like_a_list(row: TableRow) -> bool:
-    """Whether an answer that is taken whole may have been meant as several."""
-    return row.names[-1] not in SEVERAL and len(_listed(row.values[-1])) > 1
+def doubts(table: Sequence[TableRow]) -> dict[str, list[str]]:
+    """Notes on answers that are taken whole but may have been meant as several, and the rows of each."""
+    listing = [row for row in table if row.names[-1] in SEVERAL]
+    has_no_list = all(_listed(row.values[-1]) == [row.values[-1]] for row in listing)
+    single = (row for row in table if row.names[-1] not in SEVERAL)
+    return {
+        _LIST_AS_ONE: [row.place for row in single if len(_listed(row.values[-1])) > 1],
+        _NO_LIST: [row.place for row in listing if has_no_list and re.search("[,;/\n]", str(row.values[-1]))],
+    }
+
+
+def _accepted(row: TableRow) -> list[object]:
+    own = [] if row.names[-1] in SEVERAL else [row.values[-1]]
+    listed = (answer for name in SEVERAL for answer in _listed(row.cells.get(name)))
+    return [_trimmed(answer) for answer in (*own, *listed) if not _is_blank(answer)]
 
 
 def _is_blank(value: object) -> bool:
@@ -88,7 +104,7 @@ def _listed(cell: object) -> Sequence[object]:
     with suppress(ValueError, RecursionError):
         if isinstance(items := json.loads(cell), list):
             return items
-    return list(_quoted_items(cell.strip())) or cell.split(_SEPARATOR)
+    return list(_quoted_items(cell.strip())) or cell.split("|")
 
 
 def _quoted_items(text: str) -> Iterator[str]:

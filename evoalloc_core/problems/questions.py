@@ -35,10 +35,6 @@ _LONGEST_LABEL = 40
 _ROWS_NAMED = 5
 _LEFT_OUT = "Left out of {file}: {rows}."
 _DOUBTFUL = "In {file}, remove what is a total, not a question: {rows}."
-_LISTS = (
-    "In {file}, an answer that looks like a list must be given whole: {rows}. "
-    "To accept any one of its items, name the column `answers`."
-)
 _FIGURE = re.compile(r"=.*|[\d\W]*")
 
 
@@ -124,7 +120,7 @@ def read(path: Path, columns: Columns = (_QUESTION, _ANSWER), *, integers: bool 
         raise BadInput(f"{path} is over the limit of {MAX_QUESTIONS:,} questions. Use a sample of it.")
     if not questions:
         raise BadInput(f"{path} holds no questions. Give each record a `question` and an `answer`.")
-    notes[_LISTS] = [] if integers else [row.place for row in kept if answers.looks_like_a_list(row)]
+    notes |= {} if integers else answers.doubts(kept)
     said = (note.format(file=path.name, rows=_some(named)) for note, named in notes.items() if named)
     return QuestionTable(questions, " ".join(said))
 
