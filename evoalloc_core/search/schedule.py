@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 
-from evoalloc_core.base.errors import BadInput, Paused, TransientError
+from evoalloc_core.base.errors import BadInput, Interrupted, TransientError
 from evoalloc_core.base.journal import Journal
 from evoalloc_core.base.threads import gather, spawn
 from evoalloc_core.budget.limits import Budget
@@ -54,8 +54,8 @@ class Schedule:
                 else:
                     play(upcoming)
                 number += 1
-        except Paused:
-            gather(list(self._running.values()))  # they store what they have in flight
+        except Interrupted:
+            gather(list(self._running.values()))  # they store what is in flight, and one may know the cause
             raise
         if search.latest.best_id is None:
             raise BadInput(why_no_best(search))

@@ -128,5 +128,5 @@ def _when(store: Store, run_id: str) -> str:
         return "in the next generation."
     resume = store.command("resume", run_id)
     if select(store, "FROM runs WHERE status = 'completed'", run_id=run_id).rows:
-        return f"once the run goes on. It has ended: give {resume} a higher limit."
-    return f"once the run goes on. It is stopped: {resume} continues it."
+        return f"when the run goes on. It has ended: {resume} continues it, with a higher limit if need be."
+    return f"when the run goes on. It is stopped: {resume} continues it."

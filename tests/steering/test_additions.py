@@ -85,14 +85,14 @@ def test_one_in_the_last_generation_is_evaluated_if_there_is_budget_and_else_wai
 
 
 def test_a_denied_program_gets_its_full_evaluation(store, tmp_path):
-    run(store, write_problem(tmp_path / "p"), allocator="random", budget=20, max_candidates=8)
+    run(store, write_problem(tmp_path / "p"), allocator="cascade", budget=20, max_candidates=8)
     denied = rows(store, "from cases where outcome is null")[0]
     assert "It has ended" in evoalloc.add("r", code=denied["code"], store=store.root)
     with resume(store, "r") as session:
         session.run(play)
     (again,) = rows(store, "from episodes where operator = 'added'")
     assert (again["reopens"], len(again["units"])) == (denied["candidate_id"], 12)
-    with pytest.raises(BadInput, match="it repeats g1-., which scores"):
+    with pytest.raises(BadInput, match=r"it repeats g\d-\d, which scores"):
         evoalloc.add("r", code=denied["code"], store=store.root)
 
 
@@ -122,12 +122,12 @@ def test_the_command_refuses_at_once_what_the_screen_would(store, tmp_path, cli_
         good.replace("math", "os"): "line 1 is `import os`, where the run's programs have `import math`",
         good.replace("# EVOLVE-BLOCK-END\n", ""): "Give each block both markers",
         "def f(x):\n    return x\n": "changes text outside the evolve blocks",
-        line(f"x + len('{'x' * 200_000}')", FRAMED): "characters, and the limit is",
+        line(f"x + len('{'x' * 1_000_000}')", FRAMED): "characters, and the limit is",
         "\n": "mine.py is empty",
     }.items():
         (tmp_path / "mine.py").write_text(text)
         refused = cli_here("add", "r", "mine.py")
-        assert refused.returncode == 2 and cause in refused.stderr
+        assert refused.returncode == 2 and cause in refused.stderr, cause
     assert "Cannot read gone.py" in cli_here("add", "r", "gone.py").stderr
     assert [request.code for request in Inbox(store.run_folder("r")).read()] == [good]
 
