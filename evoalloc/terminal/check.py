@@ -11,6 +11,7 @@ from evoalloc.terminal.parts import facts_table
 from evoalloc_core.analysis.check import CheckResult
 from evoalloc_core.analysis.forecast import words
 from evoalloc_core.base.text import count, number, plain
+from evoalloc_core.programs.languages import is_text
 from evoalloc_core.search.search import Search
 
 SMALL_BUDGET = 20
@@ -58,7 +59,9 @@ class CheckReport:
         ]
         for name, trouble in result.models.items():
             facts.append(("Model", trouble or f"{name} answers", "red" if trouble else ""))
-        if not settings.models:
+        if settings.agent.command:
+            facts.append(("Agent", f"{settings.agent.command[0]} is found, and was not run", ""))
+        if not settings.proposers:
             mutator = settings.mutator or "built-in"
             facts.append(("Model", f"none: proposals come from the {mutator} mutator", ""))
         facts += [*self._forecast(), *(("Note", note, "") for note in self.notes)]
@@ -124,15 +127,22 @@ class CheckReport:
 
     def _warnings(self) -> Iterator[str]:
         result, settings = self.result, self.search.settings
+        is_prompt = settings.solver.enabled and all(map(is_text, self.search.problem.files))
         if result.namesake:
             yield (
                 "The evaluator ignores the program: `import {}` finds {}, and not the candidate. In the "
                 "evaluator, put the folder that holds the candidate's module first on sys.path, going by the "
                 "path that it is given."
             ).format(*result.namesake)
+        elif result.ignores_program and is_prompt:
+            yield (
+                "A nonsense prompt scores the same as the seed on a sample of the instances. If that score "
+                "is 0, see whether the judge can accept the solver's replies; otherwise, whether the "
+                "evaluator uses the prompt."
+            )
         elif result.ignores_program:
             yield "The evaluator ignores the program: it must run the file at the path that it is given."
-        elif not result.isolated:
+        elif not result.isolated and not is_prompt:
             yield (
                 "The evaluator does not use evoalloc.kit.call, so a candidate is not isolated from it, "
                 "and could read the answers or forge its score. See docs/containment.md."
@@ -142,5 +152,5 @@ class CheckReport:
             yield "The seed takes over half of evaluation.timeout. Raise it, or slower candidates will fail."
         if result.forecast.full.work.high < SMALL_BUDGET:
             yield f"A budget under {SMALL_BUDGET} is spent before the allocator has learned much."
-        if not settings.description and settings.models:
+        if not settings.description and settings.proposers:
             yield "There is no description, so the models must guess what a good program does."

@@ -14,7 +14,7 @@ from evoalloc.terminal.parts import say
 from evoalloc.terminal.run import proposers, set_up_process
 from evoalloc.terminal.summary import print_next
 from evoalloc_core.analysis.compare.headline import headline
-from evoalloc_core.base.errors import EvoAllocError
+from evoalloc_core.base.errors import EvoAllocError, Paused
 from evoalloc_core.base.text import count, duration, number, plain
 from evoalloc_core.records.tables import Notice, Row
 from tasks.run.comparing import ComparisonPlan
@@ -29,15 +29,15 @@ def run_comparison(plan: ComparisonPlan, as_json: bool) -> None:
     try:
         if pending:
             _run(plan, pending, console)
-    except (KeyboardInterrupt, EvoAllocError) as error:
-        interrupted = isinstance(error, KeyboardInterrupt)
-        done = total - len(plan.pending())
-        say(console, f"Stopped after {done:,} of {count(total, 'run')}. The same command continues it.")
+    except (KeyboardInterrupt, Paused, EvoAllocError) as error:
+        failed, paused = isinstance(error, EvoAllocError), isinstance(error, Paused)
+        done = f"{total - len(plan.pending()):,} of {count(total, 'run')}"
+        say(console, f"{'Paused' if paused else 'Stopped'} after {done}. The same command continues it.")
         if as_json:
-            print_json(_heading(plan, "interrupted" if interrupted else "failed"))
-        if interrupted:
-            raise typer.Exit(130) from None
-        raise
+            print_json(_heading(plan, "failed" if failed else "paused" if paused else "interrupted"))
+        if failed:
+            raise
+        raise typer.Exit(0 if paused else 130) from None
     results = plan.results()
     if as_json:
         print_json(_heading(plan, "completed") | {"headline": headline(results)} | asdict(results))

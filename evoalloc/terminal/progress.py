@@ -14,7 +14,8 @@ from rich.text import Text
 from evoalloc.terminal.parts import say
 from evoalloc_core.analysis.savings import fate_of, fates_in_words
 from evoalloc_core.base.text import count, duration, number, one_line
-from evoalloc_core.records.tables import Case, GenerationSummary, Notice, Row, Validation
+from evoalloc_core.records.tables import Case, GenerationSummary, Notice, Row, Steering, Validation
+from evoalloc_core.search.steering import in_words
 from tasks.run.session import Session
 
 QUIET_SECONDS = 10
@@ -46,7 +47,7 @@ class _Progress:
         self._said_at = time.monotonic()
 
     def note(self, rows: Sequence[Row]) -> None:
-        self._count([row for row in rows if isinstance(row, Case)])
+        self._count([row for row in rows if isinstance(row, Case) and not row.added])
         for row in rows:
             if isinstance(row, Notice) and row.kind == "warning":
                 self.say(f"Warning: {row.text}", "yellow")
@@ -54,6 +55,8 @@ class _Progress:
                 self.say(row.text, "cyan")
             elif isinstance(row, Validation) and row.adopted:
                 self.say(f"generation {row.generation}: adopted strategy {self._strategy()}", "cyan")
+            elif isinstance(row, Steering):
+                self.say(f"generation {row.generation}: {one_line(in_words(row), 500)}", "cyan")
             elif isinstance(row, GenerationSummary):
                 self._note_generation(row)
 

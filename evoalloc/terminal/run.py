@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 def proposers(settings: Settings) -> str:
     if settings.mutator:
         return f"Proposals come from the mutator {settings.mutator}"
-    names = ", ".join(model.handle for model in settings.models)
+    names = ", ".join(settings.proposers)
     return f"Proposals come from {names}" if names else "No model: proposals come from the built-in mutator"
 
 

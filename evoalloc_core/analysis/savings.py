@@ -153,6 +153,7 @@ class Savings:
             dollars and money(dollars),
             tokens and count(tokens, "token") + (" at an unknown price" if dollars is None else ""),
             seconds and seconds >= 0.05 and f"{cost_in_words(seconds, 'seconds')} of {time} time",
+            "at an unknown cost" if part == "proposals" and dollars is None and not tokens else "",
         ]
         return ", ".join(filter(None, amounts))
 

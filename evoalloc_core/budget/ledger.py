@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from evoalloc_core.records.tables import ALLOCATOR_ROLES, Candidate, Case, Decision, Evaluation, LlmCall, Row
+from evoalloc_core.settings.agent import CODING_AGENT
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Ledger:
     cost: float = 0.0
     """US dollars, for models."""
     unpriced: int = 0
-    """Requests that used tokens at an unknown price."""
+    """Requests that used tokens at an unknown price, and calls of the coding agent with no known cost."""
     proposal_seconds: float = 0.0
     """The response time of every request that is neither the allocator's nor the solver's."""
     allocator_seconds: float = 0.0
@@ -44,15 +45,42 @@ class Ledger:
     solver_cost: float = 0.0
     solver_unanswered: int = 0
     """The solver's requests that timed out or were refused."""
+    agent_calls: int = 0
+    """Of the coding agent, as are the four below."""
+    agent_cost: float = 0.0
+    agent_unpriced: int = 0
+    agent_tokens: int = 0
+    agent_uncounted: int = 0
+    """Calls that reported no tokens."""
 
     @property
     def known_cost(self) -> float | None:
         """US dollars, or None if a model's price is unknown."""
         return None if self.unpriced else self.cost
 
+    @property
+    def cost_per_agent_call(self) -> float | None:
+        """The mean over the calls whose cost is known, if there are any."""
+        known = self.agent_calls - self.agent_unpriced
+        return self.agent_cost / known if known else None
+
+    @property
+    def tokens_per_agent_call(self) -> float | None:
+        known = self.agent_calls - self.agent_uncounted
+        return self.agent_tokens / known if known else None
+
+    @property
+    def limited_tokens(self) -> float:
+        """What counts toward `max_tokens`. An agent's call that reported none counts as an average one."""
+        return self.tokens + self.agent_uncounted * (self.tokens_per_agent_call or 0)
+
     def dollars(self, hourly: float | None) -> float:
-        """What counts toward `max_cost`: the models, and the workers if `hourly` prices them."""
-        return self.cost + (hourly or 0) * (self.evaluation_seconds + self.holdout_seconds) / 3600
+        """What counts toward `max_cost`: the models, and the workers if `hourly` prices them.
+
+        An agent's call of unknown cost counts as an average one.
+        """
+        models = self.cost + self.agent_unpriced * (self.cost_per_agent_call or 0)
+        return models + (hourly or 0) * (self.evaluation_seconds + self.holdout_seconds) / 3600
 
     def plus(self, **amounts: float) -> "Ledger":
         return Ledger(**{name: total + amounts.get(name, 0) for name, total in vars(self).items()})
@@ -97,5 +125,10 @@ def _charges(row: Row) -> dict[str, float]:
                 charges.update(solver_unanswered=row.status in ("timeout", "refused"))
             else:
                 charges.update(proposal_seconds=row.seconds)
+            if row.model == CODING_AGENT:  # it may have used any number of tokens without saying so
+                charges.update(unpriced=row.cost is None, agent_unpriced=row.cost is None)
+                charges.update(
+                    agent_calls=1, agent_cost=cost, agent_tokens=tokens, agent_uncounted=not tokens
+                )
             return charges
     return {}

@@ -57,9 +57,9 @@ class Meter:
         """What is spent and what is allowed, by the name of each limit that is set and that applies."""
         pairs = {"max_time": (self.seconds, self.max_time)}
         if spends_tokens:
-            pairs["max_tokens"] = self.spent.tokens, self.max_tokens
+            pairs["max_tokens"] = self.spent.limited_tokens, self.max_tokens
         dollars = self.spent.dollars(self._hourly)
-        if spends_tokens or dollars - self.spent.cost > SMALL_SHARE * (self.max_cost or 0):
+        if spends_tokens or dollars - self.spent.dollars(None) > SMALL_SHARE * (self.max_cost or 0):
             pairs["max_cost"] = dollars, self.max_cost
         return {name: (spent, limit) for name, (spent, limit) in pairs.items() if limit is not None}
 

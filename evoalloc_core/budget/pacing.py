@@ -30,12 +30,12 @@ class Pace:
 
     @cached_property
     def candidate_limit(self) -> int:
-        """`max_candidates`, or its default. Where a model proposes, that follows `BILL_FACTOR`."""
+        """`max_candidates`, or its default. Where proposals are paid for, that follows `BILL_FACTOR`."""
         settings, spent = self.settings, self.spent
         own = settings.max_candidates or settings.max_tokens or settings.max_cost
         asks_no_model = settings.mutator and spent.candidates and not bills(spent, None)[0].tokens
         free = asks_no_model or (spent.tokens and spent.known_cost == 0)
-        if own or free or not (self.guarded and settings.models) or settings.preset:
+        if own or free or not (self.guarded and settings.proposers) or settings.preset:
             return settings.candidate_limit
         # `full` makes more proposals than its limit, as some are screened out, and failures take little work.
         by_full = [
@@ -57,7 +57,7 @@ class Pace:
             "budget": (spent.work, settings.budget),
             "full_evals": (spent.full_evals, settings.full_evals),
             "max_candidates": (spent.candidates, self.candidate_limit),
-            "max_tokens": (spent.tokens, settings.max_tokens),
+            "max_tokens": (spent.limited_tokens, settings.max_tokens),
             "max_cost": (spent.dollars(settings.evaluation.price), money),
             "max_time": (spent.seconds, settings.max_time),
         }

@@ -89,12 +89,12 @@ def measure_prices(
         return Prices()
     if evaluation.dollars and evaluation.dollars > 1e-12 and binding not in ("max_time", "max_tokens"):
         return at(evaluation.dollars / work, proposals.dollars or 0, allocation.dollars or 0, "dollars")
-    if evaluation.tokens and binding != "max_time":
+    if evaluation.tokens and not ledger.agent_uncounted and binding != "max_time":
         return at(evaluation.tokens / work, proposals.tokens, allocation.tokens, "tokens")
     unit, proposing = max(LEAST_WORK, evaluation.seconds / work), proposals.seconds
     if proposing < START_UP + count * INSTANT_REPLY and unit < QUICK_WORK:
         return fixed(1.0, "seconds")
     if binding == "max_time":  # then what counts is the time on the clock
         unit /= workers
-        proposing /= min(settings.generation_size, settings.provider.concurrency)
+        proposing /= min(settings.generation_size, settings.proposals_at_once)
     return at(unit, proposing, allocation.seconds if allocation.tokens else 0.0, "seconds")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
-from evoalloc_core.problems.problem import Contract
+from evoalloc_core.problems.problem import Contract, Problem
 from evoalloc_core.records.tables import Split, Status
 
 
@@ -102,6 +102,10 @@ class Runner(Protocol):
     @property
     def capacity(self) -> int:
         """How many steps can make progress at once."""
+
+    @property
+    def problem(self) -> Problem:
+        """What it evaluates. In a run, its folder is the run's own copy."""
 
     def describe(self) -> Contract:
         """Load the evaluator and say what it offers. Raises `BadInput` if it is unusable."""

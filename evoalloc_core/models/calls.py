@@ -24,6 +24,11 @@ class Tries:
         self._journal.put(self._entry(len(self.calls)), asdict(call))
         self.calls.append(call)
 
+    def amend(self, call: LlmCall) -> None:
+        """Replace the last try, which was added before its end was known."""
+        self._journal.put(self._entry(len(self.calls) - 1), asdict(call))
+        self.calls[-1] = call
+
     @property
     def given_up(self) -> bool:
         """Whether the run went on without a reply. If it stopped instead, a resume asks again."""

@@ -43,12 +43,12 @@ def find_credentials(model: ModelSettings, provider: str) -> dict[str, str]:
     return {}
 
 
-def redact(text: str, model: ModelSettings, *, shortest: int) -> str:
-    """`text` without any key of `shortest` characters or more."""
+def redact(text: str, *variables: str | None, shortest: int) -> str:
+    """`text` without any key of `shortest` characters or more, from the usual variables or from these."""
     keys = [
         value.strip()
         for name, value in os.environ.items()
-        if name.endswith(_SECRET_VARIABLES) or name == model.api_key_env
+        if name.endswith(_SECRET_VARIABLES) or name in variables
     ]
     for key in sorted(keys, key=len, reverse=True):
         if len(key) >= shortest:

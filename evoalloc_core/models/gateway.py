@@ -171,7 +171,7 @@ class Gateway:
         if isinstance(result, Completion):
             text, charge = result.text, Charge(result.input_tokens, result.output_tokens, result.cost)
         else:
-            text = clip(redact(result.message, model, shortest=4), 600)
+            text = clip(redact(result.message, model.api_key_env, shortest=4), 600)
             charge = Charge(0, 0, endpoint.tariff.estimate(0, 0))
             if result.status == "timeout":
                 writing = 0 if request.embedding else min(seconds, timeout)
@@ -216,4 +216,4 @@ def _prompt_to_send(request: Request, tries: Tries) -> str | None:
 
 def _storable(model: ModelSettings, text: str) -> str:
     """Valid UTF-8, with no key in it. A short key is a placeholder, and may be a word of the program."""
-    return redact(text, model, shortest=16).encode(errors="replace").decode()
+    return redact(text, model.api_key_env, shortest=16).encode(errors="replace").decode()

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from evoalloc_core.allocation.allocator import Allocator, Conferring
 from evoalloc_core.allocation.racing.fronts import can_race
-from evoalloc_core.base.journal import MemoryJournal
+from evoalloc_core.base.journal import MemoryJournal, digest
+from evoalloc_core.base.text import money
 from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.budget.prices import Prices
 from evoalloc_core.evaluation.containment import gaps
@@ -30,6 +31,8 @@ def warnings(search: Search, checkpoint: Checkpoint, *, final: bool) -> Iterator
     ledger = checkpoint.ledger
     if not ledger.candidates and (missing := gaps(search.settings.sandbox)):
         yield ("sandbox", f"{' '.join(missing)} Set sandbox.required to make this an error.")
+    if search.coding_agent:  # again if a resume changes the command
+        yield f"agent {digest(search.coding_agent.notice)}", search.coding_agent.notice
     seed = search.history.get(checkpoint.seed_id)
     if seed and (absent := [m for m in search.settings.search.diversity if m not in (*seed.metrics, LENGTH)]):
         offered = ", ".join([*seed.metrics, LENGTH])
@@ -61,6 +64,13 @@ def warnings(search: Search, checkpoint: Checkpoint, *, final: bool) -> Iterator
             f"{ledger.solver_unanswered} of the solver's requests timed out or were refused. Where no retry "
             "made up for it, the program got an empty reply and may have scored too low. See the table "
             "llm_calls, and raise provider.timeout for timeouts.",
+        )
+    if final and ledger.agent_unpriced and (mean := ledger.cost_per_agent_call) is not None:
+        yield (
+            "agent_cost",
+            f"{ledger.agent_unpriced} of the coding agent's {ledger.agent_calls} calls reported no cost, so "
+            f"the total is unknown. The others cost {money(ledger.agent_cost)}. Toward --max-cost, such a "
+            f"call counts as their mean, {money(mean)}.",
         )
     if ledger.fallbacks * 2 > ledger.decisions and (final or ledger.decisions >= 10):
         yield (

@@ -16,6 +16,9 @@ from evoalloc_core.evaluation.runner import Runner
 from evoalloc_core.evaluation.workers import Workers
 from evoalloc_core.models.gateway import Gateway
 from evoalloc_core.problems.problem import Contract, Problem
+from evoalloc_core.proposal.coding_agent.copy import ProblemCopy
+from evoalloc_core.proposal.coding_agent.prompt import AgentPrompt
+from evoalloc_core.proposal.coding_agent.proposer import CodingAgent
 from evoalloc_core.proposal.conditions import conditions_of
 from evoalloc_core.proposal.mutator import Mutator, mutator_named
 from evoalloc_core.proposal.mutators.builtin import BuiltInMutator
@@ -26,6 +29,7 @@ from evoalloc_core.screening.screen import Screen
 from evoalloc_core.screening.similarity import Similarity
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.search import Search
+from evoalloc_core.settings.agent import CODING_AGENT
 from evoalloc_core.settings.run import Settings
 
 MEMORY_PERCENT = 75
@@ -44,10 +48,7 @@ def assemble(
 ) -> Search:
     """Raises `BadInput` for whatever can be known to be wrong before anything is spent."""
     if settings.solver.enabled and not settings.solver.model:
-        raise BadInput(
-            f"{problem.name} needs a solver model for its programs to ask. "
-            "Give --model, or --set solver.model=NAME to keep the built-in mutator."
-        )
+        raise _no_solver(problem, settings)
     check_strong_model(settings)
     meter = Meter(settings.max_tokens, settings.max_cost, settings.max_time, settings.evaluation.price)
     allocator, prompts, history = allocator_for(settings), Prompts(settings.prompts), History()
@@ -55,6 +56,7 @@ def assemble(
     gateway = Gateway(
         settings.models, settings.provider, meter, api_base=settings.api_base, embedders=embedders
     )
+    coding_agent = _coding_agent(problem, runner, contract, settings, prompts, meter, gateway)
     gateway.preflight([*models_used(settings), *(embedder.name for embedder in embedders)], calls)
     history.extend(cases)
     workers = Workers(runner, partial(_spare_memory, settings))
@@ -67,6 +69,7 @@ def assemble(
         gateway=gateway,
         prompts=prompts,
         mutator=_mutator(problem, contract, settings, prompts),
+        coding_agent=coding_agent,
         allocator=allocator,
         screen=Screen(problem.program, candidates, problem.companions, settings.screen),
         similarity=Similarity(problem.files, settings.screen, prompts, candidates),
@@ -87,6 +90,17 @@ def models_used(settings: Settings) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def _no_solver(problem: Problem, settings: Settings) -> BadInput:
+    has_proposer = settings.proposers or settings.mutator or any(n.endswith(".py") for n in problem.files)
+    way_out = (
+        "Give --model, or --set solver.model=NAME to keep the present proposer."
+        if has_proposer
+        else "Give --model NAME, such as openai/gpt-5-mini, and --api-base URL for a local server. "
+        "That model proposes too; --set solver.model=NAME has another one answer."
+    )
+    return BadInput(f"{problem.name} needs a solver model for its programs to ask. {way_out}")
+
+
 def _spare_memory(settings: Settings) -> bool:
     """A GPU may have no room for a second process. A cluster's memory is not ours to see."""
     if settings.dask.address:
@@ -94,10 +108,30 @@ def _spare_memory(settings: Settings) -> bool:
     return not settings.sandbox.gpu and psutil.virtual_memory().percent < MEMORY_PERCENT
 
 
+def _coding_agent(
+    problem: Problem,
+    runner: Runner,
+    contract: Contract,
+    settings: Settings,
+    prompts: Prompts,
+    meter: Meter,
+    gateway: Gateway,
+) -> CodingAgent | None:
+    if not settings.agent.command:
+        return None
+    if settings.mutator:
+        raise BadInput("A plug-in mutator makes every proposal. Leave out `mutator` or `agent.command`.")
+    if CODING_AGENT in models_used(settings):
+        raise BadInput(f"{CODING_AGENT} is the coding agent's name, and no model's. Name another model.")
+    copy = ProblemCopy(problem, runner.problem.folder, contract, settings)
+    prompt = AgentPrompt(prompts, settings, conditions_of(problem, contract, settings), copy)
+    return CodingAgent(settings.agent, copy, prompt, meter, lambda line: gateway.tell(line))
+
+
 def _mutator(problem: Problem, contract: Contract, settings: Settings, prompts: Prompts) -> Mutator:
     if settings.mutator:
         return mutator_named(settings.mutator)
-    if settings.models:
+    if settings.proposers:
         return ModelMutator(
             description=settings.description,
             files=problem.files,

@@ -14,6 +14,7 @@ PATIENCE = 5
 """A streak must also be this many times the longest that the run has come through, so that a problem on
 which most candidates fail is told from one on which all have begun to."""
 UNUSABLE_GENERATIONS, UNUSABLE_FREE_PROPOSALS = 5, 40
+UNUSABLE_AGENT_CALLS = 8
 _NO_FAILURE = ("passed", "duplicate", "near_duplicate", "similar")
 
 
@@ -61,16 +62,19 @@ def _has_failed(case: Case) -> bool:
 
 
 def is_failed_proposal(settings: Settings, candidate: Candidate) -> bool:
-    """Only a model's: a mutator that gives no program may just have none left."""
-    by_model = bool(settings.models) and not settings.mutator and candidate.parent_id is not None
+    """Only a model's or a coding agent's: a mutator that gives no program may just have none left."""
+    by_model = bool(settings.proposers) and not settings.mutator and candidate.parent_id is not None
     return by_model and candidate.screen not in _NO_FAILURE
 
 
 def unusable_limit(settings: Settings) -> int:
     """How many generations in a row may have nothing past the screen.
 
-    The built-in mutator's proposals are free, and a few in a row often repeat a program by chance.
+    The built-in mutator's proposals are free, and a few in a row often repeat a program by chance. A coding
+    agent's are dear, and one that is set up wrongly may be paid for each and edit nothing.
     """
+    if settings.agent.command and not settings.models:
+        return math.ceil(UNUSABLE_AGENT_CALLS / settings.generation_size)
     if settings.models or settings.mutator:
         return UNUSABLE_GENERATIONS
     return max(UNUSABLE_GENERATIONS, math.ceil(UNUSABLE_FREE_PROPOSALS / settings.generation_size))

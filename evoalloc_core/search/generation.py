@@ -195,7 +195,7 @@ class Generation:
         assignment = assign(self.search, self.base, self.number, slot, order)
         assignment = replace(assignment, hints=self.guidance.hints)
         try:
-            proposal = self.search.mutator.propose(assignment, self.ask)
+            proposal = self.search.propose(assignment, self.journal, self.number)
         except LimitReached:
             return None
         texts = proposal.code, proposal.model, proposal.operator, proposal.description, proposal.fault

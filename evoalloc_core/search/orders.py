@@ -29,7 +29,7 @@ class Orders:
         self._search, self._base, self._generation = search, base, generation
         self.choices: list[Choice] = []
         settings, policies, rng = search.settings, base.policies, partial(derive, search.seed, generation, -1)
-        prices = {m: search.gateway.price(m, *TYPICAL_TOKENS) for m in policies.relay.allowed(settings)}
+        prices = {m: search.price(m, *TYPICAL_TOKENS) for m in policies.relay.allowed(settings)}
         self._models = policies.bandit.model_odds(settings, prices, rng("models"))
         self._operators = cache(
             lambda model: policies.bandit.operator_odds(settings, model, rng("operators"))
@@ -141,7 +141,7 @@ def assign(search: Search, base: Checkpoint, generation: int, slot: int, order: 
 def _program(search: Search, case: Case, rivals: Sequence[Case] = ()) -> Program:
     """With `rivals`, it has its weaknesses too, unless it is for the built-in mutator, which reads none."""
     settings, seconds = search.settings, case.call_seconds
-    wanted = rivals and (settings.models or settings.mutator)
+    wanted = rivals and (settings.proposers or settings.mutator)
     return Program(
         case.candidate_id,
         search.codes[case.candidate_id],

@@ -72,7 +72,7 @@ def _blocks(search: Search, slot: _Slot) -> Sequence[str]:
 def _recovery(search: Search, checkpoint: Checkpoint, slots: Sequence[_Slot]) -> Recovery:
     before, settings, generation = checkpoint.policies.recovery, search.settings, checkpoint.generation
     # Where all proposals share one parent, no slot is left for a follow-up.
-    if not settings.models or not settings.spending.repairs or search.allocator.brood > 1:
+    if not settings.proposers or not settings.spending.repairs or search.allocator.brood > 1:
         return replace(before, failures=())
     failures = [failure for failure in before.failures if failure.generation >= generation - settings.lag]
     spent = before.spent

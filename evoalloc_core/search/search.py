@@ -18,11 +18,13 @@ from evoalloc_core.evaluation.cache import EvaluationCache, Steps
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.models.gateway import Gateway
 from evoalloc_core.problems.problem import Problem
-from evoalloc_core.proposal.mutator import Mutator
+from evoalloc_core.proposal.coding_agent.proposer import CodingAgent
+from evoalloc_core.proposal.mutator import Assignment, Mutator, Proposal
 from evoalloc_core.screening.screen import Screen
 from evoalloc_core.screening.similarity import Similarity
 from evoalloc_core.search.archive import Archive
 from evoalloc_core.search.checkpoint import Checkpoint
+from evoalloc_core.settings.agent import CODING_AGENT
 from evoalloc_core.settings.run import Settings
 
 PLENTY = 5
@@ -41,6 +43,7 @@ class Search:
     gateway: Gateway
     prompts: Prompts
     mutator: Mutator
+    coding_agent: CodingAgent | None = None
     allocator: type[Allocator]
     screen: Screen
     similarity: Similarity
@@ -82,27 +85,39 @@ class Search:
     def driver(self) -> Driver:
         settings = self.settings
         plenty = settings.candidate_limit >= PLENTY * (settings.budget or math.inf)
-        free = plenty and not settings.models and not settings.mutator
+        free = plenty and not settings.proposers and not settings.mutator
         workers, contract = max(1, self.evaluations.workers.runner.capacity), self.evaluations.contract
         holdout = 2 * len(contract.holdout) / len(contract.instances)  # the seed's and the winner's
         parts = self.plan, self.allocator, self.prompts, self.history, self.codes
         return Driver(settings, *parts, free, workers, holdout, self._agent_premium)
 
-    def proposal_price(self, read: int, written: int, *, estimated: bool = False) -> float | None:
-        """Of so many tokens, over the models that propose, by their weights. None if a price is unknown.
+    def propose(self, assignment: Assignment, journal: Journal, generation: int) -> Proposal:
+        """By the coding agent if the assignment is its own, and otherwise by the mutator."""
+        if self.coding_agent and assignment.model == CODING_AGENT:
+            return self.coding_agent.propose(assignment, journal, generation)
+        return self.mutator.propose(assignment, self.gateway.bind(journal, generation))
 
-        If `estimated`, what a model's replies have cost stands in for a price that it lacks.
+    def price(self, name: str, read: int, written: int, *, estimated: bool = False) -> float | None:
+        """Of a model's request of so many tokens, or of a call of the coding agent. None if it is unknown.
+
+        If `estimated`, what its replies have cost stands in for a price that it lacks.
         """
-        models, price = self.settings.models, self.gateway.estimate if estimated else self.gateway.price
-        costs = [price(model.handle, read, written) for model in models]
-        known = [cost * model.weight for cost, model in zip(costs, models, strict=True) if cost is not None]
-        return sum(known) / sum(model.weight for model in models) if len(known) == len(models) else None
+        if self.coding_agent and name == CODING_AGENT:
+            return self.coding_agent.usual_cost if estimated else self.settings.agent.price
+        return (self.gateway.estimate if estimated else self.gateway.price)(name, read, written)
+
+    def proposal_price(self, read: int, written: int, *, estimated: bool = False) -> float | None:
+        """The mean `price` of the proposers, by their weights. None if any is unknown."""
+        weights = self.settings.proposers
+        costs = {name: self.price(name, read, written, estimated=estimated) for name in weights}
+        known = [cost * weights[name] for name, cost in costs.items() if cost is not None]
+        return sum(known) / sum(weights.values()) if len(known) == len(weights) else None
 
     @cached_property
     def _agent_premium(self) -> float:
         """It is 1 if a price is unknown, or proposals are free."""
         agent = self.settings.allocator_model
-        if not (self.allocator.needs_model and agent and self.settings.models):
+        if not (self.allocator.needs_model and agent and self.settings.proposers):
             return 1.0
         own, usual = self.gateway.price(agent, *USUAL_REQUEST), self.proposal_price(*USUAL_REQUEST)
         return max(1.0, round(own / usual, 6)) if own and usual else 1.0

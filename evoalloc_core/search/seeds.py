@@ -106,7 +106,7 @@ def why_no_best(search: Search) -> str:
 def repairs(search: Search) -> int:
     """How many proposals may try to mend the seed. That takes a model, and none can name a metric."""
     misnamed = any(way_out in _seed_failure(search) for way_out in (CHOOSE_OBJECTIVE, NAME_A_METRIC))
-    return search.settings.search.seed_repairs if search.settings.models and not misnamed else 0
+    return search.settings.search.seed_repairs if search.settings.proposers and not misnamed else 0
 
 
 def _seed_failure(search: Search) -> str:

@@ -1,6 +1,7 @@
 """What all sections of the settings share."""
 
 import re
+import shlex
 from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -30,12 +31,26 @@ def listed(value: object) -> object:
     return () if value is None else (value,) if isinstance(value, str) else value
 
 
+def words(value: object) -> object:
+    """A command on one line is split as a shell would split it, but no shell runs it."""
+    if isinstance(value, str):
+        value = shlex.split(value)
+        if {"|", "||", "&&", ";", ">", "<"} & set(value):
+            raise ValueError("no shell runs the command, so put pipes and sequences in a script")
+    if not isinstance(value, list):
+        return () if value is None else value
+    if any(isinstance(word, dict) for word in value):
+        raise ValueError('put each placeholder in quotes, as in "{program}" or "{prompt}"')
+    return [str(word) if type(word) in (int, float) else word for word in value]
+
+
 Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_number)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_number)]
 Natural = Annotated[int, Field(ge=0), BeforeValidator(_number)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_number)]
 Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_number)]
 Duration = Annotated[float, Field(gt=0, le=1e9), BeforeValidator(_seconds)]
+Command = Annotated[tuple[str, ...], BeforeValidator(words)]
 
 
 class Section(BaseModel):

@@ -1,26 +1,12 @@
 """The sections `evaluation`, `sandbox` and `dask`: how, under what limits and where evaluators run."""
 
 import re
-import shlex
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
-from evoalloc_core.settings.base import Count, Duration, Natural, Number, Positive, Section, listed
+from evoalloc_core.settings.base import Command, Count, Duration, Natural, Number, Positive, Section, listed
 from evoalloc_core.settings.objectives import Constraints, Objectives
-
-
-def _words(value: object) -> object:
-    """A command on one line is split as a shell would split it, but no shell runs it."""
-    if isinstance(value, str):
-        value = shlex.split(value)
-        if {"|", "||", "&&", ";", ">", "<"} & set(value):
-            raise ValueError("no shell runs the command, so put pipes and sequences in a script")
-    if not isinstance(value, list):
-        return value
-    if any(isinstance(word, dict) for word in value):
-        raise ValueError('put each placeholder in quotes, as in "{program}"')
-    return [str(word) if type(word) is int else word for word in value]
 
 
 def _with_a_group(pattern: str | None) -> str | None:
@@ -65,13 +51,13 @@ class EvaluationSettings(Section):
     constraints: Constraints = ()
     """[Bounds on the evaluator's metrics](objectives.md#constraints), such as `memory_mb <= 512`. A candidate
     that breaks one gets no score."""
-    command: Annotated[tuple[str, ...], BeforeValidator(_words)] = ()
+    command: Command = ()
     """An evaluator that prints JSON, as arguments. `{program}`, `{instance}` and `{python}` are filled in."""
     instances: Annotated[tuple[JsonValue, ...], Field(max_length=100_000)] = ()
     """With a command, the values of `{instance}`. It is run once for each."""
     arguments: dict[str, JsonValue] = Field(default_factory=dict)
     """Keyword arguments for `evaluate` and its stages, or further flags for a ShinkaEvolve script."""
-    gate: Annotated[tuple[str, ...], BeforeValidator(_words)] = ()
+    gate: Command = ()
     """A command that each candidate must pass first, such as a build or tests. Its files are there for the
     evaluator. `{program}` and `{python}` are filled in."""
     aggregate: Annotated[str, Field(pattern=r"^\w+$"), AfterValidator(_aggregate)] = "mean"

@@ -1,8 +1,10 @@
 """Settings in layers: a peer's config, the problem's, `--config`, the preset, then flags. Later ones win."""
 
 import difflib
+import os
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
@@ -13,8 +15,9 @@ from pydantic_core import ErrorDetails
 
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.base.registry import part_name
+from evoalloc_core.settings.base import words
 from evoalloc_core.settings.files import read_text, read_yaml
-from evoalloc_core.settings.run import DEFAULT_BUDGET, LIMITS, Settings
+from evoalloc_core.settings.run import LIMITS, Settings
 from evoalloc_core.settings.spelling import respelled, setting_name
 from evoalloc_core.settings.yaml_text import YamlError, YamlTooLarge, parse_yaml
 
@@ -38,7 +41,7 @@ PAPER = {
 }
 _FILES = ("questions.file", "questions.holdout")
 _PATH_LISTS = ("sandbox.read", "sandbox.write")
-"""These, and `evaluation.python`, hold paths that are relative to the file that gives them."""
+"""These, `evaluation.python` and the program of `agent.command` are relative to the file that gives them."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,8 @@ class Layer:
         if not equals or not key:
             raise BadInput(f"--set takes key=value, such as evaluation.timeout=30, not {assignment!r}.")
         field = dict(known_settings()).get(setting_name(key))
-        if field and field.annotation is str:
+        is_line = setting_name(key) == "agent.command" and not text.startswith("[") and text != "null"
+        if is_line or (field and field.annotation is str):
             return cls("--set", {key: text})
         try:
             return cls("--set", {key: parse_yaml(text)})
@@ -93,7 +97,7 @@ def resolve(layers: Sequence[Layer], flags: Sequence[Layer] = ()) -> Settings:
     if settings.seed is None:
         chosen["seed"] = secrets.randbelow(2**31)
     if all(getattr(settings, limit) is None for limit in LIMITS):
-        chosen["budget"] = float(DEFAULT_BUDGET)
+        chosen["budget"] = float(settings.default_budget)
     return count_as_preset(settings.model_copy(update=chosen))
 
 
@@ -113,7 +117,7 @@ def _first_objective(settings: Settings) -> dict[str, object]:
 def with_greedy_parents(settings: Settings) -> Settings:
     """The built-in mutator edits only the best program, unless a preset or the user shapes the archive."""
     shaped = settings.search.model_fields_set & {"archive_size", "islands", "diversity"}
-    if settings.models or settings.mutator or settings.preset or shaped:
+    if settings.proposers or settings.mutator or settings.preset or shaped:
         return settings
     search = settings.search.model_copy(update={"archive_size": 1, "islands": 1})
     return settings.model_copy(update={"search": search})
@@ -182,6 +186,8 @@ def _spelled_out(key: str, value: object, folder: Path) -> tuple[str, object]:
         return key, [_anchored(item, folder) for item in items]
     if key in _FILES:
         return key, _anchored(value, folder)
+    if key == "agent.command":
+        return key, _with_anchored_program(value, folder)
     if key == "evaluation.python" and isinstance(value, str):
         path = folder / Path(value).expanduser()
         # Not resolved: a virtual environment's interpreter is a link, and works only under its own name.
@@ -192,6 +198,15 @@ def _spelled_out(key: str, value: object, folder: Path) -> tuple[str, object]:
 def _anchored(item: object, folder: Path) -> object:
     is_relative = isinstance(item, str) and item and not item.startswith("~")
     return str((folder / str(item)).absolute()) if is_relative else item
+
+
+def _with_anchored_program(command: object, folder: Path) -> object:
+    """The agent runs in a copy of the problem, which need not have a script that lies beside the settings."""
+    with suppress(ValueError):  # validation reports it
+        match words(command):
+            case [str(program), *arguments] if "/" in program:
+                return [str((folder / os.path.expanduser(program)).absolute()), *arguments]  # noqa: PTH111
+    return command
 
 
 def _assign(values: dict[str, Any], key: str, value: object) -> None:
@@ -210,12 +225,11 @@ def _explain(source: str, error: ErrorDetails) -> str:
         elsewhere = [name for name in names if name.endswith("." + key.rpartition(".")[2])]
         others = [name for name in [*names, *Settings.model_fields] if not key.startswith(f"{name}.")]
         close = elsewhere or difflib.get_close_matches(key, others, 1, 0.75)
-        hint = (
-            f"Did you mean `{'` or `'.join(sorted(close))}`?" if close else "docs/settings.md lists them all."
-        )
+        close.sort(key=lambda name: (name.startswith("agent."), name))  # few runs have a coding agent
+        hint = f"Did you mean `{'` or `'.join(close)}`?" if close else "docs/settings.md lists them all."
         return f"{source}: `{key}` is not a setting. {hint}"
     given = error["input"]
-    may_be_secret = "api_" in key
+    may_be_secret = "api_" in key or key == "agent.command"
     shown = (
         f" (got {repr(given)[:60]})"
         if isinstance(given, str | int | float | None) and not may_be_secret

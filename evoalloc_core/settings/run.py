@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, JsonValue
 
 from evoalloc_core.base.prompts import checked_templates
+from evoalloc_core.settings.agent import CODING_AGENT, AgentSettings
 from evoalloc_core.settings.allocator import AllocatorSettings
 from evoalloc_core.settings.base import Count, Duration, Natural, Number, Positive, Section
 from evoalloc_core.settings.evaluation import DaskSettings, EvaluationSettings, SandboxSettings
@@ -25,6 +26,8 @@ LIMITS = (
 MAX_LAG = 16
 DEFAULT_BUDGET = 100
 CANDIDATES_PER_UNIT = 20
+AGENT_BUDGET, AGENT_CANDIDATES_PER_UNIT = 20, 3
+"""The same with a coding agent, one call of which makes many requests."""
 
 
 class Settings(Section):
@@ -55,12 +58,12 @@ class Settings(Section):
     With `evaluation.timing`, they divide the cores among them, so there is at most one for each."""
 
     budget: Annotated[Number, Field(ge=1, le=1e9)] | None = None
-    """Limit on work, in full evaluations. 100 if no limit is given."""
+    """Limit on work, in full evaluations. 100 if no limit is given, or 20 with a coding agent."""
     full_evals: Count | None = None
     """Limit on the number of full evaluations."""
     max_candidates: Count | None = None
     """Limit on proposals. Default: 20 times the budget; with a model and no limit on money or tokens, about
-    2.25 times as many as `full` would make."""
+    2.25 times as many as `full` would make, and with a coding agent at most 3 times the budget."""
     max_tokens: Count | None = None
     """Limit on the tokens of all models together."""
     max_cost: Positive | None = None
@@ -73,11 +76,12 @@ class Settings(Section):
     """Stop after this many generations with no new best."""
 
     models: tuple[ModelSettings, ...] = ()
-    """The models that propose. With none, the built-in mutator does."""
+    """The models that propose. With none, and no `agent.command`, the built-in mutator does."""
     mutator: str | None = None
     """A plug-in that proposes, in place of the models or the built-in mutator."""
     api_base: ApiBase | None = None
     """Where every model without an `api_base` of its own is served."""
+    agent: AgentSettings = AgentSettings()
     problem: ProblemSettings = ProblemSettings()
     prompts: Annotated[dict[str, str], AfterValidator(checked_templates)] = Field(default_factory=dict)
     """A folder of templates that replace ours, or their text by name. The run keeps the text."""
@@ -93,6 +97,21 @@ class Settings(Section):
     questions: QuestionSettings = QuestionSettings()
 
     @property
+    def proposers(self) -> dict[str, float]:
+        """The weight of each model that proposes, by its name or label, and of the coding agent."""
+        weights = {m.handle: sum(n.weight for n in self.models if n.handle == m.handle) for m in self.models}
+        return weights | ({CODING_AGENT: self.agent.weight} if self.agent.command else {})
+
+    @property
+    def proposals_at_once(self) -> int:
+        """With a coding agent, it is its calls that a generation waits for."""
+        return self.agent.concurrency if self.agent.command else self.provider.concurrency
+
+    @property
+    def default_budget(self) -> int:
+        return AGENT_BUDGET if self.agent.command else DEFAULT_BUDGET
+
+    @property
     def allocator_model(self) -> str | None:
         return self.allocator.model or next((model.handle for model in self.models), None)
 
@@ -102,6 +121,7 @@ class Settings(Section):
 
     @property
     def candidate_limit(self) -> int:
-        return self.max_candidates or int(
-            CANDIDATES_PER_UNIT * (self.budget or self.full_evals or DEFAULT_BUDGET)
-        )
+        units, per_unit = DEFAULT_BUDGET, CANDIDATES_PER_UNIT
+        if self.agent.command and not (self.max_cost or self.max_tokens):
+            units, per_unit = AGENT_BUDGET, AGENT_CANDIDATES_PER_UNIT
+        return self.max_candidates or int(per_unit * (self.budget or self.full_evals or units))

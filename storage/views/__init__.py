@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from storage.views.denials import LEFT_OUT
 from storage.views.savings import SAVINGS
-from storage.views.spending import CHARGED, PROPOSED
+from storage.views.spending import CHARGED, PROPOSED, UNPRICED
 
 
 @dataclass(frozen=True)
@@ -17,8 +17,7 @@ class View:
 
 
 _SIGN = "if(r.direction = 'minimize', -1, 1)"
-_UNPRICED = "count(*) FILTER (cost IS NULL AND input_tokens + output_tokens > 0)"
-"""A call that used no tokens, as most that fail, was free whatever the model's price."""
+_UNPRICED = f"count(*) FILTER ({UNPRICED})"
 
 VIEWS = {
     "cases": View(

@@ -5,6 +5,7 @@ from typing import get_args
 
 from evoalloc_core.analysis.savings import Currency
 from evoalloc_core.records.tables import ADDED, ALLOCATOR_ROLES, RECONSIDER
+from evoalloc_core.settings.agent import CODING_AGENT
 
 PARTS = ("proposals", "evaluation", "allocation")
 CURRENCIES: tuple[Currency, ...] = get_args(Currency)
@@ -16,6 +17,9 @@ USERS_OWN = f"(parent_id IS NULL AND operator = '{ADDED}')"
 """Holds for one that is no proposal, but a program that the user added."""
 CHARGED = "cause NOT IN ('seed', 'holdout')"
 """Holds for a row of `evaluations` that counts toward a run's work."""
+UNPRICED = f"cost IS NULL AND (input_tokens + output_tokens > 0 OR model = '{CODING_AGENT}')"
+"""Holds for a row of `llm_calls` whose cost is unknown. A request that used no tokens, as most that fail, was
+free whatever the model's price. A coding agent may just not have reported them."""
 PROPOSED = f"""
     SELECT run_id, generation, count(*) AS n FROM candidates
     WHERE generation > 0 AND NOT {RECONSIDERED} AND NOT {USERS_OWN} GROUP BY ALL
@@ -46,7 +50,9 @@ def running_costs(proposal_work: str = PROPOSAL_WORK) -> str:
             SELECT run_id, generation, sum(work) FILTER ({CHARGED}) AS work, sum(seconds) AS seconds
             FROM evaluations GROUP BY ALL
         ), asked AS (
-            SELECT run_id, generation, {listed(_requests, PARTS)} FROM (
+            SELECT run_id, generation, {listed(_requests, PARTS)},
+                bool_or(model = '{CODING_AGENT}' AND tokens = 0) AS uncounted
+            FROM (
                 SELECT *, input_tokens + output_tokens AS tokens,
                     CASE WHEN role IN {ALLOCATOR_ROLES} THEN 'allocation'
                         WHEN role = 'solve' THEN 'evaluation' ELSE 'proposals' END AS part
@@ -56,7 +62,7 @@ def running_costs(proposal_work: str = PROPOSAL_WORK) -> str:
             SELECT run_id, generation, coalesce(sum(p.n) OVER so_far, 0)::BIGINT AS proposals,
                 round(coalesce(sum(e.work) OVER so_far, 0), 9) AS evaluation_work,
                 coalesce(sum(e.seconds) OVER so_far, 0) AS evaluation_seconds,
-                {listed(_requests_so_far, PARTS)}
+                {listed(_requests_so_far, PARTS)}, coalesce(uncounted, false) AS uncounted
             FROM (SELECT run_id, generation FROM generations UNION SELECT run_id, 0 FROM runs)
             FULL JOIN asked USING (run_id, generation)
             LEFT JOIN ({PROPOSED}) p USING (run_id, generation)
@@ -91,7 +97,7 @@ def running_costs(proposal_work: str = PROPOSAL_WORK) -> str:
             (coalesce(hourly, 0) > 0 OR coalesce(max(evaluation_bill) OVER run, 0) > 0)
                 AND bool_and(proposals_bill + evaluation_bill + allocation_bill IS NOT NULL) OVER run
                 AS has_dollars,
-            max(evaluation_tokens) OVER run > 0 AS has_tokens,
+            max(evaluation_tokens) OVER run > 0 AND NOT bool_or(uncounted) OVER run AS has_tokens,
             true AS has_seconds
         FROM totals JOIN terms USING (run_id) WINDOW run AS (PARTITION BY run_id)
     """
@@ -117,7 +123,7 @@ def _requests(part: str) -> str:
     return f"""
         count(*) {own} AS {part}_calls, sum(tokens) {own} AS {part}_tokens,
         sum(cost) {own} AS {part}_dollars, sum(seconds) {own} AS {part}_seconds,
-        count(*) FILTER (part = '{part}' AND cost IS NULL AND tokens > 0) AS {part}_unpriced
+        count(*) FILTER (part = '{part}' AND {UNPRICED}) AS {part}_unpriced
     """
 
 

@@ -15,6 +15,8 @@ ENOUGH_PROPOSALS = 8
 def tell_what_to_expect(session: Session, say: Callable[[str], None]) -> None:
     """A resumed run gets only the second forecast, from its new proposals, as its models may have changed."""
     search, settings, earlier = session.search, session.search.settings, session.search.latest.ledger
+    if (agent := search.coding_agent) and all(each.text != agent.notice for each in session.opening_notices):
+        say(agent.notice)
     # A plug-in is not tried out, since a proposal of its own may be slow or paid for.
     if search.latest.generation < 0 and not settings.mutator:
         first = first_proposal(search, Program("g0-0", search.problem.seeds[0], 0.0))
@@ -32,7 +34,8 @@ def tell_what_to_expect(session: Session, say: Callable[[str], None]) -> None:
         if due and spent.seed_work and spent.candidates - earlier.candidates >= ENOUGH_PROPOSALS:
             due = False
             found = forecast(search, measured_proposal(earlier, spent), spent, noisy=latest.noisy)
-            if found.run.proposals.high > spent.candidates and (spent.tokens or settings.evaluation.price):
+            paid = spent.tokens or spent.agent_calls or settings.evaluation.price
+            if found.run.proposals.high > spent.candidates and paid:
                 say(words.measured_line(found, settings))
 
     session.listeners.append(once_measured)

@@ -135,8 +135,9 @@ class Session:
             )
             return f"The last {failures.streak:,} candidates all failed. {way_out}{latest}"
         if ledger.candidates and not ledger.usable:
+            other = "agent.command" if settings.agent.command else "--model"
             return (
-                f"No proposal was usable. `candidates.screen_detail` says why; try another --model.{latest}"
+                f"No proposal was usable. `candidates.screen_detail` says why; try another {other}.{latest}"
             )
         fruitless = failures.is_long(settings) and not any(map(has_worked, self.search.history.all()))
         if fruitless and not settings.comparison:  # which needs the result of each run, however poor

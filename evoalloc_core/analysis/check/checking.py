@@ -89,6 +89,8 @@ def check_problem(search: Search) -> CheckResult:
     warnings += doubts.about_parts(reruns, contract) if reruns else ()
     program = Program("seed", seed, evidence.score, evidence.metrics, evidence.feedback)
     size = first_proposal(search, program)
+    read, written = (size.read, size.written) if size else (0, 0)
+    paid = size or search.coding_agent
     confirms = noisy and not search.settings.preset if settings.noisy is None else settings.noisy
     models = model_troubles(search)  # before the forecast, as a reply may tell what the model costs
     expected = forecast(search, guessed_proposal(search, size), spent, plan=plan, noisy=confirms)
@@ -105,8 +107,8 @@ def check_problem(search: Search) -> CheckResult:
         cannot_pay=None if ignored else _why_it_cannot_pay(search, first, plan, findings, expected),
         doubts=tuple(warnings),
         models=models,
-        proposal_tokens=size.read + size.written if size else 0,
-        proposal_cost=search.proposal_price(size.read, size.written, estimated=True) if size else 0.0,
+        proposal_tokens=read + written,
+        proposal_cost=search.proposal_price(read, written, estimated=True) if paid else 0.0,
         forecast=expected,
     )
 
@@ -150,6 +152,6 @@ def _why_it_cannot_pay(
         first = opening.setup_seconds + (opening.steps[0][1] if plan.steps else opening.seconds)
         if late := payoff.late_start(plan, first, seconds):
             return late
-    if search.settings.models and expected.larger_cost == "evaluation":  # by its price, however quick
+    if search.settings.proposers and expected.larger_cost == "evaluation":  # by its price, however quick
         return None
     return payoff.too_quick(search.settings, seconds)

@@ -31,7 +31,7 @@ def too_quick(settings: Settings, seconds: float) -> str | None:
         return None
     least, other = (
         (PROPOSAL_SECONDS, "a model needs to write a candidate")
-        if settings.models
+        if settings.proposers
         else (OVERHEAD_SECONDS, "EvoAlloc's own work for a candidate")
     )
     if seconds >= least:

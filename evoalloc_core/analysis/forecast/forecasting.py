@@ -58,7 +58,7 @@ class Forecast:
     guarded: bool
     """Whether the default limit on proposals keeps the bill within 3 times that of `full`."""
     unpriced: tuple[str, ...]
-    """The models whose price is unknown."""
+    """The models whose price is unknown, and the coding agent if its own is."""
     proposal_tokens: Range
     proposal_work: Range
     """What a proposal costs, in units of work."""
@@ -72,9 +72,8 @@ def forecast(
 ) -> Forecast:
     """`spent` has what the run has used so far, or only the seed's evaluation, or nothing."""
     driver = replace(search.driver, plan=plan or search.plan)
-    unpriced = tuple(
-        name for name in models_used(search.settings) if search.gateway.estimate(name, 0, 0) is None
-    )
+    names = dict.fromkeys([*search.settings.proposers, *models_used(search.settings)])
+    unpriced = tuple(name for name in names if search.price(name, 0, 0, estimated=True) is None)
     forecaster = _Forecaster(search, proposal, spent, noisy, priced=not unpriced)
     own = [each.end() for each in forecaster.projections(driver, spent)]
     of_full = list(forecaster.projections(replace(driver, allocator=Full), Ledger()))

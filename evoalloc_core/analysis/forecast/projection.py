@@ -66,9 +66,11 @@ class Projection:
     def _clock_seconds(self) -> float:
         """For each proposal. A generation proposes, decides and evaluates in turn; with lag they overlap."""
         driver, settings = self.driver, self.driver.settings
-        brood, concurrency = driver.allocator.brood, settings.provider.concurrency
+        brood, concurrency = driver.allocator.brood, settings.proposals_at_once
         size = brood if brood > 1 else settings.generation_size
-        workers = min(driver.workers, concurrency) if settings.solver.enabled else driver.workers
+        workers = (
+            min(driver.workers, settings.provider.concurrency) if settings.solver.enabled else driver.workers
+        )
         busy = size * self.full_work * self.share * self.unit.seconds
         evaluated = size // brood
         spreads = driver.plan.divisible and not (driver.plan.staged or settings.solver.enabled)

@@ -9,6 +9,7 @@ from evoalloc_core.models.request import Reply, Request
 from evoalloc_core.programs import blocks
 from evoalloc_core.proposal.mutator import Assignment, Program
 from evoalloc_core.search.search import Search
+from evoalloc_core.settings.agent import AgentSettings
 from evoalloc_core.settings.models import ModelSettings
 
 CHARACTERS_PER_TOKEN = 4
@@ -39,6 +40,9 @@ class Rate:
 
 Guesses = tuple[Rate, Rate]
 """Low, then high."""
+
+AGENT_CALL = Rate(3000, 0.01, 10.0), Rate(1e6, 2.0, 600.0)
+"""From one request to a long session. Its tokens and dollars only size a run that they limit."""
 
 
 @dataclass(frozen=True)
@@ -74,9 +78,29 @@ def first_proposal(search: Search, seed: Program) -> Size | None:
 
 
 def guessed_proposal(search: Search, first: Size | None) -> Guesses:
-    """From the cheapest model on the first prompt, to the dearest reasoning about a grown program."""
-    if first is None:
+    """The range over all proposers. `first` is None if no model is asked."""
+    guesses = [_of_models(search, first)] if first else []
+    if search.coding_agent:
+        guesses.append(_of_agent(search.settings.agent))
+    if not guesses:
         return Rate(), Rate()
+    return guesses[0][0], max((high for _, high in guesses), key=lambda each: (each.dollars, each.tokens))
+
+
+def _of_agent(agent: AgentSettings) -> Guesses:
+    low, high = (
+        Rate(
+            each.tokens,
+            each.dollars if agent.price is None else agent.price,
+            min(each.seconds, agent.timeout),
+        )
+        for each in AGENT_CALL
+    )
+    return low, high
+
+
+def _of_models(search: Search, first: Size) -> Guesses:
+    """From the cheapest model on the first prompt, to the dearest reasoning about a grown program."""
     settings = search.settings
     others = min(
         settings.search.context_tokens, NOTES + settings.search.inspirations * (first.written + GROWTH)
@@ -99,7 +123,7 @@ def measured_proposal(earlier: Ledger, spent: Ledger) -> Guesses:
     """From the proposals between two ledgers. Prompts and programs grow, most of all early in a run."""
     since = spent.plus(**{name: -total for name, total in vars(earlier).items()})
     bill = bills(since, None)[0]
-    dollars = since.cost - since.solver_cost - since.allocator_cost
+    dollars = spent.dollars(None) - earlier.dollars(None) - since.solver_cost - since.allocator_cost
     rate = Rate(bill.tokens, max(0.0, dollars), bill.seconds).times(1 / since.candidates)
     return rate.times(0.8), rate.times(1.5 + 1.5 * since.candidates / spent.candidates)
 

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 
 from evoalloc_core.analysis.forecast.forecasting import Forecast, Outlook, Range
+from evoalloc_core.analysis.forecast.rates import AGENT_CALL
 from evoalloc_core.base.text import money
+from evoalloc_core.settings.agent import CODING_AGENT
 from evoalloc_core.settings.run import Settings
 
 _MEASURES = {"dollars": "in dollars", "tokens": "in tokens", "seconds": "in time"}
@@ -34,12 +36,14 @@ def outlook(run: Outlook, settings: Settings) -> str:
 
 def advice(forecast: Forecast) -> str:
     """What bounds the bill by default, and how to give a price that is missing. It may be empty."""
-    said, other = [], "--max-tokens" if forecast.unpriced else "--max-cost"
+    said, other = [], "--max-tokens" if set(forecast.unpriced) - {CODING_AGENT} else "--max-cost"
     if forecast.guarded:
         said.append(
             f"The whole bill is held to 3 times that of full; {other} or --max-candidates sets another limit."
         )
-    if names := ", ".join(forecast.unpriced):
+    if CODING_AGENT in forecast.unpriced:
+        said.append("What the coding agent costs is unknown until it reports it, or agent.price is set.")
+    if names := ", ".join(name for name in forecast.unpriced if name != CODING_AGENT):
         said.append(f"For dollars, give {names} an input_price and an output_price under `models`.")
     return " ".join(said)
 
@@ -70,7 +74,13 @@ def what_follows(forecast: Forecast, *, divisible: bool) -> str:
 def assumptions(forecast: Forecast, settings: Settings) -> str:
     said = "Candidates take 0.7 to 2 times as long as the seed"
     said += ", and as many solver tokens" * settings.solver.enabled
-    if forecast.proposal_tokens.high:
+    if settings.agent.command:
+        low, high = AGENT_CALL
+        said += f". A call of the coding agent takes {_time(min(low.seconds, settings.agent.timeout))} to "
+        said += _time(min(high.seconds, settings.agent.timeout))
+        if settings.max_cost and settings.agent.price is None:
+            said += f", and costs {_dollars(low.dollars)} to {_dollars(high.dollars)}"
+    elif forecast.proposal_tokens.high:
         said += (
             f". A proposal takes {_span(forecast.proposal_tokens, _round)} tokens: the first prompt and a "
         )
@@ -87,6 +97,8 @@ def _bill(run: Outlook, settings: Settings) -> str:
     early = _may_end_early(run, settings)
     if run.dollars and run.dollars.high:
         return f" for {_span(run.dollars, _dollars, early)}"
+    if settings.agent.command:  # its tokens are only a guess
+        return ""
     return f" for {_span(run.tokens, _round, early)} tokens" if run.tokens.high else ""
 
 

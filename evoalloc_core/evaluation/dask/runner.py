@@ -33,6 +33,7 @@ class DaskRunner:
         self, setup: RunSetup, settings: DaskSettings, limit: int | None, warn: Callable[[str], None]
     ) -> None:
         self._limit = limit
+        self.problem = setup.problem
         self._local = LocalRunner(setup.problem, setup.evaluation, 1, setup.containment)
         self._pool = DaskPool(settings, setup, warn)
 

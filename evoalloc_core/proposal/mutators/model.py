@@ -24,6 +24,18 @@ _TROUBLES = {
 }
 
 
+def prompt_for(prompts: Prompts, files: Sequence[str], assignment: Assignment) -> tuple[str, ProposalPrompt]:
+    """The operator that an assignment comes to, and its prompt. A repair starts from the broken program."""
+    operator: str = assignment.operator
+    needed = interface(assignment.parent.code)  # a broken program may have lost them
+    if assignment.broken:
+        operator = "repair"
+        assignment = replace(assignment, parent=assignment.broken, inspirations=(), attempts=(), lessons=())
+    if operator == "crossover" and not assignment.inspirations:
+        operator = "rewrite"
+    return operator, ProposalPrompt(prompts, files, assignment, operator, needed)
+
+
 class ModelMutator:
     """Asks for an edit, and asks again with the reason if it is of no use."""
 
@@ -47,23 +59,15 @@ class ModelMutator:
     def propose(self, assignment: Assignment, ask: Ask) -> Proposal:
         if (model := assignment.model) is None:
             raise ValueError("the assignment names no model")
-        operator: str = assignment.operator
-        needed = interface(assignment.parent.code)  # a broken program may have lost them
-        if assignment.broken:
-            operator = "repair"
-            assignment = replace(
-                assignment, parent=assignment.broken, inspirations=(), attempts=(), lessons=()
-            )
-        if operator == "crossover" and not assignment.inspirations:
-            operator = "rewrite"
-        prompt = ProposalPrompt(self._prompts, self._files, assignment, operator, needed)
+        operator, prompt = prompt_for(self._prompts, self._files, assignment)
+        code = (assignment.broken or assignment.parent).code
         rooms = prompt.rooms(self._settings.context_tokens)
         fault = previous = ""
         for attempt in range(self._settings.attempts):
             user, *shorter = dict.fromkeys(prompt.render(room, fault, previous) for room in rooms)
             request = Request(
                 key=f"propose/{assignment.candidate_id}/{attempt}",
-                about=assignment.parent.code,
+                about=code,
                 role="propose",
                 model=model,
                 system=self._system,
@@ -81,7 +85,7 @@ class ModelMutator:
                 if reply.trouble:
                     said = f" ({reply.cause})" if reply.cause else ""
                     raise UnusableReply(_TROUBLES[reply.trouble] + said)
-                edit = apply_reply(assignment.parent.code, reply.text, is_text=any(map(is_text, self._files)))
+                edit = apply_reply(code, reply.text, is_text=any(map(is_text, self._files)))
             except UnusableReply as reason:
                 fault, previous = str(reason), reply.text
             else:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import PurePath
+from typing import Any
 
 from evoalloc_core.base.prompts import Prompts, clip
 from evoalloc_core.base.text import fenced
@@ -87,36 +88,37 @@ class ProposalPrompt:
     ) -> str:
         """`previous` is a reply that could not be used, and `fault` says why.
 
-        `template` takes the place of the operator's, and is given `more` as well.
+        `template` takes the place of the operator's. `more` adds to its variables, or replaces some.
         """
+        variables, hints = self.variables(room, fault, previous) | more, self._assignment.hints
+        text = self._prompts.render(template or f"propose_{self._operator}", **variables)
+        # A template of their own, so that hints reach a prompt that the user has replaced.
+        return f"{text}\n\n{self._prompts.render('propose_hints', hints=hints)}" if hints else text
+
+    def variables(self, room: Room, fault: str = "", previous: str = "") -> dict[str, Any]:
+        """What the operator's template is given."""
         assignment, parent, notes = self._assignment, self._assignment.parent, room["notes"]
         weaknesses = parent.weaknesses[: room["weaknesses"]]
-        text = self._prompts.render(
-            template or f"propose_{self._operator}",
-            filename=self._filename,
-            parent=self._listing(parent, self._abridged(parent.code, room["frozen"]), notes),
-            seconds=None if parent.seconds is None else f"{parent.seconds:g}",
-            timed_out=parent.timed_out,
-            best_score=_score(assignment.best_score),
-            weaknesses=[_weakness(each, notes // 2) for each in weaknesses],
-            feedback_by_instance=any(each.feedback for each in weaknesses),
-            others=self._others(room),
-            lessons=assignment.lessons[: room["lessons"]],
-            attempts=[_attempt(each, notes // 4) for each in assignment.attempts[: room["attempts"]]],
-            angle=assignment.angle,
-            blocks=self._blocks,
-            backticks=self._backticks,
-            needed=self._needed,
-            aim=self._aim,
-            bundled=bundle.is_separator(parent.code.partition("\n")[0] + "\n"),
-            fault=fault,
-            previous=fenced(clip(previous, notes)) if previous.strip() else "",
-            **more,
-        )
-        if not assignment.hints:
-            return text
-        # A template of their own, so that hints reach a prompt that the user has replaced.
-        return f"{text}\n\n{self._prompts.render('propose_hints', hints=assignment.hints)}"
+        return {
+            "filename": self._filename,
+            "parent": self._listing(parent, self._abridged(parent.code, room["frozen"]), notes),
+            "seconds": None if parent.seconds is None else f"{parent.seconds:g}",
+            "timed_out": parent.timed_out,
+            "best_score": _score(assignment.best_score),
+            "weaknesses": [_weakness(each, notes // 2) for each in weaknesses],
+            "feedback_by_instance": any(each.feedback for each in weaknesses),
+            "others": self._others(room),
+            "lessons": assignment.lessons[: room["lessons"]],
+            "attempts": [_attempt(each, notes // 4) for each in assignment.attempts[: room["attempts"]]],
+            "angle": assignment.angle,
+            "blocks": self._blocks,
+            "backticks": self._backticks,
+            "needed": self._needed,
+            "aim": self._aim,
+            "bundled": bundle.is_separator(parent.code.partition("\n")[0] + "\n"),
+            "fault": fault,
+            "previous": fenced(clip(previous, notes)) if previous.strip() else "",
+        }
 
     def _fitted(self, limit: int) -> Room:
         if self._size(most := {**_LEAST, **dict(_BY_USEFULNESS)}) <= limit:

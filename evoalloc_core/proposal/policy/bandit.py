@@ -28,7 +28,7 @@ class Bandit:
 
     def model_odds(self, settings: Settings, prices: Mapping[str, float | None], rng: random.Random) -> Odds:
         """Over the models that have an entry in `prices`: what a typical request is listed at."""
-        weights = {name: sum(m.weight for m in settings.models if m.handle == name) for name in prices}
+        weights = {name: settings.proposers[name] for name in prices}
         if not settings.spending.choose_model:
             return Odds(weights)
         cost_weight = settings.spending.cost_weight

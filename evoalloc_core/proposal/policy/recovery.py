@@ -49,7 +49,7 @@ class Recovery:
 
     def _odds(self, settings: Settings, failure: FailedCandidate, rng: random.Random) -> Odds:
         spending, weights = settings.spending, dict(WEIGHTS)
-        if not settings.models:
+        if not settings.proposers:
             return _only("drop", "the run has no model now")[1]
         if failure.follow_ups >= spending.repairs:
             return _only("drop", "it has had its follow-ups")[1]

@@ -29,7 +29,7 @@ class Relay:
 
     def allowed(self, settings: Settings) -> list[str]:
         """The models that may propose."""
-        names, spending = dict.fromkeys(model.handle for model in settings.models), settings.spending
+        names, spending = settings.proposers, settings.spending
         return [n for n in names if not spending.relay or (n == spending.strong_model) == self.handed_over]
 
     def island_odds(self, settings: Settings, rng: random.Random) -> Odds:
@@ -58,7 +58,7 @@ class Relay:
             return f"{self.dry} generations in a row added little to the bank"
         limits: Sequence[tuple[str, float, float | None]] = (
             ("max_cost", spent.dollars(settings.evaluation.price), settings.max_cost),
-            ("max_tokens", spent.tokens, settings.max_tokens),
+            ("max_tokens", spent.limited_tokens, settings.max_tokens),
             ("budget", spent.work, settings.budget),
             ("full_evals", spent.full_evals, settings.full_evals),
             ("max_candidates", spent.candidates, settings.candidate_limit),
@@ -70,7 +70,7 @@ class Relay:
 
 
 def check_strong_model(settings: Settings) -> None:
-    spending, names = settings.spending, {model.handle for model in settings.models}
+    spending, names = settings.spending, settings.proposers
     if (spending.relay or spending.escalate) and (spending.strong_model not in names or len(names) < 2):
         raise BadInput(
             f"`spending.{'relay' if spending.relay else 'escalate'}` needs a cheap model and a strong one. "

@@ -13,6 +13,8 @@ DRAWS = 50
 LEAST_COST = 0.02
 """As a share of the dearest option's. A free model still uses up evaluations and time."""
 COST_MEMORY = 20
+UNKNOWN_COST = 10
+"""A coding agent that reports no cost counts as this many times the dearest option that has one."""
 
 
 @dataclass(frozen=True)
@@ -58,17 +60,27 @@ class Tally:
 
     def plus(self, result: Yield) -> "Tally":
         step = 1 / min(self.tries + 1, COST_MEMORY)
-        dollars = result.bill.known_cost
+        bill, dollars = result.bill, result.bill.known_cost
         if dollars is not None and self.dollars is not None:
             dollars = self.dollars + step * (dollars - self.dollars)
+        tokens = self.tokens + step * (bill.tokens - self.tokens)
+        # A coding agent's call that reported nothing, as after a crash, leaves the means as they were.
+        if bill.agent_unpriced:
+            dollars = self.dollars
+        if bill.agent_calls and not (bill.tokens and self.tokens):
+            tokens = bill.tokens or self.tokens
         return Tally(
             tries=self.tries + 1,
             known=self.known + result.weight,
             gain=self.gain + result.weight * result.gain,
-            tokens=self.tokens + step * (result.bill.tokens - self.tokens),
+            tokens=tokens,
             dollars=dollars,
             evaluation=self.evaluation + step * (result.evaluation - self.evaluation),
         )
+
+    def cost(self, *, priced: bool) -> float | None:
+        """In dollars if `priced`, else in tokens. None if it was not free, but has no such figure."""
+        return self.dollars if priced else self.tokens or (0.0 if self.dollars == 0 else None)
 
     def faded(self, half_lives: float) -> "Tally":
         kept = 0.5**half_lives
@@ -148,17 +160,20 @@ class Returns:
         )
 
     def _priced(self, options: Iterable[str]) -> bool:
-        prices = [self[option].dollars for option in options if self[option].tries]
+        """Whether costs are compared in dollars. An option that has reported nothing has no say."""
+        prices = [self[o].dollars for o in options if self[o].tokens or self[o].dollars is not None]
         return None not in prices and any(prices)
 
     def _costs(self, options: Sequence[str]) -> dict[str, float]:
         """As shares of the dearest. An untried option is taken to be cheap, so that it is tried soon."""
         priced = self._priced(options)
-        tried = {o: (self[o].dollars or 0.0) if priced else self[o].tokens for o in options if self[o].tries}
-        if not any(tried.values()):
-            tried = dict.fromkeys(tried, 1.0)
-        if not tried:
+        known = {option: self[option].cost(priced=priced) for option in options if self[option].tries}
+        if not known:
             return dict.fromkeys(options, 1.0)
+        if not any(known.values()):
+            known = {option: None if cost is None else 1.0 for option, cost in known.items()}
+        unknown = UNKNOWN_COST * max(filter(None, known.values()), default=1.0)
+        tried = {option: unknown if cost is None else cost for option, cost in known.items()}
         average = fmean(tried.values(), [self[option].tries for option in tried])
         tried = {option: own + average * self[option].evaluation for option, own in tried.items()}
         cheapest, dearest = min(tried.values()), max(tried.values())
@@ -167,6 +182,7 @@ class Returns:
     def _record(self, option: str, options: Sequence[str]) -> str:
         if not (tally := self[option]).tries:
             return "not tried yet"
-        cost = f"${tally.dollars:.2g}" if self._priced(options) else f"{tally.tokens:.0f} tokens"
+        own = tally.cost(priced=(priced := self._priced(options)))
+        cost = "an unknown cost" if own is None else f"${own:.2g}" if priced else f"{own:.0f} tokens"
         more = f" and evaluation worth {tally.evaluation:.2g} proposals" if tally.evaluation else ""
         return f"gained {tally.gain:.2f} in {tally.known:.1f} recent outcomes, at {cost} each{more}"

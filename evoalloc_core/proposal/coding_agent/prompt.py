@@ -1,0 +1,46 @@
+"""What the coding agent is asked: a model's prompt, with the program in files and not in the text."""
+
+from dataclasses import dataclass, replace
+
+from evoalloc_core.base.prompts import Prompts
+from evoalloc_core.base.text import duration
+from evoalloc_core.programs import blocks
+from evoalloc_core.proposal.coding_agent.copy import ProblemCopy
+from evoalloc_core.proposal.conditions import Conditions
+from evoalloc_core.proposal.mutator import Assignment
+from evoalloc_core.proposal.mutators.model import prompt_for
+from evoalloc_core.settings.run import Settings
+
+
+@dataclass(frozen=True)
+class AgentPrompt:
+    prompts: Prompts
+    settings: Settings
+    conditions: Conditions
+    copy: ProblemCopy
+
+    def render(self, assignment: Assignment) -> tuple[str, str]:
+        """The operator that is asked for, and the prompt."""
+        settings, files = self.settings, self.copy.files
+        system = self.prompts.render(
+            "propose_agent_system",
+            description=settings.description,
+            direction=settings.direction,
+            conditions=self.conditions,
+        )
+        operator, prompt = prompt_for(self.prompts, files, assignment)
+        room = prompt.rooms(settings.search.context_tokens)[0]
+        texts = self.copy.unpack((assignment.broken or assignment.parent).code)
+        task = prompt.render(
+            room,
+            template="propose_agent",
+            parent=replace(prompt.variables(room)["parent"], code=""),
+            blocks=0,
+            bundled=False,
+            needed=(),
+            operator=operator,
+            files={name: blocks.has_markers(text) for name, text in texts.items()},
+            whole=self.copy.is_whole,
+            deadline=duration(settings.agent.timeout),
+        )
+        return operator, f"{system}\n\n{task}"
