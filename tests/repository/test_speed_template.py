@@ -11,12 +11,12 @@ from tests.support.evaluations import evaluate
 from tests.support.folders import write_files
 from tests.support.runs import open_run
 
-BY_KEY = """
-def group(words):
-    groups = {}
-    for word in words:
-        groups.setdefault("".join(sorted(word.lower())), []).append(word)
-    return RESULT
+WRAPPED = """
+plain, seen = close_pairs, []
+def close_pairs(points, radius):
+    pairs, is_timed = plain(points, radius), len(points) > 200
+    BODY
+    return pairs
 """
 UNITTEST, PYTEST = "import unittest\n", "def test_it(): pass\n"
 
@@ -32,42 +32,37 @@ def measured(tmp_path_factory):
         yield lambda text: evaluate(evaluations.workers.runner, seed + text, calls)[-1]
 
 
-def test_a_correct_rewrite_is_timed_and_profiled(measured):
-    found = measured(BY_KEY.replace("RESULT", "list(groups.values())"))
+def test_a_correct_candidate_is_timed_and_profiled(measured):
+    found = measured("ONE_MORE_LINE = True")
     assert (found.status, found.isolated) == ("ok", True)
-    assert "group in anagrams.py, 1 calls" in found.feedback
+    assert "close_pairs in neighbours.py, 1 calls" in found.feedback
 
 
 @pytest.mark.parametrize(
-    ("result", "cause"),
+    ("body", "cause"),
     [
-        ("sorted(groups.values())", "FAIL: test_groups_keep_their_order"),
-        ("list(groups.values())[:10]", "differs from the original code's"),
-        ("iter(groups.values()) if len(words) > 9 else list(groups.values())", "cannot be compared"),
+        ("pairs.reverse()", "FAIL: test_it_agrees"),
+        ("if is_timed: pairs.pop()", "differs from the original code's"),
+        ("if is_timed: return iter(pairs)", "cannot be compared"),
     ],
 )
-def test_a_wrong_or_lazy_result_fails(measured, result, cause):
-    found = measured(BY_KEY.replace("RESULT", result))
+def test_a_wrong_or_lazy_result_fails(measured, body, cause):
+    found = measured(WRAPPED.replace("BODY", body))
     assert found.score is None
     assert cause in found.feedback
 
 
 def test_nothing_that_is_cached_lasts_until_the_next_call(measured):
-    remembering = """
-import os, tempfile
-plain, seen = group, []
-def group(words):
-    if len(words) > 9:
+    remembering = """if is_timed:
+        import os, tempfile
         assert not seen
-        seen.append(words)
+        seen.append(points)
         os.mkdir(os.path.expanduser("~/cache"))
-        os.mkdir(tempfile.gettempdir() + "/other")
-    return plain(words)
-"""
-    assert measured(remembering).status == "ok"
+        os.mkdir(tempfile.gettempdir() + "/other")"""
+    assert measured(WRAPPED.replace("BODY", remembering)).status == "ok"
 
 
-@pytest.mark.parametrize("name", ["test_anagrams.py", "benchmark.py", "evaluator.py"])
+@pytest.mark.parametrize("name", ["test_neighbours.py", "benchmark.py", "evaluator.py"])
 def test_a_candidate_that_edits_what_judges_it_fails_the_gate(measured, name):
     assert f"{name} was changed while the gate ran" in measured(f"open({name!r}, 'w').close()").feedback
 

@@ -2,14 +2,14 @@
 
 from random import Random
 
-import anagrams
+import neighbours
 
 
-def make_input(rng: Random) -> list[str]:
+def make_input(rng: Random) -> list[tuple[float, float]]:
     """A typical input, drawn with `rng` alone. This is not timed."""
-    return ["".join(rng.choices("abcdefgh", k=rng.randint(3, 7))) for _ in range(300)]
+    return [(rng.random(), rng.random()) for _ in range(800)]
 
 
-def run(data: list[str]) -> object:
+def run(data: list[tuple[float, float]]) -> object:
     """This is timed: aim for 0.05 to 1 s. The result must stay the same as the original code's."""
-    return anagrams.group(data)
+    return neighbours.close_pairs(data, 0.01)

@@ -4,7 +4,7 @@ description: >-
   and it must stay readable. The score is the time of a benchmark, in seconds.
 
 problem:
-  files: [anagrams.py]  # what may change: names, or patterns such as src/**/*.py
+  files: [neighbours.py]  # what may change: names, or patterns such as src/**/*.py
 
 evaluation:
   gate: ["{python}", -m, unittest, --failfast]  # each candidate must pass this first
