@@ -24,7 +24,8 @@ from tasks.run.session import Session
 
 T = TypeVar("T")
 
-POLL_SECONDS = 1
+POLL_SECONDS, SLOW_POLL_SECONDS = 1, 3
+"""The second is for a flow run of no deployment, which has no Pause button, but can be paused by the API."""
 _STOPPING = "Nothing more is started. The run stops once what is in flight is stored."
 
 
@@ -89,18 +90,19 @@ def is_unattended() -> bool:
 class _FlowRunLink:
     def __init__(self, session: Session) -> None:
         self._session, (self._client, self._id) = session, _flow_run()
+        self._deployed = bool(self._client.read_flow_run(self._id).deployment_id)
         self._pressed = False
         """Whether this flow run has been seen paused. Any later state is then the user's doing."""
         self._lock = threading.Lock()
 
     def watch(self, over: threading.Event) -> None:
-        while not over.wait(POLL_SECONDS) and not self._pressed:
+        while not self._pressed and not over.wait(POLL_SECONDS if self._deployed else SLOW_POLL_SECONDS):
             with suppress(httpx.HTTPError, ObjectNotFound):  # the run is worth more than its display
-                flow_run = self._client.read_flow_run(self._id)
-                self._pressed = bool(flow_run.state and flow_run.state.is_paused())
+                state = self._client.read_flow_run(self._id).state
+                self._pressed = bool(state and state.is_paused())
                 if self._pressed or self._generations("PAUSED"):
                     self.request_pause()
-                if self._pressed and flow_run.deployment_id:  # the same without the timeout
+                if self._pressed and self._deployed:  # the same without the timeout
                     _force(self._client, self._id, states.Paused(reschedule=True, message=_STOPPING))
 
     def request_pause(self) -> None:
@@ -113,13 +115,12 @@ class _FlowRunLink:
         for generation in self._generations("PENDING", "RUNNING", "PAUSED"):
             message = "The run was paused. Resuming it continues this generation, as a new subflow."
             _force(self._client, generation, states.Cancelled(name="Paused", message=message))
-        flow_run = self._client.read_flow_run(self._id)
-        state = flow_run.state
-        if not flow_run.deployment_id:
+        if not self._deployed:
             message = (
                 f"To continue it, run the deployment named resume, or: evoalloc resume {self._session.run_id}"
             )
             return _force(self._client, self._id, states.Cancelled(name="Paused", message=message))
+        state = self._client.read_flow_run(self._id).state
         if state and (state.is_paused() or (state.is_running() and not self._pressed)):
             message = "All that was in flight is stored. Resume continues the run."
             return _force(self._client, self._id, states.Paused(reschedule=True, message=message))

@@ -96,6 +96,7 @@ def _front(summary: Summary) -> Iterator[tuple[str, str]]:
 
 def _steering(summary: Summary) -> Iterator[tuple[str, str]]:
     done = [each for each in summary.steering if each.generation is not None]
+    done.sort(key=lambda each: each.generation or 0)
     for request in done[-_REQUESTS_SHOWN:]:
         yield "Steered", one_line(f"generation {request.generation}: {in_words(request)}", 500)
     if (earlier := len(done) - _REQUESTS_SHOWN) > 0:

@@ -138,7 +138,9 @@ def test_pausing_a_subflow_pauses_a_run_from_python_and_schedules_leave_it(
 
     with ThreadPoolExecutor() as pool, using(prefect_url):
         pressed = pool.submit(pause_the_subflow)
-        result = evoalloc.evolve(problem, run_id="sub", store=store.root, mutator="held", budget=1)
+        result = evoalloc.evolve(
+            problem, run_id="sub", store=store.root, mutator="held", allocator="full", budget=1
+        )
         pressed.result()
         assert (result.status, result.work, result.holdout_best_score) == ("paused", 0, None)
         ended = [(each.state.name, each.state.is_final()) for each in flow_runs("sub", "sub generation 1")]
