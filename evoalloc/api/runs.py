@@ -169,6 +169,8 @@ def _run(store: "Store", session: "Session", verbose: bool, notes: Sequence[str]
 
             if verbose:
                 _show(session, notes, display)
+            elif agent := session.search.coding_agent:
+                session.search.gateway.tell(agent.notice)
             with connected():
                 flow(session.run_id)
     except (EvoAllocError, KeyboardInterrupt) as error:

@@ -54,7 +54,7 @@ def hint(store: Store, run_id: str, text: str, *, replace: bool = False) -> str:
     when = _when(store, run_id)
     if not text:
         return f"The hints are withdrawn {when}"
-    if not (settings.models or settings.mutator):
+    if not (settings.proposers or settings.mutator):
         return "The hint is kept, but the built-in mutator reads none. It applies once the run has a --model."
     return f"The hint {'replaces the earlier ones' if replace else 'reaches the proposers'} {when}"
 
