@@ -59,8 +59,9 @@ class CheckReport:
         ]
         for name, trouble in result.models.items():
             facts.append(("Model", trouble or f"{name} answers", "red" if trouble else ""))
-        if settings.agent.command:
-            facts.append(("Agent", f"{settings.agent.command[0]} is found, and was not run", ""))
+        if agent := self.search.coding_agent:
+            found = f"{settings.agent.command[0]} is found, and was not run. {agent.copy.note}"
+            facts.append(("Agent", found.strip(), ""))
         if not settings.proposers:
             mutator = settings.mutator or "built-in"
             facts.append(("Model", f"none: proposals come from the {mutator} mutator", ""))

@@ -156,7 +156,8 @@ def _program(search: Search, case: Case, rivals: Sequence[Case] = ()) -> Program
 
 def _angle(search: Search, generation: int, slot: int) -> str:
     """Each generation shuffles the angles, and deals them out to its slots."""
-    angles = [line.strip() for line in search.prompts.render("propose_angles").split("\n") if line.strip()]
+    listed = search.prompts.render("propose_angles", timing=search.settings.evaluation.timing)
+    angles = [line.strip() for line in listed.split("\n") if line.strip()]
     derive(search.seed, generation, -1, "angles").shuffle(angles)
     return angles[slot % len(angles)] if angles else ""
 

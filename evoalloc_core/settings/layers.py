@@ -186,8 +186,8 @@ def _spelled_out(key: str, value: object, folder: Path) -> tuple[str, object]:
         return key, [_anchored(item, folder) for item in items]
     if key in _FILES:
         return key, _anchored(value, folder)
-    if key == "agent.command":
-        return key, _with_anchored_program(value, folder)
+    if key in ("agent", "agent.command"):
+        return "agent.command", _with_anchored_program(value, folder)
     if key == "evaluation.python" and isinstance(value, str):
         path = folder / Path(value).expanduser()
         # Not resolved: a virtual environment's interpreter is a link, and works only under its own name.

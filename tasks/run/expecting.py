@@ -17,6 +17,8 @@ def tell_what_to_expect(session: Session, say: Callable[[str], None]) -> None:
     search, settings, earlier = session.search, session.search.settings, session.search.latest.ledger
     if (agent := search.coding_agent) and all(each.text != agent.notice for each in session.opening_notices):
         say(agent.notice)
+    if agent and agent.copy.note:
+        say(agent.copy.note)
     # A plug-in is not tried out, since a proposal of its own may be slow or paid for.
     if search.latest.generation < 0 and not settings.mutator:
         first = first_proposal(search, Program("g0-0", search.problem.seeds[0], 0.0))

@@ -41,6 +41,12 @@ def hang():
     time.sleep(600)
 
 
+def linger():
+    (log / "waiting").touch()
+    while (log / "waiting").exists():
+        time.sleep(0.01)
+
+
 def stubborn():
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
@@ -56,7 +62,7 @@ def tamper():
 
 
 HABITS = {
-    **{habit.__name__: habit for habit in (edit, bill, crash, detach, hang, stubborn, link, tamper)},
+    **{habit.__name__: habit for habit in (edit, bill, crash, detach, hang, linger, stubborn, link, tamper)},
     "idle": lambda: print("All is well as it is."),
     "delete": PROGRAM.unlink,
     "binary": lambda: PROGRAM.write_bytes(b"\x89PNG\0"),

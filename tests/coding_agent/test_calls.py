@@ -3,12 +3,15 @@
 import json
 import subprocess
 import sys
+from random import Random
 
 import pytest
 
-from evoalloc_core.base.errors import BadInput, EvoAllocError, Interrupted
+from evoalloc_core.base.errors import BadInput, EvoAllocError, Interrupted, Paused
+from evoalloc_core.base.journal import MemoryJournal
 from evoalloc_core.base.threads import spawn
 from evoalloc_core.proposal.coding_agent.process import PROMPT_FILE, filled_in
+from evoalloc_core.proposal.mutator import Assignment, Program
 from evoalloc_core.settings.layers import Layer, combine
 from tasks.run.resuming import resume
 from tests.support.runs import INSTANCES, SEED, open_run, play, rows, run, write_problem
@@ -110,6 +113,35 @@ def test_a_call_ends_with_its_run(store, problem, agent, cause):
     assert (meter.spent.agent_calls, session.search.latest.ledger.candidates) == (2, 0)
 
 
+def test_a_pause_lets_a_call_finish_and_starts_no_other(store, problem, agent):
+    settings = {"agent": agent("linger+edit,edit", concurrency=1), "max_candidates": 2}
+    with pytest.raises(Paused), open_run(store, problem, **settings) as session:
+        running = spawn(lambda: session.run(play), session.search.meter.halted)
+        until((waiting := agent.log / "0" / "waiting").exists)
+        session.search.meter.pause_requested = lambda: True
+        waiting.unlink()
+        running.result()
+    assert rows(store, "select status from llm_calls") == [{"status": "ok"}]
+
+    with resume(store, "r") as session:
+        session.run(play)
+    assert rows(store, "select candidates from runs") == [{"candidates": 2}] and len(agent.calls) == 2
+
+
+def test_the_prompt_has_hints_lessons_and_the_gate(store, problem, agent):
+    prompts = {"propose_system": '{% include "default/propose_system.md" %}\nBe bold.'}
+    settings = {"agent": agent("edit"), "prompts": prompts, "evaluation.gate": "{python} {program}"}
+    told = {"hints": ("Try a slope of 3.",), "lessons": ("Steeper lines pay.",)}
+    with open_run(store, problem, **settings) as session:
+        parent = Program("g0-0", SEED, -22.25, feedback="Too flat.")
+        slot = Assignment(candidate_id="g1-0", parent=parent, model="coding-agent", rng=Random(0), **told)
+        session.search.propose(slot, MemoryJournal(), 1)
+    prompt = agent.calls[0]["files"][PROMPT_FILE]
+    for part in ("Try a slope of 3.", "Steeper lines pay.", "Too flat.", "Be bold.", "python initial.py"):
+        assert part in prompt
+    assert "SEARCH" not in prompt and "Begin your answer" not in prompt
+
+
 def test_the_holdout_is_in_neither_the_copy_nor_the_prompt(store, tmp_path, agent, monkeypatch):
     evaluator = INSTANCES.replace("[0.5, 2.5, 20]", "[float(open('data/later.txt').read()), 86420.5]")
     settings = "problem: {files: [initial.py, lib/helper.py]}\ndescription: Mind {prompt_file} and $(this).\n"
@@ -148,6 +180,22 @@ def test_the_holdout_is_in_neither_the_copy_nor_the_prompt(store, tmp_path, agen
     assert "missing +" in repair["files"]["initial.py"] and "NameError" in repair["files"][PROMPT_FILE]
     everything = json.dumps(agent.calls)
     assert not [text for text in ("13579", "86420", str(problem), str(store.root)) if text in everything]
+
+
+def test_beside_a_holdout_the_copy_has_the_modules_that_the_program_imports(store, tmp_path, agent):
+    problem = write_problem(tmp_path / "p", settings="problem: {files: lib/main.py}")
+    (problem / "lib").mkdir()
+    for name, text in {
+        "__init__": "",
+        "main": f"from . import used\n{SEED}",
+        "used": "",
+        "cases": "",
+    }.items():
+        (problem / "lib" / f"{name}.py").write_text(text)
+    with open_run(store, problem, agent=agent("idle")) as session:
+        (copy := session.search.coding_agent.copy).make(tmp_path / "copy", session.search.problem.seeds[0])
+    assert {path.name for path in (tmp_path / "copy").rglob("*.*")} == {"__init__.py", "main.py", "used.py"}
+    assert "agent.share adds files" in copy.note
 
 
 @pytest.mark.parametrize("name", ["evaluator.py", "later.csv", "nothing"])

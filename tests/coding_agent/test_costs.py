@@ -122,7 +122,7 @@ def test_check_names_the_command_and_does_not_run_it(problem, agent, cli_here):
 
 
 def test_an_agent_alone_has_small_default_limits():
-    alone = [Layer("the test", {"agent.command": "agent {prompt}"})]
+    alone = [Layer("the test", {"agent": "agent {prompt}"})]
     settings = resolve(alone)
     assert (settings.allocator_name, settings.budget, settings.candidate_limit) == ("learned", 20, 60)
     assert resolve([*alone, Layer("the test", {"target": 1})]).candidate_limit == 60

@@ -23,8 +23,8 @@ _MOST_COMPARED = 100_000
 class ProblemCopy:
     """Makes copies of the run's `snapshot`, and reads what was done to one.
 
-    Nobody can tell which files `holdout()` reads. So where there is a holdout, a copy has only the program
-    and what `agent.share` names.
+    Nobody can tell which files `holdout()` reads. So where there is a holdout, a copy has only the program,
+    the modules of its package that it imports, and what `agent.share` names.
     """
 
     def __init__(self, problem: Problem, snapshot: Path, contract: Contract, settings: Settings) -> None:
@@ -37,6 +37,16 @@ class ProblemCopy:
                     f"agent.share names {pattern}, which is no file that the coding agent may have. It must "
                     "be in the problem's folder, and not be the evaluator, the settings or the questions."
                 )
+
+    @property
+    def note(self) -> str:
+        """For a user who may expect the agent to see the tests. It may be empty."""
+        if self.is_whole or self._settings.agent.share:
+            return ""
+        return (
+            "To keep the holdout from the coding agent, its copy has only the program. "
+            "The setting agent.share adds files, such as tests."
+        )
 
     def unpack(self, code: str) -> dict[str, str]:
         """A program's files, as a copy has them."""
@@ -80,8 +90,9 @@ class ProblemCopy:
         names = [name for name, entry in entries if entry.is_file() and name not in self._problem.files]
         if self.is_whole:
             return names
-        withheld, share = self._withheld(), self._settings.agent.share
-        return [name for name in names if name not in withheld and any(_matches(name, p) for p in share)]
+        imported = {name for name in self._problem.surroundings.package_files if name.endswith(".py")}
+        shared = {name for name in names for pattern in self._settings.agent.share if _matches(name, pattern)}
+        return sorted((imported.intersection(names) | shared) - self._withheld())
 
     def _withheld(self) -> set[str]:
         """What is known to hold the holdout, or to say where it is."""

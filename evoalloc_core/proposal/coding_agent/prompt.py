@@ -1,5 +1,6 @@
 """What the coding agent is asked: a model's prompt, with the program in files and not in the text."""
 
+import shlex
 from dataclasses import dataclass, replace
 
 from evoalloc_core.base.prompts import Prompts
@@ -23,10 +24,11 @@ class AgentPrompt:
         """The operator that is asked for, and the prompt."""
         settings, files = self.settings, self.copy.files
         system = self.prompts.render(
-            "propose_agent_system",
+            "propose_system",
             description=settings.description,
             direction=settings.direction,
             conditions=self.conditions,
+            coding_agent=True,
         )
         operator, prompt = prompt_for(self.prompts, files, assignment)
         room = prompt.rooms(settings.search.context_tokens)[0]
@@ -41,6 +43,10 @@ class AgentPrompt:
             operator=operator,
             files={name: blocks.has_markers(text) for name, text in texts.items()},
             whole=self.copy.is_whole,
+            gate=shlex.join(
+                word.replace("{python}", "python").replace("{program}", files[0])
+                for word in settings.evaluation.gate
+            ),
             deadline=duration(settings.agent.timeout),
         )
         return operator, f"{system}\n\n{task}"

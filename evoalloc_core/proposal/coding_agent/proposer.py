@@ -54,7 +54,8 @@ class CodingAgent:
                 "PATH. Install it, or give its path."
             )
         self._command = (str(Path(executable).absolute()), *settings.command[1:])
-        self._settings, self._copy, self._prompt, self._meter = settings, copy, prompt, meter
+        self.copy = copy
+        self._settings, self._prompt, self._meter = settings, prompt, meter
         self._tell, self._told = tell, dict[str, str]()
         self._slots = Slots(self._room)
 
@@ -97,7 +98,7 @@ class CodingAgent:
             self._meter.check()
             with supervised() as supervisor:
                 self._lay_out(folder := supervisor.scratch / "problem", start, unfinished.prompt)
-                arguments = filled_in(self._command, unfinished.prompt, folder, self._copy.files)
+                arguments = filled_in(self._command, unfinished.prompt, folder, self.copy.files)
                 tries.add(unfinished)  # so that a run that is killed still shows what it may have paid for
                 ending = supervisor.run(arguments, folder, self._settings.timeout, self._must_stop)
                 proposal, call = self._outcome(ending, folder, start, operator, unfinished)
@@ -125,7 +126,7 @@ class CodingAgent:
 
     def _lay_out(self, folder: Path, code: str, prompt: str) -> None:
         try:
-            self._copy.make(folder, code)
+            self.copy.make(folder, code)
             (folder / PROMPT_FILE).write_bytes(prompt.encode())
         except OSError as error:
             raise scratch_trouble(error) from None
@@ -135,12 +136,12 @@ class CodingAgent:
     ) -> tuple[Proposal, LlmCall]:
         """The edit counts however the call ended: it is paid for, and the evaluator is its judge."""
         output, errors = _storable(ending.output).rstrip(), _storable(ending.errors).rstrip()
-        report, dropped = read_report(output), _some(self._copy.other_edits(folder))
+        report, dropped = read_report(output), _some(self.copy.other_edits(folder))
         notes = [self._trouble(ending), dropped and f"its edits of {dropped} are dropped"]
         try:
-            code, edited = self._copy.program(folder, start)
+            code, edited = self.copy.program(folder, start)
             if not edited:
-                raise UnusableReply(f"it did not change {_some(self._copy.files)}")
+                raise UnusableReply(f"it did not change {_some(self.copy.files)}")
             description = report.description or f"Edited {_some(edited)}."
             proposal = Proposal(code=_storable(code), operator=operator, description=description)
         except UnusableReply as reason:

@@ -48,7 +48,7 @@ class _Event(BaseModel):
 
 
 @dataclass(frozen=True)
-class Report:
+class CallReport:
     cost: float | None
     """US dollars, or None if it gave none."""
     input_tokens: int
@@ -59,7 +59,7 @@ class Report:
     """The last message among its JSON, if it printed any."""
 
 
-def read_report(output: str) -> Report:
+def read_report(output: str) -> CallReport:
     """From standard output, in the form of Claude Code, Codex, aider or mini-swe-agent."""
     events = list(_events(output))
     costs = [event.total_cost_usd for event in events if event.total_cost_usd is not None]
@@ -67,7 +67,7 @@ def read_report(output: str) -> Report:
     costs = costs or [cost for found in _RUNNING_COST.findall(output) if (cost := float("".join(found)))]
     messages = [text for event in events if (text := event.result or event.message or event.item.text)]
     descriptions = _DESCRIPTION.findall("\n".join([output, *messages]))
-    return Report(
+    return CallReport(
         costs[-1] if costs else None,
         *_tokens(events, output),
         description=one_line(descriptions[-1], 300) if descriptions else "",
