@@ -55,8 +55,8 @@ class _Sample:
 
 
 @dataclass(frozen=True)
-class Lead:
-    """A candidate's lead over another program: a Gaussian for each size that its edit may have."""
+class Posterior:
+    """Of a candidate's lead over another program: a Gaussian for each size that its edit may have."""
 
     effect: Effect
     weights: Floats
@@ -143,7 +143,7 @@ class InstanceRace:
                 return replace(alone, chance=0.0)
         return replace(alone, chance=max(chance, 1e-9))
 
-    def forecast(self, units: tuple[int, ...], scores: Sequence[float], parent: Case) -> Lead:
+    def forecast(self, units: tuple[int, ...], scores: Sequence[float], parent: Case) -> Posterior:
         """The lead in the mean over its parent, in the evaluator's own unit."""
         differences = _differences(self._scaled(scores), self._scaled(parent.unit_scores)[list(units)])
         effect, sample = self._effect(list(units), differences), self._sample(units)
@@ -154,7 +154,7 @@ class InstanceRace:
         changes, reach = self._edits.after_ties(effect.tried)
         sizes = np.array([0, min(self._edits.usual_size or self._magnitude, 1e100)])
         spreads = sizes * math.sqrt(reach) / self._plan.size
-        return Lead(effect, np.array([1 - changes, changes]), sizes, np.zeros(2), spreads)
+        return Posterior(effect, np.array([1 - changes, changes]), sizes, np.zeros(2), spreads)
 
     def _luck(self, parent: Case) -> Floats:
         theirs = self._scaled(parent.unit_scores)
@@ -188,7 +188,7 @@ class InstanceRace:
         chance = float(weights @ np.maximum(chances, floor))
         return Prospect(chance, total.effect, gain=gain / len(self._pool) * self._magnitude)
 
-    def _sum(self, effect: Effect, differences: Floats, luck: Floats, sample: _Sample) -> Lead:
+    def _sum(self, effect: Effect, differences: Floats, luck: Floats, sample: _Sample) -> Posterior:
         """The scaled differences' sum over the pool, given some that are not all 0."""
         differences, luck = differences[sample.picks], luck[self._pool]
         changed = np.count_nonzero(differences)
@@ -213,7 +213,7 @@ class InstanceRace:
             log_size=float(weights @ log_sizes),
             level=float(weights @ (sums / sizes) / self._sizes.sum()),
         )
-        return Lead(effect, weights, sizes, sums, spreads)
+        return Posterior(effect, weights, sizes, sums, spreads)
 
     def _sample(self, units: tuple[int, ...]) -> _Sample:
         if units not in self._samples:
