@@ -6,11 +6,13 @@ import re
 import string
 import sys
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from evoalloc.starter import Template
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.evaluation.sandbox.workspace import listing
+from evoalloc_core.evaluation.snapshot import MAX_FILES
 from evoalloc_core.problems.git import GitIgnored
 from evoalloc_core.problems.patterns import is_test
 from evoalloc_core.problems.seeds import text_of
@@ -35,8 +37,11 @@ class Project:
 
 def fitted(template: Template, folder: Path) -> Template:
     """Only the benchmark, the evaluator and the settings, for a project. With none, the whole example."""
-    if not folder.is_dir() or not (project := _survey(folder)):
+    if not any(folder.glob("[!.]*")):
         return template
+    if not (project := _survey(folder)):
+        note = "No Python code was found, so this is an example. For other languages, see docs/timing.md."
+        return template.model_copy(update={"notes": [note]})
     if taken := [name for name in ("evoalloc.yaml", "evoalloc.yml") if (folder / name).exists()]:
         raise BadInput(f"{folder / taken[0]} exists already, and was left as it is. Edit it, or remove it.")
     benchmark, evaluator = (_free_name(folder, stem) for stem in ("benchmark", "evaluator"))
@@ -77,9 +82,15 @@ def fitted(template: Template, folder: Path) -> Template:
 
 def _survey(folder: Path) -> Project | None:
     ignored = GitIgnored(folder)
-    entries = listing(
-        folder, set(), lambda entry: entry.name[0] != "." and os.path.relpath(entry, folder) not in ignored
-    )
+
+    def wanted(entry: os.DirEntry[str]) -> bool:
+        return (
+            entry.name[0] != "."
+            and os.access(entry, os.R_OK)
+            and os.path.relpath(entry, folder) not in ignored
+        )
+
+    entries = islice(listing(folder, set(), wanted), MAX_FILES)
     sources = [Path(name) for name, _ in entries if name.endswith(".py")]
     tests = [path for path in sources if is_test(str(path)) and "test" in path.stem.lower()]
     code = _code(folder, [path for path in sources if not is_test(str(path))])

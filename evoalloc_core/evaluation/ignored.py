@@ -6,10 +6,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from fnmatch import translate
+from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from evoalloc_core.base.text import first_few
 from evoalloc_core.evaluation.sandbox.workspace import listing
+from evoalloc_core.evaluation.snapshot import MAX_FILES
 from evoalloc_core.problems.git import GitIgnored
 from evoalloc_core.problems.patterns import matches
 from evoalloc_core.problems.problem import Problem
@@ -35,7 +37,8 @@ def survey(problem: Problem, settings: Settings, *, store: Path) -> tuple[Proble
             ignored.append(PurePosixPath(name))
         return name not in by_git and os.access(entry, os.R_OK)
 
-    others = [PurePosixPath(name) for name, _ in listing(folder, {store.resolve()}, enters)]
+    entries = islice(listing(folder, {store.resolve()}, enters), MAX_FILES + 1)  # copying refuses any more
+    others = [PurePosixPath(name) for name, _ in entries]
     if not ignored:
         return problem, ""
     needs = _Needs(problem, settings, [*others, *ignored])

@@ -35,7 +35,7 @@ def measured(tmp_path_factory):
 def test_a_correct_candidate_is_timed_and_profiled(measured):
     found = measured("ONE_MORE_LINE = True")
     assert (found.status, found.isolated) == ("ok", True)
-    assert "close_pairs in neighbours.py, 1 calls" in found.feedback
+    assert "close_pairs in neighbours.py: " in found.feedback
 
 
 @pytest.mark.parametrize(

@@ -86,17 +86,16 @@ def profile(run: Any, data: object) -> str:
     """Where the time goes, for the model that proposes."""
     profiler = cProfile.Profile()
     profiler.runcall(run, data)
-    rows = vars(pstats.Stats(profiler))["stats"]
-    total = sum(row[2] for row in rows.values())
-    slowest = sorted(rows.items(), key=lambda item: -item[1][2])[:8]
-    return "Own time: " + "; ".join(
-        f"{own / total:.0%} {name}{_place(file)}, {calls} calls"
-        for (file, _, name), (_, calls, own, *_) in slowest
-    )
-
-
-def _place(file: str) -> str:
-    return f" in {os.path.relpath(file)}" if Path(file).is_relative_to(Path.cwd()) else ""
+    rows = vars(pstats.Stats(profiler))["stats"]  # by function: _, calls, own time, time with callees, _
+    total, here = sum(row[2] for row in rows.values()), f"{Path.cwd()}/"
+    ours = [key for key in rows if key[0].startswith(here) and key[2] != "run"]
+    shown = sorted(ours, key=lambda key: -rows[key][3])[:5] + sorted(rows, key=lambda key: -rows[key][2])[:5]
+    lines = []
+    for key in dict.fromkeys(shown):
+        (file, _, name), (_, calls, own, whole, _) = key, rows[key]
+        place = f" in {file.removeprefix(here)}" if key in ours else ""
+        lines.append(f"{name}{place}: {whole / total:.0%} ({own / total:.0%} own), {calls} calls")
+    return "Share of the time: " + "; ".join(lines)
 
 
 def _text(value: Any) -> str:
