@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import evoalloc
-from evoalloc.api.runs import ResumeFlags, RunFlags
+from evoalloc.api.runs import RunFlags
 from evoalloc.commands.flags import FLAGS
 from evoalloc.commands.run import resume
 
@@ -26,7 +26,7 @@ def test_every_flag_is_a_keyword():
 
 
 def test_every_flag_of_resume_is_a_keyword():
-    keywords = {*ResumeFlags.__annotations__, *inspect.signature(evoalloc.resume).parameters}
+    keywords = {*RunFlags.__annotations__, *inspect.signature(evoalloc.resume).parameters}
     assert inspect.signature(resume).parameters.keys() - keywords == {"set", "as_json"}
 
 

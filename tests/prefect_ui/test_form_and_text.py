@@ -85,7 +85,9 @@ def test_what_a_run_waits_for_is_in_its_log(prefect_url, store, tmp_path, caplog
     assert ("prefect.flow_runs", logging.WARNING, "Waiting for “m”.") in caplog.record_tuples
 
 
-@pytest.mark.parametrize("each", [deployed.evolve, deployed.resume, evolve, generation, compare])
+@pytest.mark.parametrize(
+    "each", [deployed.evolve, deployed.resume, deployed.steer, evolve, generation, compare]
+)
 def test_a_flow_and_its_form_have_no_backticks(each):
     assert "`" not in each.description + each.parameters.model_dump_json()
 
