@@ -91,8 +91,10 @@ def _to_give(name: str, wanted: Values) -> Values | None:
         given |= missed
     if missed is None:
         return None
-    for key in list(given):
-        fewer = {other: value for other, value in given.items() if other != key}
+    for name_or_section in dict.fromkeys([*(key.partition(".")[0] for key in given), *given]):
+        fewer = {
+            key: value for key, value in given.items() if not f"{key}.".startswith(f"{name_or_section}.")
+        }
         if (then := _missed(name, fewer, wanted)) is not None and then.keys() <= missed.keys():
             given = fewer
     return given

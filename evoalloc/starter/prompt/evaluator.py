@@ -9,12 +9,13 @@ from judge import judge
 from evoalloc.kit import solver
 
 PLACEHOLDER = re.compile(r"\{\{ *(\w+) *\}\}|\{(\w+)\}")
+MARKER = re.compile(r"^.*EVOLVE-BLOCK-(START|END).*\n?", re.MULTILINE)
 OURS = {"question", "inputs", "answer", "answers"}  # every example has these, besides further columns
 
 
 def evaluate_instance(program_path: str, example: dict[str, Any]) -> dict[str, Any]:
     """A prompt's score is the mean of these scores. The feedback on its worst ones goes to the proposer."""
-    prompt = Path(program_path).read_text("utf-8")
+    prompt = MARKER.sub("", Path(program_path).read_text("utf-8"))
     named = {(double or single).lower() for double, single in PLACEHOLDER.findall(prompt)}
     if hidden := sorted(named & example.keys() - OURS):  # such a column may give the answer away
         return {"valid": False, "feedback": f"{{{hidden[0]}}} is no input: see questions.question_column."}
