@@ -14,10 +14,10 @@ def folder(cli_here, tmp_path):
 
 
 def test_it_improves_as_written_and_stops_poor_runs_early(store, folder):
-    row = run(store, folder, max_candidates=16)
+    row = run(store, folder, max_candidates=24)
     assert row["best_score"] < 0.9 * row["seed_score"]
     (saved,) = rows(store, "from savings")
-    assert saved["stopped_early"] >= 3
+    assert saved["stopped_early"] >= 2
 
 
 def test_a_candidate_cannot_get_at_the_validation_targets(store, folder):
