@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from prefect.logging import get_run_logger
 
 from evoalloc_core.analysis.savings import fate_of, fates_in_words
-from evoalloc_core.base.text import count, duration, money, number
-from evoalloc_core.records.tables import Candidate, Case, GenerationSummary, Row
+from evoalloc_core.base.text import count, duration, money, number, one_line
+from evoalloc_core.records.tables import Candidate, Case, GenerationSummary, Row, Steering
+from evoalloc_core.search.steering import in_words
 from tasks.run.session import Session
 
 
@@ -21,15 +22,19 @@ def generation_log(session: Session) -> Callable[[Sequence[Row]], None]:
 
     def note(rows: Sequence[Row]) -> None:
         nonlocal best_id
-        before, best_id = best_id, session.state.checkpoints[-1].best_id
-        for row in rows:
-            if isinstance(row, GenerationSummary):
-                best = f"{'new best' if before and best_id != before else 'best'} {number(row.best_score)}"
-                parts = [f"{best} ({best_id})" if best_id else "no score", _fates(rows), *_spent(session)]
-                parts += (
-                    [f"{len(front):,} on the front"] if (front := session.state.checkpoints[-1].front) else []
-                )
-                log.info("Generation %d, %s: %s", row.generation, duration(row.seconds), " · ".join(parts))
+        latest = session.state.checkpoints[-1]
+        is_new, best_id = best_id not in (None, latest.best_id), latest.best_id
+        for summary in (row for row in rows if isinstance(row, GenerationSummary)):
+            parts = [
+                f"{'new ' * is_new}best {number(summary.best_score)} ({best_id})" if best_id else "no score",
+                *([f"{len(latest.front):,} on the front"] if latest.front else []),
+                _fates(rows),
+                *_spent(session),
+                *(one_line(in_words(row), 300) for row in rows if isinstance(row, Steering)),
+            ]
+            log.info(
+                "Generation %d, %s: %s", summary.generation, duration(summary.seconds), " · ".join(parts)
+            )
 
     return note
 

@@ -45,7 +45,7 @@ class Pages:
         for row in rows:
             if isinstance(row, Decision) and not row.shadow:
                 self._decisions.append(row)
-            elif isinstance(row, Case) and row.generation > 0:
+            elif isinstance(row, Case) and row.generation > 0 and not row.added:
                 self._fates.pop(row.reopens or "", None)
                 self._fates[row.candidate_id] = fate_of(row)
             elif isinstance(row, Notice) and row.kind == "warning":
@@ -94,8 +94,7 @@ class Pages:
         session, search = self._session, self._session.search
         calls = count(search.evaluations.calls_made, "evaluator call")
         minutes = count(int(search.meter.seconds // 60), "minute")  # seconds would change every update
-        now = f"generation {search.latest.generation + 1}: {session.activity}"
-        return f"**Now** {now} · {calls} · {minutes}"
+        return f"**Now** {session.activity} · {calls} · {minutes}"
 
     def _best_program(self) -> str:
         run, codes = self._session.run_row(), self._session.search.codes

@@ -8,6 +8,8 @@ from evoalloc.report.front import read_front
 from evoalloc.report.packing import pack
 from evoalloc.report.tree import CANDIDATES, pack_tree
 from evoalloc.terminal.run_facts import summarise
+from evoalloc_core.records.tables import Steering
+from evoalloc_core.search.steering import in_words
 from storage.query import QueryResult, connect
 from storage.store import Store
 
@@ -23,7 +25,7 @@ _CHARTS = {
 _LISTS = {
     "proposers": """
         SELECT DISTINCT coalesce(model, 'the built-in mutator') AS proposer FROM candidates
-        WHERE generation > 0 ORDER BY proposer
+        WHERE generation > 0 AND parent_id IS NOT NULL ORDER BY proposer
         """,
     "scored": "SELECT candidate_id FROM cases WHERE score IS NOT NULL LIMIT 1",
     "failures": f"SELECT *, {_TOTAL} FROM failures ORDER BY candidates DESC, cause LIMIT 8",
@@ -47,6 +49,9 @@ _LISTS = {
         """,
     "spend": "FROM spend ORDER BY work DESC, tokens DESC, purpose, model",
 }
+_STEERING = f"""
+    SELECT * EXCLUDE (run_id, created_at, code), {_TOTAL} FROM steering ORDER BY request_id DESC LIMIT {_LISTED}
+    """
 
 
 def run_page(store: Store, run_id: str) -> dict[str, Any]:
@@ -60,7 +65,7 @@ def run_page(store: Store, run_id: str) -> dict[str, Any]:
 
         charts = {name: ask(sql) for name, sql in _CHARTS.items()}
         lists = {name: ask(sql) for name, sql in _LISTS.items()}
-        candidates = ask(CANDIDATES)
+        candidates, steering = ask(CANDIDATES), ask(_STEERING)
         front = read_front(summary.run, ask)
     tree = pack_tree(candidates, summary.run.best_id, summary.run.direction)
     return {
@@ -73,6 +78,11 @@ def run_page(store: Store, run_id: str) -> dict[str, Any]:
         "cards": list(overview.cards(summary.run, summary.savings)),
         "best": best_program(candidates, summary),
         "front": front,
+        "steering": [row | {"words": in_words(_request(row))} for row in steering],
         "tree": tree,
         "charts": pack(charts | {"front": front and vars(front)}),
     }
+
+
+def _request(row: dict[str, Any]) -> Steering:
+    return Steering(**{column: value for column, value in row.items() if column != "total"})

@@ -22,7 +22,8 @@ def test_progress_moves_within_a_generation_and_each_has_a_line_in_the_log(
         return [each["data"] for each in post("artifacts", key="watched-progress")]
 
     def once_shown(generation, evaluate=Generation.evaluate):
-        until(lambda: f"**Now** generation {generation.number}: evaluate" in "".join(progress()))
+        if generation.number == 0:  # so nothing has been committed yet
+            until(lambda: "**Now** evaluate" in "".join(progress()))
         return evaluate(generation)
 
     monkeypatch.setattr(artifacts, "PAUSE", 0.1)

@@ -202,6 +202,8 @@ def test_the_page_opens_with_each_files_change_and_draws_the_front(store, visit)
             ("b", 2, 9, 3, 5),
         ]
     ]
+    asked = {"requested_at": FINISHED.started_at, "text": MARKUP}
+    rows += [tables.Steering(request_id="1", kind="hint", generation=2, **asked)]
     commit(store, rows, best_id="a", front=("a", "b"), config=config)
     page = visit("r")
     first = page.locator("section").first
@@ -209,6 +211,8 @@ def test_the_page_opens_with_each_files_change_and_draws_the_front(store, visit)
     assert first.locator(".removed, .added").all_text_contents() == ["- y = 1", f"+ {SHOWN}"]
     assert "EVOLVE-BLOCK" not in page.locator("main").inner_text() + page.locator("#story").text_content()
     expect(page.locator(".members")).to_contain_text("evoalloc best r --candidate b --store")
+
+    expect(page.locator("section", has_text="Your request")).to_contain_text(f"hint: {SHOWN}")
 
     drawn = "front.data.map(trace => [trace.name, trace.x, trace.y])"
     assert page.evaluate(drawn) == [["beaten", [1], [10]], ["the front", [2, 3], [8, 9]], ["seed", [1], [10]]]

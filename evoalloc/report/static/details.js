@@ -13,6 +13,7 @@ const STEPS = {
 const CAUSES = {
   warmup: "Evaluated in full as part of the warm-up.",
   validation: "Evaluated in full for a contest between strategies.",
+  added: "You added it, so it was evaluated in full.",
   explore: "Denied, then drawn for a full evaluation anyway.",
 };
 

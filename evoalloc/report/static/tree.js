@@ -2,6 +2,7 @@
 
 const KINDS = {
   seed: { name: "seed", symbol: "star" },
+  added: { name: "added by you", symbol: "hexagram" },
   full: { name: "evaluated in full", symbol: "circle" },
   anyway: { name: "denied, but evaluated", symbol: "diamond" },
   stopped: { name: "stopped early", symbol: "triangle-down" },
@@ -12,6 +13,7 @@ const KINDS = {
 function kindOf(node) {
   if (node.generation === 0) return "seed";
   if (node.screen !== "passed") return "screened";
+  if (node.operator === "added") return "added";
   if (node.cause) return node.cause === "strategy" ? "full" : "anyway";
   return node.work || node.partial_score !== null ? "stopped" : "skipped";
 }
@@ -37,7 +39,7 @@ function drawTree({ nodes }) {
     if (!own.length) return [];
     const rows = own.map((index) => nodes[index]);
     const shared = { mode: "markers", legendgroup: kind, legendrank: 100 - n };
-    const sizes = rows.map((node) => (kind === "seed" ? 14 : node.rank === null ? size : size + 3));
+    const sizes = rows.map((node) => (kind === "seed" || kind === "added" ? 14 : node.rank === null ? size : size + 3));
     return [
       { ...shared, name, x: [null], y: [null], marker: { symbol, size: 9, color: "#5b6873" } },
       {
