@@ -50,7 +50,8 @@ _LISTS = {
     "spend": "FROM spend ORDER BY work DESC, tokens DESC, purpose, model",
 }
 _STEERING = f"""
-    SELECT * EXCLUDE (run_id, created_at, code), {_TOTAL} FROM steering ORDER BY request_id DESC LIMIT {_LISTED}
+    SELECT * EXCLUDE (run_id, created_at, code), {_TOTAL} FROM steering
+    ORDER BY request_id DESC LIMIT {_LISTED}
     """
 
 

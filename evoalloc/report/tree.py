@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from evoalloc.report.packing import pack
@@ -112,8 +113,17 @@ def _escaped(lines: list[str]) -> list[str]:
 
 
 def _edits(old: list[str], new: list[str]) -> list[LineChange]:
+    """Only what lies between the first and the last change is matched: a program may be a repository."""
+    head = _shared(old, new)
+    tail = _shared(old[head:][::-1], new[head:][::-1])
+    old, new = old[head : len(old) - tail], new[head : len(new) - tail]
     steps = Matcher(old, new).get_opcodes()
-    return [(start, end, new[first:last]) for tag, start, end, first, last in steps if tag != "equal"]
+    return [(head + start, head + end, new[a:b]) for tag, start, end, a, b in steps if tag != "equal"]
+
+
+def _shared(old: list[str], new: list[str]) -> int:
+    """How many lines both begin with."""
+    return sum(takewhile(bool, map(str.__eq__, old, new)))
 
 
 def _heights(parents: Sequence[int | None]) -> list[float]:

@@ -50,7 +50,7 @@ def for_reading(code: str) -> str:
     """`code` without the markers that `join` added, which are in none of the files."""
     if not _SEPARATOR.match(code):
         return code
-    return "".join(line for line in split_lines(code) if line not in (_WHOLE_START, _WHOLE_END))
+    return code.replace(f"\n{_WHOLE_START}", "\n").replace(f"\n{_WHOLE_END}", "\n")
 
 
 def _separator(name: str) -> str:
