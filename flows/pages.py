@@ -100,8 +100,16 @@ class Pages:
         run, codes = self._session.run_row(), self._session.search.codes
         if not run.best_id:
             return "No program has a score yet."
-        program = code_block(bundle.for_reading(codes[run.best_id]))
-        return f"`{run.best_id}` scores {number(run.best_score)}.\n\n{program}"
+        code, problem = codes[run.best_id], self._session.search.problem
+        about = f"`{run.best_id}` scores {number(run.best_score)}."
+        if len(code) > _LONGEST and problem.companions:
+            seed = problem.unpack(problem.seeds[0])
+            changed = {name: text for name, text in problem.unpack(code).items() if text != seed[name]}
+            about += (
+                f" It changes {len(changed):,} of the seed's {len(seed):,} files, and only those are shown."
+            )
+            code = "\n".join(f"==> {name} <==\n{text}" for name, text in changed.items())
+        return f"{about}\n\n{code_block(bundle.for_reading(code))}"
 
     def _latest_decisions(self) -> str:
         """Not a table, whose cells Prefect reads as Markdown."""

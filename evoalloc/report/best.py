@@ -1,12 +1,16 @@
 """The best program and its diff from the seed, file by file, shortened to what a page can show."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from evoalloc.terminal.run_facts import Summary
 from evoalloc_core.programs import bundle, diffs
 from evoalloc_core.programs.lines import lines_of
+from storage.damage import Damaged
+from tasks.run.applying import has_own_files
+from tasks.run.state import Definition
 
 _FILES = 100
 _OPEN_FILES = 3
@@ -36,6 +40,7 @@ class Best:
     """The first of those that changed. A program of one file has that, changed or not."""
     changed: int
     total: int
+    can_be_applied: bool
 
 
 def best_program(candidates: Sequence[Mapping[str, Any]], summary: Summary) -> Best | None:
@@ -44,11 +49,15 @@ def best_program(candidates: Sequence[Mapping[str, Any]], summary: Summary) -> B
     if code is None:
         return None
     seed = candidates[0]["code"]
-    names = bundle.names_in(seed) or [summary.best_path.name if summary.best_path else "The program"]
+    problem = None
+    with suppress(Damaged):  # the tables alone make a report
+        problem = Definition.load(summary.store.run_folder(summary.run_id)).problem
+    names = problem.files if problem else bundle.names_in(seed) or ["The program"]
     before, after = bundle.split(seed, names), bundle.split(code, names)
     changed = [name for name in names if lines_of(before[name]) != lines_of(after[name])]
     shown = names if len(names) == 1 else changed[:_FILES]
-    return Best(list(_files(shown, before, after)), len(changed), len(names))
+    files = list(_files(shown, before, after))
+    return Best(files, len(changed), len(names), problem is not None and has_own_files(problem))
 
 
 def _files(names: Sequence[str], before: Mapping[str, str], after: Mapping[str, str]) -> Iterator[File]:

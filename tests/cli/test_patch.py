@@ -16,6 +16,7 @@ from typer.testing import CliRunner
 
 from evoalloc import Proposal
 from evoalloc.commands import inspect
+from evoalloc.report.page import render
 from evoalloc.terminal import best as terminal
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.programs.patches import SavedFile, patch
@@ -232,6 +233,12 @@ def test_the_printed_program_has_only_the_users_own_markers(folder):
     assert printed.count("EVOLVE-BLOCK-START") == 1 and printed.count("FILE:") == len(EVOLVED)
     answer = json.loads(best("r", "--diff", "--json").stdout)
     assert (answer["code"], answer["changed"], answer["score"]) == (printed, EVOLVED[:4], 3)
+
+
+def test_the_report_offers_apply_only_while_there_are_files(folder, finished):
+    assert "--apply" in (page := render(finished[0], "r")) and "<code>pkg/main.py</code>" in page
+    shutil.rmtree(folder)
+    assert "--apply" not in render(finished[0], "r")
 
 
 def test_a_candidate_needs_a_score(folder, finished):

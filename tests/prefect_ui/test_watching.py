@@ -7,7 +7,8 @@ import httpx
 
 from evoalloc_core.search.generation import Generation
 from flows import artifacts, evolve  # noqa: F401 - defining a flow sets up Prefect's logging
-from tests.support.runs import write_problem
+from flows.pages import Pages
+from tests.support.runs import open_run, play, write_problem
 from tests.support.ui import until
 
 
@@ -40,3 +41,13 @@ def test_progress_moves_within_a_generation_and_each_has_a_line_in_the_log(
     seeds, first = (log["message"] for log in post("logs", flow_run_id=flow_run["id"]))
     assert seeds.startswith("Generation 0") and "best -22.25 (g0-0)" in seeds
     assert first.startswith("Generation 1") and "2 evaluated in full · work 2.0" in first
+
+
+def test_a_program_too_long_for_its_artifact_shows_the_files_that_changed(store, tmp_path):
+    problem = write_problem(tmp_path / "problem")
+    (problem / "notes.txt").write_text("A long file.\n" * 5000)
+    settings = {"problem.files": ["initial.py", "notes.txt"], "allocator": "full", "max_candidates": 4}
+    with open_run(store, problem, **settings) as session:
+        session.run(play)
+        shown = {page.topic: page.content for page in Pages(session).render()}["best-program"]
+    assert "changes 1 of the seed's 2 files" in shown and "def f(x)" in shown and "A long" not in shown
