@@ -1,5 +1,6 @@
 """The one loader of YAML, for our files, other tools' configs and the values of `--set`."""
 
+import re
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -85,14 +86,20 @@ _YamlLoader.add_constructor("tag:yaml.org,2002:int", _decimal)
 _YamlLoader.add_constructor("tag:yaml.org,2002:float", _decimal)
 
 
+def _way_out(error: yaml.MarkedYAMLError) -> str:
+    if "'\\t'" in str(error.problem):
+        return "YAML takes no tab there, so type spaces."
+    if error.context == "while scanning an alias" or re.search(r"tag '!|expected '!'", str(error.problem)):
+        return "Correct the YAML there: a value that starts with * or !, as a pattern may, needs quotes."
+    return "Correct the YAML there."
+
+
 def parse_yaml(text: str) -> Any:
     """Nothing in it is executed. Raises `YamlError`."""
     try:
         return yaml.load(text, _YamlLoader)
     except yaml.MarkedYAMLError as error:
-        tab = "'\\t'" in str(error.problem)
-        way_out = "YAML takes no tab there, so type spaces." if tab else "Correct the YAML there."
-        raise YamlError(f"{error.problem}. {way_out}", error.problem_mark) from None
+        raise YamlError(f"{error.problem}. {_way_out(error)}", error.problem_mark) from None
     # PyYAML lets all of these through, from a value that does not fit its tag or is no date.
     except (yaml.YAMLError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise YamlError(f"a value cannot be read ({error}). Correct it, or put it in quotes.") from None

@@ -67,6 +67,13 @@ def test_a_useless_pattern_says_why(repository, entries, cause):
         prepared(repository(FILES | big), entries)
 
 
+@pytest.mark.parametrize("entry", ["**/*.py", "*.py", "!pkg/a.py", "!**/a.py"])
+def test_a_pattern_that_yaml_misreads_is_told_to_use_quotes(tmp_path, entry):
+    write_files(tmp_path, {"evoalloc.yaml": f"problem:\n  files:\n    - {entry}\n"})
+    with pytest.raises(BadInput, match=r"line 3: .* needs quotes"):
+        prepare(str(tmp_path))
+
+
 def test_seed_from_pairs_files_by_name(store, tmp_path):
     files = {"pkg/core.py": CODE, "pkg/old.py": "old = 2\n", "evaluator.py": EVALUATOR}
     folder = write_files(tmp_path / "p", files | {"evoalloc.yaml": "problem.files: pkg/*.py"})
