@@ -125,7 +125,9 @@ def _charges(row: Row) -> dict[str, float]:
                 charges.update(solver_unanswered=row.status in ("timeout", "refused"))
             else:
                 charges.update(proposal_seconds=row.seconds)
-            if row.model == CODING_AGENT:  # it may have used any number of tokens without saying so
+            # An agent may use any number of tokens without saying so. A call that could not start was free,
+            # and says nothing of what the others cost.
+            if row.model == CODING_AGENT and row.status != "unstarted":
                 charges.update(unpriced=row.cost is None, agent_unpriced=row.cost is None)
                 charges.update(
                     agent_calls=1, agent_cost=cost, agent_tokens=tokens, agent_uncounted=not tokens

@@ -56,7 +56,7 @@ def assemble(
     gateway = Gateway(
         settings.models, settings.provider, meter, api_base=settings.api_base, embedders=embedders
     )
-    coding_agent = _coding_agent(problem, runner, contract, settings, prompts, meter, gateway)
+    coding_agent = _coding_agent(problem, runner, contract, settings, meter, gateway)
     gateway.preflight([*models_used(settings), *(embedder.name for embedder in embedders)], calls)
     history.extend(cases)
     workers = Workers(runner, partial(_spare_memory, settings))
@@ -109,13 +109,7 @@ def _spare_memory(settings: Settings) -> bool:
 
 
 def _coding_agent(
-    problem: Problem,
-    runner: Runner,
-    contract: Contract,
-    settings: Settings,
-    prompts: Prompts,
-    meter: Meter,
-    gateway: Gateway,
+    problem: Problem, runner: Runner, contract: Contract, settings: Settings, meter: Meter, gateway: Gateway
 ) -> CodingAgent | None:
     if not settings.agent.command:
         return None
@@ -124,8 +118,8 @@ def _coding_agent(
     if CODING_AGENT in models_used(settings):
         raise BadInput(f"{CODING_AGENT} is the coding agent's name, and no model's. Name another model.")
     copy = ProblemCopy(problem, runner.problem.folder, contract, settings)
-    prompt = AgentPrompt(prompts, settings, conditions_of(problem, contract, settings), copy)
-    return CodingAgent(settings.agent, copy, prompt, meter, lambda line: gateway.tell(line))
+    prompt = AgentPrompt(settings, conditions_of(problem, contract, settings), copy)
+    return CodingAgent(settings, copy, prompt, meter, lambda line: gateway.tell(line))
 
 
 def _mutator(problem: Problem, contract: Contract, settings: Settings, prompts: Prompts) -> Mutator:

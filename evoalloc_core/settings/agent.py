@@ -13,6 +13,7 @@ CODING_AGENT = "coding-agent"
 """What the tables and the settings call it, where they would name a model."""
 
 _KEY = re.compile(r"--([\w-]+-)?api-key(=.*)?|(--[\w-]+=)?[A-Z_]*(API_KEY|_TOKEN)=[^\s$]+")
+_SHELL_AND_FLAGS = re.compile(r"(^|[\s/])(ba|da|k|z|fi)?sh( -\w+)* -\w*c$")
 
 
 def _takes_a_prompt(command: tuple[str, ...]) -> tuple[str, ...]:
@@ -22,6 +23,9 @@ def _takes_a_prompt(command: tuple[str, ...]) -> tuple[str, ...]:
         raise ValueError("an argument cannot hold a NUL character")
     if command and not any("{prompt}" in word or "{prompt_file}" in word for word in command[1:]):
         raise ValueError("put {prompt} or {prompt_file} among its arguments, as in `claude -p {prompt}`")
+    before_prompts = (" ".join(command[:n]) for n, word in enumerate(command) if "{prompt}" in word)
+    if any(map(_SHELL_AND_FLAGS.search, before_prompts)):
+        raise ValueError("the shell would run the prompt's text as commands, so use {prompt_file}")
     if any("{files}" in word and word != "{files}" for word in command):
         raise ValueError("{files} becomes an argument for each file, so it must stand alone")
     return command

@@ -41,5 +41,6 @@ def agent(tmp_path):
 
 @pytest.fixture
 def problem(tmp_path):
-    """It has no holdout."""
-    return write_problem(tmp_path / "line", evaluator=INSTANCES.replace("def holdout", "def unused"))
+    """It has two instances, and no holdout."""
+    evaluator = INSTANCES.replace("range(1, 13)", "range(6, 8)").replace("def holdout", "def unused")
+    return write_problem(tmp_path / "line", evaluator=evaluator)

@@ -8,7 +8,6 @@ import json
 import os
 import re
 import signal
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -31,8 +30,8 @@ def crash():
 
 
 def detach():
-    child = subprocess.Popen(["sleep", "600"], start_new_session=True)
-    (log / "pids.tmp").write_text(f"{os.getpid()} {child.pid}")
+    child = os.posix_spawnp("sleep", ["sleep", "600"], os.environ, setsid=True)
+    (log / "pids.tmp").write_text(f"{os.getpid()} {child}")
     (log / "pids.tmp").rename(log / "pids")
 
 
@@ -72,6 +71,7 @@ HABITS = {
     "fail": lambda: PROGRAM.write_text(PROGRAM.read_text().replace("return", "return missing +")),
     "helper": lambda: Path("lib/helper.py").write_text("SHIFT = 6\r\n"),
     "leak": lambda: print(os.environ["SOME_SERVICE_KEY"]),
+    "blab": lambda: print(os.environ["LAB_LOGIN"]),
     "flood": lambda: print("chatter\n" * 1_000_000),
 }
 

@@ -10,7 +10,10 @@ import pytest
 from evoalloc_core.base.errors import BadInput, EvoAllocError, Interrupted, Paused
 from evoalloc_core.base.journal import MemoryJournal
 from evoalloc_core.base.threads import spawn
-from evoalloc_core.proposal.coding_agent.process import PROMPT_FILE, filled_in
+from evoalloc_core.problems.prepare import prepare
+from evoalloc_core.problems.problem import Contract
+from evoalloc_core.proposal.coding_agent.copy import ProblemCopy
+from evoalloc_core.proposal.coding_agent.process import PROMPT_FILE, filled_in, supervised
 from evoalloc_core.proposal.mutator import Assignment, Program
 from evoalloc_core.settings.layers import Layer, combine
 from tasks.run.resuming import resume
@@ -73,6 +76,15 @@ def test_an_agent_that_hangs_is_ended_with_all_that_it_started(store, problem, a
     assert len(agent.pids) == 4 and agent.is_gone()
 
 
+def test_what_a_wrapper_script_started_has_time_to_clean_up(tmp_path):
+    inner = "trap 'sleep 0.1; echo Cleaned up.; exit' TERM; touch ready; while :; do sleep 1; done"
+    with supervised() as supervisor:
+        ending = supervisor.run(
+            ["sh", "-c", 'sh -c "$0"; exit', inner], tmp_path, 600, (tmp_path / "ready").exists
+        )
+    assert (ending.status, ending.output) == ("abandoned", "Cleaned up.\n")
+
+
 def test_a_killed_run_leaves_nothing_behind_and_pays_for_no_finished_call_again(store, problem, agent):
     settings = {"agent": agent("edit+bill,hang,edit+bill", concurrency=1), "max_candidates": 2}
     script = (
@@ -129,7 +141,8 @@ def test_a_pause_lets_a_call_finish_and_starts_no_other(store, problem, agent):
 
 
 def test_the_prompt_has_hints_lessons_and_the_gate(store, problem, agent):
-    prompts = {"propose_system": '{% include "default/propose_system.md" %}\nBe bold.'}
+    names = ("propose_system", "propose_diff")
+    prompts = {name: f'{{% include "default/{name}.md" %}}\nBe bold.' for name in names}
     settings = {"agent": agent("edit"), "prompts": prompts, "evaluation.gate": "{python} {program}"}
     told = {"hints": ("Try a slope of 3.",), "lessons": ("Steeper lines pay.",)}
     with open_run(store, problem, **settings) as session:
@@ -137,13 +150,15 @@ def test_the_prompt_has_hints_lessons_and_the_gate(store, problem, agent):
         slot = Assignment(candidate_id="g1-0", parent=parent, model="coding-agent", rng=Random(0), **told)
         session.search.propose(slot, MemoryJournal(), 1)
     prompt = agent.calls[0]["files"][PROMPT_FILE]
-    for part in ("Try a slope of 3.", "Steeper lines pay.", "Too flat.", "Be bold.", "python initial.py"):
+    for part in ("Try a slope of 3.", "Steeper lines pay.", "Too flat.", "Be bold."):
         assert part in prompt
+    assert "Edit it there, in place" in prompt and "python initial.py" in prompt
     assert "SEARCH" not in prompt and "Begin your answer" not in prompt
 
 
 def test_the_holdout_is_in_neither_the_copy_nor_the_prompt(store, tmp_path, agent, monkeypatch):
     evaluator = INSTANCES.replace("[0.5, 2.5, 20]", "[float(open('data/later.txt').read()), 86420.5]")
+    evaluator = evaluator.replace("range(1, 13)", "range(6, 8)")
     settings = "problem: {files: [initial.py, lib/helper.py]}\ndescription: Mind {prompt_file} and $(this).\n"
     problem = write_problem(tmp_path / "line", evaluator=evaluator, settings=settings)
     others = {
@@ -198,17 +213,17 @@ def test_beside_a_holdout_the_copy_has_the_modules_that_the_program_imports(stor
     assert "agent.share adds files" in copy.note
 
 
-@pytest.mark.parametrize("name", ["evaluator.py", "later.csv", "nothing"])
-def test_what_holds_the_holdout_cannot_be_shared(store, tmp_path, agent, name):
+def test_what_holds_the_holdout_cannot_be_shared(tmp_path):
     evaluator = (
         "def instances():\n    return [{'question': 'q', 'answer': 1}]\ndef evaluate_instance(p, i): ...\n"
     )
     problem = write_problem(tmp_path / "p", evaluator=evaluator, settings="questions: {holdout: later.csv}")
     (problem / "later.csv").write_text("question,answer\nWhat is left?,2\n")
-    with pytest.raises(
-        BadInput, match=f"agent.share names {name}, which is no file that the coding agent may"
-    ):
-        open_run(store, problem, agent=agent("edit", share=name))
+    prepared, contract = prepare(str(problem)), Contract("instances", holdout=(2,))
+    for name in ("evaluator.py", "later.csv", "nothing"):
+        settings = combine([Layer("the test", prepared.settings.model_dump() | {"agent.share": name})])
+        with pytest.raises(BadInput, match=f"agent.share names {name}, which is no file that the coding"):
+            ProblemCopy(prepared.problem, problem, contract, settings)
 
 
 def test_a_prompt_too_long_for_an_argument_is_left_in_its_file(tmp_path):
@@ -216,23 +231,31 @@ def test_a_prompt_too_long_for_an_argument_is_left_in_its_file(tmp_path):
     assert PROMPT_FILE in pointer and len(pointer) < 100 and path == str(tmp_path / PROMPT_FILE)
 
 
-def test_an_agent_that_never_edits_is_soon_given_up(store, problem, agent):
+def test_an_agent_that_never_edits_is_soon_given_up(store, problem):
+    command = ["sh", "-c", "echo Not logged in. >&2; exit 1", "{prompt}"]
     with pytest.raises(EvoAllocError, match=r"(?s)try another agent\.command.*Not logged in"):
-        run(store, problem, agent=agent("crash"))
-    assert len(agent.calls) == 8
+        run(store, problem, agent={"command": command})
+    assert rows(store, "select status from llm_calls") == [{"status": "crashed"}] * 8
 
 
-def test_a_command_that_cannot_start_costs_nothing(store, problem):
+def test_a_command_that_cannot_start_costs_nothing(store, problem, monkeypatch):
     (problem / "evoalloc.yaml").write_text("agent: {command: './agent.sh {prompt}'}")
     with pytest.raises(BadInput, match=r"line/agent\.sh, which is not an executable file"):
         open_run(store, problem)
+    monkeypatch.setenv("SOME_SERVICE_KEY", key := "k-0123456789abcdefgh")
+    with pytest.raises(BadInput, match="holds the value of one of your keys"):
+        open_run(store, problem, agent=f"sh --login={key} {{prompt}}")
     assert not store.run_ids()
 
     (problem / "agent.sh").write_text("#!/bin/sh\r\n")
     (problem / "agent.sh").chmod(0o755)
     with pytest.raises(EvoAllocError, match=r"agent\.sh cannot be run.*Unix line ends"):
-        run(store, problem, max_candidates=1)
+        run(store, problem, max_candidates=1, max_cost=1)
     assert rows(store, "select cost from runs") == [{"cost": 0}]
+
+    (problem / "agent.sh").write_text("#!/bin/sh\n")
+    with pytest.raises(EvoAllocError, match="reported no cost"), resume(store, "r") as session:
+        session.run(play)
 
 
 @pytest.mark.parametrize(
@@ -243,6 +266,7 @@ def test_a_command_that_cannot_start_costs_nothing(store, problem):
         ("[claude, {prompt}]", "put each placeholder in quotes"),
         ("claude '{prompt}", "no closing quotation"),
         ("aider {prompt} --file={files}", "must stand alone"),
+        ("/bin/bash -lc 'claude -p \"{prompt}\"'", "the shell would run the prompt's text"),
         ("aider --api-key openai=hush {prompt}", "in an environment variable"),
         ("env OPENAI_API_KEY=hush aider {prompt}", "in an environment variable"),
     ],

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from evoalloc_core.base.errors import EvoAllocError
+from evoalloc_core.base.threads import spawn
 from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.budget.prices import measure_prices
 from evoalloc_core.proposal.coding_agent.reports import read_report
@@ -16,6 +17,7 @@ from tasks.run.resuming import resume
 from tests.support.model_server import ModelServer
 from tests.support.runs import open_run, play, rows, run
 from tests.support.scripted import MODEL, script
+from tests.support.waiting import until
 
 # Shortened from what each printed when it was run against a scripted model.
 CLAUDE_CODE = (
@@ -68,16 +70,27 @@ def costs(store):
     return list(found.values())
 
 
-@pytest.mark.parametrize("limit", [{"max_cost": 0.75}, {"max_tokens": 3000}])
-def test_a_reported_cost_counts_toward_the_limits(store, problem, agent, limit):
-    ran = run(store, problem, agent=agent("edit+bill"), **limit)
-    assert (ran["stop_reason"], ran["candidates"], ran["tokens"]) == (*limit, 3, 3000)
-    assert len(agent.calls) == 3 and costs(store) == [0.75] * 4
+def test_a_reported_cost_counts_toward_the_limit_which_lets_a_running_call_finish(store, problem, agent):
+    """The price is too low, so two calls start, and the first to end uses up the limit."""
+    settings = agent("linger+edit+bill,edit+bill", price=0.125)
+    with open_run(store, problem, agent=settings, max_cost=0.25) as session:
+        meter = session.search.meter
+        running = spawn(lambda: session.run(play), meter.halted)
+        until((waiting := agent.log / "0" / "waiting").exists)
+        until(meter.reached)
+        assert not session.search.coding_agent._must_stop()
+        waiting.unlink()
+        running.result()
+    ran = rows(store, "select stop_reason, candidates, tokens from runs")
+    assert ran == [{"stop_reason": "max_cost", "candidates": 2, "tokens": 2000}]
+    assert len(agent.calls) == 2 and costs(store) == [0.5] * 4
 
 
 def test_a_call_that_reports_nothing_among_others_counts_as_their_mean(store, problem, agent):
-    ran = run(store, problem, agent=agent("edit+bill,crash", concurrency=1), max_cost=0.75)
-    assert (ran["stop_reason"], ran["cost"], len(agent.calls)) == ("max_cost", None, 3)
+    with open_run(store, problem, agent=agent("edit+bill,crash"), max_tokens=3000) as session:
+        session.run(play)
+    assert rows(store, "select stop_reason, cost from runs") == [{"stop_reason": "max_tokens", "cost": None}]
+    assert (len(agent.calls), session.search.meter.spent.dollars(None)) == (3, 0.75)
 
 
 def test_a_limit_that_cannot_be_kept_stops_the_run_after_one_call(store, problem, agent):
@@ -128,16 +141,22 @@ def test_an_agent_alone_has_small_default_limits():
     assert resolve([*alone, Layer("the test", {"target": 1})]).candidate_limit == 60
 
 
-def test_it_shares_a_run_with_a_model(store, problem, agent):
+def test_it_shares_a_run_with_a_model(store, problem, agent, monkeypatch):
+    monkeypatch.setenv("LAB_LOGIN", "k-0123456789abcdefgh")
     with ModelServer(script) as server:
-        models = [{"name": MODEL, "api_base": server.url, "input_price": 1, "output_price": 1}]
-        run(store, problem, agent=agent("edit"), models=models, max_candidates=8, generation_size=4)
+        prices = {"input_price": 1, "output_price": 1}
+        models = [{"name": MODEL, "api_base": server.url, "api_key_env": "LAB_LOGIN", **prices}]
+        ran = run(
+            store, problem, agent=agent("edit+blab"), models=models, max_candidates=8, generation_size=4
+        )
     by_model = rows(store, "select model, count(score) as n from cases group by all order by all")
     assert [row["model"] for row in by_model if row["n"]] == ["coding-agent", MODEL]
     chosen = rows(store, "from choices where question = 'model' and generation = 2")
     costs = {row["chosen"]: row["reason"].partition(" at ")[2].partition(" each")[0] for row in chosen}
     assert costs and costs.items() <= {MODEL: "$0.00012", "coding-agent": "an unknown cost"}.items()
-    assert rows(store, "select cost from runs") == [{"cost": None}]
+    assert ran["cost"] is None
+    replies = rows(store, "select reply from llm_calls where model = 'coding-agent'")
+    assert all(row["reply"].endswith("[key]") for row in replies)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from evoalloc_core.base.errors import BadInput, EvoAllocError
 from evoalloc_core.base.journal import Journal, digest
-from evoalloc_core.base.text import duration, one_line
+from evoalloc_core.base.text import duration, first_few, one_line
 from evoalloc_core.base.threads import Slots
 from evoalloc_core.budget.meter import Meter
 from evoalloc_core.evaluation.forkserver import scratch_trouble
@@ -24,11 +24,11 @@ from evoalloc_core.proposal.coding_agent.prompt import AgentPrompt
 from evoalloc_core.proposal.coding_agent.reports import read_report
 from evoalloc_core.proposal.mutator import Assignment, Proposal
 from evoalloc_core.records.tables import LlmCall
-from evoalloc_core.settings.agent import CODING_AGENT, AgentSettings
+from evoalloc_core.settings.agent import CODING_AGENT
+from evoalloc_core.settings.run import Settings
 
 OUTPUT_KEPT, ERRORS_KEPT = 16_000, 4000
 """Characters, from the end of each stream."""
-_NAMES_SHOWN = 5
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 _WAYS_OUT = {
     "max_cost": ("cost", "set agent.price to what a call costs"),
@@ -41,21 +41,28 @@ class CodingAgent:
 
     def __init__(
         self,
-        settings: AgentSettings,
+        settings: Settings,
         copy: ProblemCopy,
         prompt: AgentPrompt,
         meter: Meter,
         tell: Callable[[str], None],
     ) -> None:
         """`tell` gets a line the first time that a call goes wrong in some way."""
-        if not (executable := shutil.which(settings.command[0])):
+        self._key_variables = [model.api_key_env for model in settings.models]
+        program, *arguments = command = settings.agent.command
+        if any(self._redacted(word) != word for word in command):
             raise BadInput(
-                f"agent.command starts with {settings.command[0]}, which is not an executable file or on "
-                "PATH. Install it, or give its path."
+                "agent.command holds the value of one of your keys, and settings are stored. "
+                "Leave it out: the agent has your environment variables."
             )
-        self._command = (str(Path(executable).absolute()), *settings.command[1:])
+        if not (executable := shutil.which(program)):
+            raise BadInput(
+                f"agent.command starts with {program}, which is not an executable file or on PATH. "
+                "Install it, or give its path."
+            )
+        self._command = (str(Path(executable).absolute()), *arguments)
         self.copy = copy
-        self._settings, self._prompt, self._meter = settings, prompt, meter
+        self._settings, self._prompt, self._meter = settings.agent, prompt, meter
         self._tell, self._told = tell, dict[str, str]()
         self._slots = Slots(self._room)
 
@@ -90,7 +97,7 @@ class CodingAgent:
             output_tokens=0,
             cost=self._settings.price,
             seconds=0.0,
-            prompt=_storable(prompt),
+            prompt=self._storable(prompt),
             reply="",
         )
         tries = Tries(journal, key)
@@ -122,7 +129,8 @@ class CodingAgent:
         return self.usual_cost if limit == "max_cost" else self._meter.spent.tokens_per_agent_call
 
     def _must_stop(self) -> bool:
-        return self._meter.halted.is_set() or self._meter.reached() is not None
+        """A limit on money or tokens ends no call: that would lose its edit, and its report of the cost."""
+        return self._meter.halted.is_set() or self._meter.reached() == "max_time"
 
     def _lay_out(self, folder: Path, code: str, prompt: str) -> None:
         try:
@@ -135,7 +143,7 @@ class CodingAgent:
         self, ending: Ending, folder: Path, start: str, operator: str, call: LlmCall
     ) -> tuple[Proposal, LlmCall]:
         """The edit counts however the call ended: it is paid for, and the evaluator is its judge."""
-        output, errors = _storable(ending.output).rstrip(), _storable(ending.errors).rstrip()
+        output, errors = self._storable(ending.output).rstrip(), self._storable(ending.errors).rstrip()
         report, dropped = read_report(output), _some(self.copy.other_edits(folder))
         notes = [self._trouble(ending), dropped and f"its edits of {dropped} are dropped"]
         try:
@@ -143,7 +151,7 @@ class CodingAgent:
             if not edited:
                 raise UnusableReply(f"it did not change {_some(self.copy.files)}")
             description = report.description or f"Edited {_some(edited)}."
-            proposal = Proposal(code=_storable(code), operator=operator, description=description)
+            proposal = Proposal(code=self._storable(code), operator=operator, description=description)
         except UnusableReply as reason:
             said = report.last_words or (errors if ending.code else "") or output or errors
             last_words = one_line(said[-300:], 300)
@@ -190,13 +198,14 @@ class CodingAgent:
                     f"limit, resume with --set {name}=null. What the call proposed is kept."
                 )
 
+    def _redacted(self, text: str) -> str:
+        """An agent may print any of the user's variables."""
+        return redact(text, *self._key_variables, *filter(_SECRET_NAME.search, os.environ), shortest=16)
 
-def _storable(text: str) -> str:
-    """Valid UTF-8, with no key in it. An agent may print any of the user's variables."""
-    secrets = filter(_SECRET_NAME.search, os.environ)
-    return redact(text, *secrets, shortest=16).replace("\0", "\ufffd").encode(errors="replace").decode()
+    def _storable(self, text: str) -> str:
+        """Valid UTF-8, with no key in it."""
+        return self._redacted(text).replace("\0", "\ufffd").encode(errors="replace").decode()
 
 
 def _some(names: Sequence[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return one_line(", ".join(names[:_NAMES_SHOWN]), 300) + (f" and {more:,} more" if more > 0 else "")
+    return one_line(first_few(names), 300)

@@ -34,16 +34,16 @@ class _Tails:
 
     def __init__(self, *pipes: IO[bytes] | None) -> None:
         self._kept = {pipe.fileno(): b"" for pipe in pipes if pipe}
-        self._open = list(self._kept)
+        self.open = list(self._kept)
 
     def read(self, seconds: float) -> bool:
         """Whether anything came within this time."""
-        ready = select.select(self._open, [], [], seconds)[0]
+        ready = select.select(self.open, [], [], seconds)[0]
         for pipe in ready:
             if chunk := os.read(pipe, TAIL_BYTES):
                 self._kept[pipe] = (self._kept[pipe] + chunk)[-TAIL_BYTES:]
             else:
-                self._open.remove(pipe)
+                self.open.remove(pipe)
         return bool(ready)
 
     def texts(self) -> list[str]:
@@ -87,7 +87,8 @@ def _run(arguments: list[str], folder: str, environment: dict[str, str], timeout
         seconds = time.monotonic() - began
         kill(-agent.pid, by=signal.SIGTERM)
         last_moment = time.monotonic() + GRACE_SECONDS
-        while agent.poll() is None and time.monotonic() < last_moment:
+        # A wrapper script dies at once. What it started has the pipes until it has cleaned up.
+        while (agent.poll() is None or tails.open) and time.monotonic() < last_moment:
             tails.read(_POLL_SECONDS)
     finally:
         kill(-agent.pid)
