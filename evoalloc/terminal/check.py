@@ -52,7 +52,7 @@ class CheckReport:
         facts = [
             ("Problem", f"{self.search.problem.name} ({self.search.problem.style} style)", ""),
             ("Contract", self._contract(), ""),
-            ("Seed", f"scores {number(result.seed_score)}, to {settings.direction}", ""),
+            *self._seed(),
             ("Time", f"{result.seconds:.3g} s for a full evaluation", ""),
             ("Noise", self._noise(), ""),
             ("Broken", f"a broken program {broken}", ""),
@@ -70,6 +70,16 @@ class CheckReport:
         Console(highlight=False).print(facts_table([*facts, *self._outlook()]))
         if result.advice:  # not through rich, which would wrap the lines and expand their tabs
             print(plain("\n".join(instructions(result.advice, self.search.problem.folder))))
+
+    def _seed(self) -> Iterator[tuple[str, str, str]]:
+        result, settings = self.result, self.search.settings
+        objectives, constraints = settings.evaluation.objectives, settings.evaluation.constraints
+        named = f" in `{settings.evaluation.objective}`" if result.seed_objectives else ""
+        yield "Seed", f"scores {number(result.seed_score)}{named}, to {settings.direction}", ""
+        for name, value in result.seed_objectives.items():
+            yield "", f"and {number(value)} in `{name}`, to {objectives[name]}", ""
+        if constraints and not result.seed_breach:
+            yield "", f"keeps to `{'`, `'.join(constraints)}`", ""
 
     def _outlook(self) -> Iterator[tuple[str, str, str]]:
         result = self.result
@@ -129,6 +139,11 @@ class CheckReport:
     def _warnings(self) -> Iterator[str]:
         result, settings = self.result, self.search.settings
         is_prompt = settings.solver.enabled and all(map(is_text, self.search.problem.files))
+        if result.seed_breach:
+            yield (
+                f"The seed's score does not count. {result.seed_breach} A run first looks for a program "
+                "within the constraints, and fails if it finds none."
+            )
         if result.namesake:
             yield (
                 "The evaluator ignores the program: `import {}` finds {}, and not the candidate. In the "

@@ -201,13 +201,13 @@ class Driver:
                 best = case
         ledger, best_id = before.ledger.after([*cases, *rows]), best.candidate_id if best else None
         after = replace(before, generation=generation, ledger=ledger, best_id=best_id)
-        after = self._with_front(after, cases) if self.plan.further and best else after
+        after = self.with_front(after, cases) if self.plan.further and best else after
         after = replace(after, durations=before.durations.after(self.plan, rows))
         allocator = self.allocator(masked(self.situation(generation, after, ask)))
         memory, learned = learn(allocator, before.memory, cases, source or self.history, revised)
         return replace(after, memory=memory), learned
 
-    def _with_front(self, known: K, cases: Sequence[Case]) -> K:
+    def with_front(self, known: K, cases: Sequence[Case]) -> K:
         """The best program is the front's first member. A score that beats it unconfirmed stays out."""
         best = self.history.get(known.best_id)
         assert best is not None

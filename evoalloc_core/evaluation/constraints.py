@@ -61,8 +61,13 @@ def breach_of(plan: Plan, results: Sequence[Mapping[str, Any]], score: float) ->
     if not broken:
         return None
     causes = [_cause(each, worst, len(set(values[each.metric])) > 1) for each, worst in broken.items()]
-    causes += [f"Otherwise its score would be {score:.10g}."] if whole else []
-    return Breach(" ".join(causes), sum(_distance(each, worst) for each, worst in broken.items()))
+    cause = " ".join(causes) + (f"\nOtherwise its score would be {score:.10g}." if whole else "")
+    return Breach(cause, sum(_distance(each, worst) for each, worst in broken.items()))
+
+
+def why_failed(feedback: str, violation: float | None) -> str:
+    """In brief. The broken constraints are the feedback's first line, and an exception is its last."""
+    return feedback[-300:] if violation is None else feedback.partition("\n")[0]
 
 
 def _worst(constraint: Constraint, values: Sequence[float]) -> float | None:

@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 from evoalloc_core.base.direction import differ
 from evoalloc_core.base.prompts import clip
-from evoalloc_core.evaluation.constraints import breach_of
+from evoalloc_core.evaluation.constraints import breach_of, why_failed
 from evoalloc_core.evaluation.plan import Plan
-from evoalloc_core.evaluation.results import FEEDBACK_CHARACTERS
+from evoalloc_core.evaluation.results import FEEDBACK_CHARACTERS, is_finite
 from evoalloc_core.evaluation.runner import UnitResult
 from evoalloc_core.records.tables import Case, Cause, Evaluation, InstanceResult, Split, Status
 
@@ -47,6 +47,10 @@ class Evidence:
     @property
     def empty(self) -> bool:
         return not self.units and not self.failed
+
+    @property
+    def why_failed(self) -> str:
+        return why_failed(self.feedback, self.violation)
 
 
 @dataclass(frozen=True)
@@ -174,19 +178,19 @@ class Trial:
         worst_first = sorted(scores, key=lambda unit: self.plan.sign * scores[unit])
         remarks = dict.fromkeys(known[unit].feedback for unit in worst_first if known[unit].feedback)
         feedback = clip("\n".join(list(remarks)[:3]), FEEDBACK_CHARACTERS)
-        metrics = known[seen[-1]].metrics if self.plan.staged else _merged(list(known.values()))
+        reported = [result.metrics for result in known.values()]
+        metrics = reported[-1] if self.plan.staged else _merged(reported, self.plan)
         score = self.plan.score([scores[unit] for unit in sorted(scores)])
         last = next((result for result in known.values() if result.total is not None), None)
         if last and last.total is not None and len(known) == self.plan.size:
             if differ(score, last.total):  # shares of a huge penalty have lost their digits
                 values = (last.total,) * len(values)
             score, feedback = last.total, last.feedback or feedback
-        reported = [result.metrics for result in known.values()]
         if breach := breach_of(self.plan, reported, score):
             feedback = clip(f"{breach.cause}\n{feedback}".strip(), FEEDBACK_CHARACTERS)
             return Evidence(seen, values, "invalid", None, metrics, feedback, violation=breach.violation)
         further = {
-            name: [each[name] for each in reported]
+            name: [float(each[name]) for each in reported]
             for name in self.plan.further
             if not self.plan.staged and all(name in each for each in reported)
         }
@@ -210,13 +214,16 @@ class Trial:
         return [*self.steps, *instances]
 
 
-def _merged(results: Sequence[UnitResult]) -> dict[str, Any]:
-    """The mean of each numeric metric, and the last value of any other."""
+def _merged(reported: Sequence[Mapping[str, Any]], plan: Plan) -> dict[str, Any]:
+    """The mean of each numeric metric, and the last value of any other. A truth value is numeric if a
+    constraint bounds its mean."""
+    shares = {constraint.metric for constraint in plan.constraints if constraint.on_mean}
     values: dict[str, list[Any]] = {}
-    for result in results:
-        for name, value in result.metrics.items():
-            values.setdefault(name, []).append(value)
+    for metrics in reported:
+        for name, value in metrics.items():
+            is_counted = name in shares and isinstance(value, bool)
+            values.setdefault(name, []).append(int(value) if is_counted else value)
     return {
-        name: mean(seen) if len(seen) > 1 and all(type(v) in (int, float) for v in seen) else seen[-1]
+        name: mean(seen) if len(seen) > 1 and all(map(is_finite, seen)) else seen[-1]
         for name, seen in values.items()
     }

@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterator
 
 from evoalloc_core.allocation.allocator import Allocator, Conferring
-from evoalloc_core.allocation.racing.fronts import can_race
+from evoalloc_core.allocation.racing.fronts import NO_RACE, can_race
 from evoalloc_core.base.journal import MemoryJournal, digest
 from evoalloc_core.base.text import money
 from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.budget.prices import Prices
+from evoalloc_core.evaluation.constraints import why_failed
 from evoalloc_core.evaluation.containment import gaps
 from evoalloc_core.search.archive import LENGTH
 from evoalloc_core.search.checkpoint import Checkpoint
@@ -109,7 +110,7 @@ def _about_metrics(search: Search, checkpoint: Checkpoint) -> Iterator[tuple[str
         yield (
             "infeasible",
             "The seed has no score, so the search first looks for a program within the constraints. "
-            + nearest.feedback.partition("\n")[0],
+            + why_failed(nearest.feedback, nearest.violation),
         )
     if not checkpoint.front:
         return
@@ -122,12 +123,8 @@ def _about_metrics(search: Search, checkpoint: Checkpoint) -> Iterator[tuple[str
         )
     if name in SCORE_ONLY:
         yield "front", f"The allocator {name} judges by the score alone, so it may deny members of the front."
-    elif name != "full" and not can_race(search.driver.front(checkpoint)):
-        yield (
-            "front",
-            "With several objectives, a candidate is stopped early only if each is a mean over instances "
-            "that report it. Here that is not so, and allocation will save little.",
-        )
+    elif name != "full" and not can_race(plan, search.driver.front(checkpoint).members[0].unit_objectives):
+        yield "front", f"Allocation will save little here: {NO_RACE}."
 
 
 def _without_steps(settings: EvaluationSettings) -> str | None:

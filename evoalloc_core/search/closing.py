@@ -60,7 +60,7 @@ def close(search: Search, journal: Journal, earlier: Closing) -> tuple[Closing, 
             scores[trial.candidate_id] = ratio * seed
         rows += trial.rows()
         if evidence.failed:
-            text = f"{trial.candidate_id} failed on the holdout: {evidence.feedback[-300:]}"
+            text = f"{trial.candidate_id} failed on the holdout: {evidence.why_failed}"
             rows.append(Notice(generation=generation, kind="warning", text=text))
     unfinished = {}
     if any(trial.cut for trial in trials):

@@ -53,9 +53,9 @@ class Seeds(Generation):
         finished, plan, probes = gather(self._finishing()), self.situation.plan, list[Trial]()
         noisy = bool(settings.evaluation.noisy) or plan.timing
         if trial := next((each.trial for each in finished if each.trial.ran_through), None):
-            if settings.evaluation.noisy is None and not settings.preset:
-                noisy, probes = detect(trial, self._opener(trial.candidate_id, plan=plan))
-                self._tolerances = tolerances(trial, probes)
+            if (settings.evaluation.noisy is None or (noisy and plan.further)) and not settings.preset:
+                differs, probes = detect(trial, self._opener(trial.candidate_id, plan=plan))
+                noisy, self._tolerances = noisy or differs, tolerances(trial, probes)
             plan = search.plan = plan_of_seed(settings.evaluation, [trial, *probes])
         finished = [replace(each, trial=restated(each.trial, plan)) for each in finished]
         cases, rows = list(map(case_of, finished)), [row for each in finished for row in rows_of(each)]

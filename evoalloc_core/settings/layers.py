@@ -93,7 +93,7 @@ def resolve(layers: Sequence[Layer], flags: Sequence[Layer] = ()) -> Settings:
     if settings.evaluation.timing and "direction" not in settings.model_fields_set:
         chosen["direction"] = "minimize"
     if settings.evaluation.objectives:
-        chosen |= _first_objective(settings)
+        chosen |= _first_objective(settings, layers, flags)
     if settings.seed is None:
         chosen["seed"] = secrets.randbelow(2**31)
     if all(getattr(settings, limit) is None for limit in LIMITS):
@@ -101,11 +101,17 @@ def resolve(layers: Sequence[Layer], flags: Sequence[Layer] = ()) -> Settings:
     return count_as_preset(settings.model_copy(update=chosen))
 
 
-def _first_objective(settings: Settings) -> dict[str, object]:
-    """The settings that make it the score."""
+def _first_objective(
+    settings: Settings, layers: Sequence[Layer], flags: Sequence[Layer]
+) -> dict[str, object]:
+    """The settings that make it the score. They replace those of an earlier file, but not of a flag."""
     name, direction = next(iter(settings.evaluation.objectives.items()))
-    if settings.evaluation.objective not in (None, name) or (
-        "direction" in settings.model_fields_set and settings.direction != direction
+    since = set[str]()
+    for group in (*([layer] for layer in layers), flags):
+        keys = {key for layer in group for key, _ in _leaves(layer.values)}
+        since = keys if "evaluation.objectives" in keys else since | keys
+    if ("evaluation.objective" in since and settings.evaluation.objective not in (None, name)) or (
+        "direction" in since and settings.direction != direction
     ):
         raise BadInput(
             f"evaluation.objectives begins with `{name}: {direction}`, which makes that the score, but "

@@ -149,6 +149,7 @@ VIEWS = {
             WHERE screen NOT IN ('passed', 'duplicate', 'near_duplicate', 'similar')
             UNION ALL
             SELECT run_id, candidate_id, generation, coalesce(
+                nullif(regexp_extract(said, '^It breaks the constraint `[^`]*`'), ''),
                 regexp_extract_all(said, '(?m)^[\w.]*(?:Error|Exception)\b.*')[-1],
                 nullif(replace(regexp_extract(said, '^The gate.*(\n.*)?|.+'), chr(10), ' '), ''),
                 'marked as not valid'

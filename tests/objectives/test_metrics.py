@@ -43,12 +43,18 @@ def test_the_first_objective_is_the_score_however_its_direction_is_spelled():
     assert settings.evaluation.objectives == {"Loss": "minimize", "top-1": "maximize"}
 
 
+def test_objectives_replace_the_direction_of_the_problems_own_settings():
+    own = Layer("evoalloc.yaml", {"direction": "maximize", "evaluation": {"objective": "served"}})
+    settings = resolve([own], [Layer.from_assignment("evaluation.objectives={wasted: min, served: max}")])
+    assert (settings.evaluation.objective, settings.direction) == ("wasted", "minimize")
+
+
 @pytest.mark.parametrize(
     ("assignments", "said"),
     [
         (["evaluation.objectives=[a, b]"], "a direction for each metric"),
         (["evaluation.objectives={a: max, b}"], "give `b` a direction"),
-        (["evaluation.objectives={a: max, b: min}", "direction=minimize"], "says otherwise"),
+        (["direction=minimize", "evaluation.objectives={a: max, b: min}"], "says otherwise"),
         (["evaluation.objectives={a: max, b: min}", "evaluation.objective=b"], "says otherwise"),
         ([f"evaluation.objectives={dict.fromkeys('abcdefg', 'max')}"], "at most 6"),
         *(
@@ -94,6 +100,21 @@ def test_a_constraint_holds_on_each_instance_or_on_their_mean(constraint, values
 def test_only_a_bound_on_each_instance_ends_a_partial_evaluation():
     assert evidence(["x < 1"], {"x": 2}, size=4).failed
     assert not evidence(["mean(x) < 1", "score > 1"], {"x": 2}, size=4).failed
+
+
+def test_a_reopened_denial_keeps_its_share_of_true_results():
+    plan = Plan(4, constraints=(Constraint.parse("mean(correct) >= 0.75"),))
+    for begun, kept in (([False, False, True], False), ([True, True, False], True)):
+        seen = evidence(["mean(correct) >= 0.75"], *({"correct": each} for each in begun), size=4)
+        denied = replace(case("c", None, 0), units=seen.units, unit_scores=seen.scores, metrics=seen.metrics)
+        trial = Trial("c", 2, plan).continuing(denied)
+        whole = trial.after(trial.request("strategy"), [UnitResult("ok", 0.5, metrics={"correct": True})])
+        assert whole.evidence().failed != kept
+
+
+def test_a_penalty_may_be_a_huge_integer():
+    assert evidence([], {"x": 10**30}, {"x": 1}, further={"x": 1}).further == {"x": [1e30, 1.0]}
+    assert "must be a finite number" in evidence([], {"x": 10**400}, {"x": 1}, further={"x": 1}).feedback
 
 
 def test_of_stages_only_the_last_is_held_to_a_constraint():

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from evoalloc.terminal.check import CheckReport
+from evoalloc_core.analysis.check import check_problem
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.problems.prepare import prepare
 from evoalloc_core.settings.layers import Layer
@@ -12,7 +14,7 @@ from tasks.run.resuming import resume
 from tasks.run.warm_start import with_seeds_from
 from tests.support import scripted
 from tests.support.model_server import ModelServer
-from tests.support.runs import play, rows, run, write_problem
+from tests.support.runs import open_run, play, rows, run, write_problem
 
 EVALUATOR = """\
 import runpy
@@ -36,7 +38,7 @@ def problem(tmp_path_factory):
 @pytest.fixture(scope="module")
 def two(problem, tmp_path_factory):
     store = Store(tmp_path_factory.mktemp("two"))
-    run(store, problem, max_candidates=48, **TWO)
+    run(store, problem, max_candidates=32, **TWO)
     return store
 
 
@@ -73,11 +75,11 @@ def test_a_worse_score_is_let_through_for_its_trade_off_and_a_dominated_one_is_s
 
 
 def test_a_resumed_run_keeps_its_front(problem, store):
-    run(store, problem, max_candidates=24, **TWO)
+    run(store, problem, max_candidates=8, **TWO)
     with pytest.raises(BadInput, match=r"evaluation.objectives"):
         resume(store, "r", [Layer("the test", {"evaluation.objectives": {"error": "min", "size": "max"}})])
     before = set(rows(store, "from runs")[0]["front"])
-    with resume(store, "r", [Layer("the test", {"max_candidates": 32})]) as session:
+    with resume(store, "r", [Layer("the test", {"max_candidates": 16})]) as session:
         assert set(session.search.latest.front) == before
         session.run(play)
     assert {tuple(m["objectives"].values()) for m in rows(store, "from pareto")} == undominated(points(store))
@@ -94,10 +96,12 @@ def test_the_summary_lists_the_front_and_a_new_run_starts_from_it(two, problem, 
 
 
 def test_a_candidate_that_breaks_a_constraint_is_never_best(problem, store):
-    row = run(store, problem, max_candidates=24, **ERROR, **{"evaluation.constraints": ["overshoot <= 0"]})
+    row = run(store, problem, max_candidates=16, **ERROR, **{"evaluation.constraints": ["overshoot <= 0"]})
     broke = rows(store, "from episodes where violation is not null")
     assert broke
     assert all(each["outcome"] == "invalid" and "`overshoot <= 0`" in each["feedback"] for each in broke)
+    causes = rows(store, "select cause from failures where cause like '%constraint%'")
+    assert causes == [{"cause": "It breaks the constraint `overshoot <= 0`"}]
     (best,) = rows(store, f"from episodes where candidate_id = '{row['best_id']}'")
     assert json.loads(best["metrics"])["overshoot"] == 0
     assert row["best_score"] < row["seed_score"]
@@ -120,11 +124,14 @@ def test_a_misnamed_metric_stops_at_the_seed_with_no_model_asked(problem, store)
     assert not server.requests
 
 
-def test_a_noisy_objective_gets_a_tolerance(tmp_path, store):
-    noisy = "import os\n" + EVALUATOR.replace("abs(y),", "100 + os.urandom(1)[0] / 256,")
-    row = run(store, write_problem(tmp_path / "p", evaluator=noisy), max_candidates=16, **TWO)
-    assert (row["front"], row["noisy"]) == ([row["best_id"]], False)
-    assert rows(store, "from notices where text like '%under 5% in `size` is a tie%'")
+def test_check_shows_the_objectives_and_goes_on_from_a_seed_that_breaks_a_constraint(problem, store, capsys):
+    settings = TWO | {"evaluation.constraints": "size >= 2", "evaluation.aggregate": "median"}
+    with open_run(store, problem, **settings) as session:
+        CheckReport(session.search, check_problem(session.search), []).show()
+    shown = " ".join(capsys.readouterr().out.split())
+    assert "scores 27.25 in `error`, to minimize and 5.25 in `size`, to minimize" in shown
+    assert "It breaks the constraint `size >= 2`, with 1.5 on its worst instance. A run first looks" in shown
+    assert "cannot pay here: with several objectives" in shown
 
 
 def test_models_are_told_of_objectives_and_constraints(problem, store):

@@ -105,7 +105,8 @@ def beside_parent(situation: Situation, brief: Brief, evidence: Evidence) -> dic
     front, parent = situation.front, situation.history.get(brief.parent_id)
     if not (front and parent and parent.score is not None and evidence.further):
         return {}
-    own, theirs = {"score": evidence.scores, **evidence.further}, {"score": parent.unit_scores}
+    score = front.plan.objective or "score"
+    own, theirs = {score: evidence.scores, **evidence.further}, {score: parent.unit_scores}
     return {
         name: {
             "so_far": _rough(mean(own[name])),

@@ -63,8 +63,10 @@ class Estimator:
             (c for c in cases if c.chance is not None), key=lambda c: (c.generation, c.slot)
         )
         self._features = Features(situation, self.recent)
-        self.races = can_race(situation.front) if situation.front else plan.divisible and not plan.has_stages
+        self.races = plan.divisible and not plan.has_stages
         """Whether some of a candidate's instances or steps tell how it will end."""
+        if situation.front:
+            self.races = can_race(plan, situation.front.members[0].unit_objectives)
 
         # A candidate that was discarded unseen says nothing of how the search is going.
         seen = situation.budget.spent.usable if plan.divisible else situation.memory.outcomes

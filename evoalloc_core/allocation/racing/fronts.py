@@ -5,7 +5,7 @@ its parent's. Outcomes are drawn from those forecasts together, as the objective
 run's edits, and are held against the front.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -27,13 +27,13 @@ FREEDOM = 4
 """The draws are Student's t with this many degrees of freedom, as one instance may outweigh the rest."""
 PRIOR_EDITS = 2
 """That the objectives are unrelated counts as much as this many edits."""
+NO_RACE = "with several objectives, a candidate is stopped early only if each is a mean over the instances"
 
 
-def can_race(front: Front) -> bool:
-    """Whether every objective is a mean over instances, so that some of them tell of it."""
-    plan = front.plan
+def can_race(plan: Plan, by_instance: Collection[str]) -> bool:
+    """Whether some instances tell of every objective. `by_instance` are those that all of them report."""
     by_mean = not (plan.staged or plan.by_function or plan.aggregate in QUANTILES)
-    return by_mean and plan.divisible and _is_by_instance(plan, front.members[0])
+    return by_mean and plan.divisible and len(by_instance) == len(plan.further)
 
 
 class FrontRace:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from evoalloc_core.allocation.racing.fronts import NO_RACE, can_race
 from evoalloc_core.analysis.check import doubts, payoff
 from evoalloc_core.analysis.check.advice import Advice, Adviser, Findings
 from evoalloc_core.analysis.check.broken import is_ignored
@@ -34,6 +35,10 @@ class CheckResult:
     plan: Plan
     """As the seed has fixed it."""
     seed_score: float
+    seed_objectives: dict[str, float]
+    """Its value of each objective besides the score."""
+    seed_breach: str | None
+    """The constraints that it breaks, if any."""
     seconds: float
     """Of one full evaluation."""
     noisy: bool
@@ -60,11 +65,14 @@ class CheckResult:
 
 
 def check_problem(search: Search) -> CheckResult:
-    """Raises `BadInput` if the seed has no score."""
+    """Raises `BadInput` if the seed fails, other than by breaking a constraint."""
     seed, settings = search.problem.seeds[0], search.settings.evaluation
-    runner, first = search.evaluations.workers.runner, _evaluate(search, seed)
+    runner, first = search.evaluations.workers.runner, _evaluate(search, search.plan, seed)
     if isinstance(runner, LocalRunner) and runner.build_cache.is_filled:  # time it as a candidate is built
-        first = _evaluate(search, seed)
+        first = _evaluate(search, search.plan, seed)
+    breach = first.evidence().why_failed if first.evidence().violation else None
+    if breach:  # a run would go on from it, and the other checks need its score
+        first = replace(first, plan=replace(first.plan, constraints=()))
     evidence, seconds = first.evidence(), first.steps[0].seconds
     if evidence.score is None:
         raise BadInput(f"{SEED_FAILED} ({evidence.status}).\n{evidence.feedback}")
@@ -73,17 +81,17 @@ def check_problem(search: Search) -> CheckResult:
     noisy, probes = detect(first, search.opener(MemoryJournal(), 0, "check", seed, limited=False))
     plan, trials = plan_of_seed(settings, [first, *probes]), [first, *probes]
     sample = first.plan.sample(BROKEN_UNITS)
-    scores, score_of = _scores(trials, sample), partial(_sample_score, search, sample)
+    scores, score_of = _scores(trials, sample), partial(_sample_score, search, first.plan, sample)
     ignored = is_ignored(seed, scores, score_of, noisy=noisy)
     # On a cluster the evaluator may need what this machine lacks, so it is not run here.
     reruns = Reruns(search, runner, seconds) if isinstance(runner, LocalRunner) else None
     namesake = reruns.ask("namesake", search.problem.files) if reruns and ignored else None
     findings = Findings()
-    if not ignored and not settings.timing and _is_opaque(search, first, plan):
+    if not (ignored or settings.timing or plan.further) and _is_opaque(search, first, plan):
         findings = Adviser(reruns, scores, plan, noisy=noisy).find() if reruns else Findings(hint=_ON_DASK)
     contract = search.evaluations.contract
     unsplit = contract.kind == "single" and contract.note  # says why a script's runs are not instances
-    if unsplit and not (plan.divisible or findings.advice or findings.hint):
+    if unsplit and not (plan.divisible or plan.further or findings.advice or findings.hint):
         findings = Findings(hint=_IN_SHINKAS_LOOP)
     warnings = list(doubts.about_steps(first.results[0], plan, settings))
     warnings += doubts.about_parts(reruns, contract) if reruns else ()
@@ -97,6 +105,8 @@ def check_problem(search: Search) -> CheckResult:
     return CheckResult(
         plan=plan,
         seed_score=evidence.score,
+        seed_objectives={name: evidence.metrics[name] for name in plan.further},
+        seed_breach=breach,
         seconds=seconds,
         noisy=noisy,
         ignores_program=ignored,
@@ -113,13 +123,13 @@ def check_problem(search: Search) -> CheckResult:
     )
 
 
-def _evaluate(search: Search, code: str, units: Sequence[int] | None = None) -> Trial:
+def _evaluate(search: Search, plan: Plan, code: str, units: Sequence[int] | None = None) -> Trial:
     opener = search.opener(MemoryJournal(), 0, "check", code, limited=False)
-    return Trial("check", 0, search.plan).run(opener, "seed", units)
+    return Trial("check", 0, plan).run(opener, "seed", units)
 
 
-def _sample_score(search: Search, sample: Sequence[int], code: str) -> float | None:
-    return _evaluate(search, code, sample).evidence().score
+def _sample_score(search: Search, plan: Plan, sample: Sequence[int], code: str) -> float | None:
+    return _evaluate(search, plan, code, sample).evidence().score
 
 
 def _scores(trials: Sequence[Trial], units: Sequence[int]) -> list[float]:
@@ -146,6 +156,8 @@ def _why_it_cannot_pay(
     opening, seconds = seed.results[0], seed.steps[0].seconds
     if search.settings.evaluation.timing:
         return None
+    if plan.further and not can_race(plan, seed.evidence().further):
+        return NO_RACE
     if not (findings.advice or findings.hint):
         if not plan.divisible:
             return "the evaluator is one call, in which no loop over cases or epochs was found"

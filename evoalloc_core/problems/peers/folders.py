@@ -107,10 +107,10 @@ def _conventions(translation: Translation, style: str) -> None:
     if style == NATIVE:
         return
     evaluator = translation.folder / (translation.evaluator or evaluators.USUAL)
-    ours = translation.ours.evaluation
-    if not ours.objectives and (style == SHINKA or _mentions_combined_score(translation.folder, evaluator)):
+    if style == SHINKA or _mentions_combined_score(translation.folder, evaluator):
         translation.set("evaluation.objective", "combined_score")
-    if ours.timing and not ours.objectives and ours.objective in (None, "combined_score"):
+    ours = translation.ours.evaluation
+    if ours.timing and ours.objective in (None, "combined_score"):
         translation.set("direction", "maximize")  # as their combined_score is
     translation.set("evaluation.timeout", skydiscover.TIMEOUT if style == SKYDISCOVER else TIMEOUT)
     if style != SHINKA:

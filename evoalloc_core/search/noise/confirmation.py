@@ -7,7 +7,7 @@ from statistics import mean
 from evoalloc_core.allocation.outcome import outcome_of
 from evoalloc_core.evaluation.details import with_details
 from evoalloc_core.evaluation.plan import Plan
-from evoalloc_core.evaluation.trial import Opener, Trial
+from evoalloc_core.evaluation.trial import Evidence, Opener, Trial
 from evoalloc_core.records.tables import Case, Cause, Counterfactual, Row
 
 CONFIRMATIONS = 2
@@ -60,7 +60,7 @@ def confirm(
         evidence = trial.evidence()
         case = replace(case, confirmations=number + 1, metrics=evidence.metrics, feedback=evidence.feedback)
         if evidence.failed:
-            case = with_details(replace(case, score=None, outcome="invalid"), trial)
+            case = with_details(failed(case, evidence), trial)
             break
         fresh.append(evidence.scores)
         scores = tuple(float(mean(each)) for each in zip(*fresh, strict=True))
@@ -71,3 +71,8 @@ def confirm(
             break
     work = case.work + sum(trial.work for trial in trials)
     return replace(case, work=work), [row for trial in trials for row in trial.rows()]
+
+
+def failed(case: Case, repeat: Evidence) -> Case:
+    """A case that had a score, once it has failed on a repeat."""
+    return replace(case, score=None, outcome="invalid", violation=repeat.violation)

@@ -9,7 +9,7 @@ from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.evaluation.ratios import bounds, levels
 from evoalloc_core.evaluation.trial import Opener, Trial
 from evoalloc_core.records.tables import Case, Cause, Notice, Row
-from evoalloc_core.search.noise.confirmation import FIRST_RERUN, with_revised
+from evoalloc_core.search.noise.confirmation import FIRST_RERUN, failed, with_revised
 
 TIMED_CONFIRMATIONS = 8
 """The most for one program. It takes this many only for a small gain on a very busy machine."""
@@ -106,7 +106,7 @@ def rematched(plan: Plan, case: Case, best: Case, most: int, opener: Opener) -> 
         last = rematch.trials[-1].evidence()
         case = replace(case, confirmations=len(rematch.trials), metrics=last.metrics, feedback=last.feedback)
     if rematch.failed:
-        case = replace(case, score=None, outcome="invalid")
+        case = failed(case, rematch.trials[-1].evidence())
     elif rematch.scores:
         fresh = levels(plan, rematch.scores)
         tied = rematch.lost and plan.beats(plan.score(fresh), best.score)
