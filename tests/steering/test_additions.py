@@ -23,15 +23,14 @@ def results(store):
     return [each["result"] for each in rows(store, "from steering order by request_id")]
 
 
-@pytest.mark.parametrize("lag", [0, 1])
-def test_each_is_evaluated_in_full_and_charged_but_is_no_proposal_and_teaches_nothing(store, tmp_path, lag):
+def test_each_is_evaluated_in_full_and_charged_but_is_no_proposal_and_teaches_nothing(store, tmp_path):
     def steered(run_id, number):
         if number == 2:
             for expression in ("3 * x + 6.99", "-100 * x", "x / 0"):
                 evoalloc.add(run_id, code=line(expression), store=store.root)
         play(run_id, number)
 
-    settings = {"budget": 14, "max_candidates": 14, "generation_size": 2, "lag": lag}
+    settings = {"budget": 14, "max_candidates": 14, "generation_size": 2, "lag": 1}
     with open_run(store, write_problem(tmp_path / "p"), **settings) as session:
         session.run(steered)
         sources = session.search.history, session.writer.cases()

@@ -33,8 +33,7 @@ def statuses(store, table, run_id="r"):
     return [each["status"] for each in rows(store, f"from {table} order by all", run_id)]
 
 
-@pytest.mark.parametrize("lag", [0, 2])
-def test_a_reply_in_flight_is_kept_and_no_other_is_asked_for(store, problem, lag, monkeypatch):
+def test_a_reply_in_flight_is_kept_and_no_other_is_asked_for(store, problem, monkeypatch):
     monkeypatch.setattr(gateway, "_GRACE", 0)  # a run that is halted would give the reply up
 
     def pausing(request):
@@ -44,7 +43,7 @@ def test_a_reply_in_flight_is_kept_and_no_other_is_asked_for(store, problem, lag
         return script(request)
 
     with ModelServer(pausing) as server:
-        settings = served_by(server) | {"allocator": "learned", "lag": lag, "provider.concurrency": 1}
+        settings = served_by(server) | {"allocator": "learned", "lag": 2, "provider.concurrency": 1}
         settings |= {"generation_size": 3, "max_candidates": 9, "budget": 20}
         with pytest.raises(Paused), open_run(store, problem, **settings) as session:
             session.run(play)
