@@ -23,11 +23,6 @@ def momentum(done: float, left: float) -> float:
     return 0.5
 
 
-def weight_decay(done: float, left: float) -> float:
-    """This times a weight is added to its gradient."""
-    return 0.01
-
-
 # EVOLVE-BLOCK-END
 
 
@@ -42,11 +37,11 @@ def train(
     velocities = [np.zeros(shape) for shape in shapes]
     for epoch in range(EPOCHS):
         time = epoch / EPOCHS, 1 - epoch / EPOCHS
-        rate, kept, decay = learning_rate(*time), momentum(*time), weight_decay(*time)
+        rate, kept = learning_rate(*time), momentum(*time)
         for batch in np.array_split(random.permutation(len(x)), len(x) // BATCH):
             slopes = gradients(weights, x[batch], y[batch])
             for weight, velocity, gradient in zip(weights, velocities, slopes, strict=True):
-                velocity[:] = kept * velocity - rate * (gradient + decay * weight)
+                velocity[:] = kept * velocity - rate * gradient
                 weight += velocity
         error = float(np.sqrt(np.mean((forward(weights, x_watched)[1] - y_watched) ** 2)))
         if not error < 100:
