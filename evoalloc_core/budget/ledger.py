@@ -3,8 +3,16 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from evoalloc_core.records.tables import ALLOCATOR_ROLES, Candidate, Case, Decision, Evaluation, LlmCall, Row
-from evoalloc_core.settings.agent import CODING_AGENT
+from evoalloc_core.records.tables import (
+    ALLOCATOR_ROLES,
+    CODING_AGENT,
+    Candidate,
+    Case,
+    Decision,
+    Evaluation,
+    LlmCall,
+    Row,
+)
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,8 @@ RECONSIDER = "reconsider"
 """The operator of a denied program that gets another look from leftover budget. It is no proposal."""
 ADDED = "added"
 """The operator of a program that the user entered. It has no parent, and is no proposal."""
+CODING_AGENT = "coding-agent"
+"""What the tables and the settings call a coding agent, where they would name a model."""
 
 
 class Row:

@@ -24,12 +24,11 @@ from evoalloc_core.proposal.mutator import Mutator, mutator_named
 from evoalloc_core.proposal.mutators.builtin import BuiltInMutator
 from evoalloc_core.proposal.mutators.model import ModelMutator
 from evoalloc_core.proposal.policy.relay import check_strong_model
-from evoalloc_core.records.tables import Candidate, Case, LlmCall
+from evoalloc_core.records.tables import CODING_AGENT, Candidate, Case, LlmCall
 from evoalloc_core.screening.screen import Screen
 from evoalloc_core.screening.similarity import Similarity
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.search import Search
-from evoalloc_core.settings.agent import CODING_AGENT
 from evoalloc_core.settings.run import Settings
 
 MEMORY_PERCENT = 75

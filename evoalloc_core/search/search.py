@@ -20,11 +20,11 @@ from evoalloc_core.models.gateway import Gateway
 from evoalloc_core.problems.problem import Problem
 from evoalloc_core.proposal.coding_agent.proposer import CodingAgent
 from evoalloc_core.proposal.mutator import Assignment, Mutator, Proposal
+from evoalloc_core.records.tables import CODING_AGENT
 from evoalloc_core.screening.screen import Screen
 from evoalloc_core.screening.similarity import Similarity
 from evoalloc_core.search.archive import Archive
 from evoalloc_core.search.checkpoint import Checkpoint
-from evoalloc_core.settings.agent import CODING_AGENT
 from evoalloc_core.settings.run import Settings
 
 PLENTY = 5

@@ -9,9 +9,6 @@ from evoalloc_core.settings.base import Command, Count, Duration, Positive, Sect
 from evoalloc_core.settings.models import Dollars
 from evoalloc_core.settings.problem import ProblemPaths
 
-CODING_AGENT = "coding-agent"
-"""What the tables and the settings call it, where they would name a model."""
-
 _KEY = re.compile(r"--([\w-]+-)?api-key(=.*)?|(--[\w-]+=)?[A-Z_]*(API_KEY|_TOKEN)=[^\s$]+")
 _SHELL_AND_FLAGS = re.compile(r"(^|[\s/])(ba|da|k|z|fi)?sh( -\w+)* -\w*c$")
 

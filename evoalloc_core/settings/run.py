@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, JsonValue
 
 from evoalloc_core.base.prompts import checked_templates
-from evoalloc_core.settings.agent import CODING_AGENT, AgentSettings
+from evoalloc_core.records.tables import CODING_AGENT
+from evoalloc_core.settings.agent import AgentSettings
 from evoalloc_core.settings.allocator import AllocatorSettings
 from evoalloc_core.settings.base import Count, Duration, Natural, Number, Positive, Section
 from evoalloc_core.settings.evaluation import DaskSettings, EvaluationSettings, SandboxSettings

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import get_args
 
 from evoalloc_core.analysis.savings import Currency
-from evoalloc_core.records.tables import ADDED, ALLOCATOR_ROLES, RECONSIDER
-from evoalloc_core.settings.agent import CODING_AGENT
+from evoalloc_core.records.tables import ADDED, ALLOCATOR_ROLES, CODING_AGENT, RECONSIDER
 
 PARTS = ("proposals", "evaluation", "allocation")
 CURRENCIES: tuple[Currency, ...] = get_args(Currency)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from evoalloc_core.analysis.forecast.forecasting import Forecast, Outlook, Range
 from evoalloc_core.analysis.forecast.rates import AGENT_CALL
 from evoalloc_core.base.text import money
-from evoalloc_core.settings.agent import CODING_AGENT
+from evoalloc_core.records.tables import CODING_AGENT
 from evoalloc_core.settings.run import Settings
 
 _MEASURES = {"dollars": "in dollars", "tokens": "in tokens", "seconds": "in time"}

@@ -23,8 +23,7 @@ from evoalloc_core.proposal.coding_agent.process import PROMPT_FILE, Ending, fil
 from evoalloc_core.proposal.coding_agent.prompt import AgentPrompt
 from evoalloc_core.proposal.coding_agent.reports import read_report
 from evoalloc_core.proposal.mutator import Assignment, Proposal
-from evoalloc_core.records.tables import LlmCall
-from evoalloc_core.settings.agent import CODING_AGENT
+from evoalloc_core.records.tables import CODING_AGENT, LlmCall
 from evoalloc_core.settings.run import Settings
 
 OUTPUT_KEPT, ERRORS_KEPT = 16_000, 4000
