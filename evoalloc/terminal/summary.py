@@ -92,6 +92,8 @@ def _front(summary: Summary) -> Iterator[tuple[str, str]]:
     for member in shown:
         values = (f"{one_line(name, 30)} {number(value)}" for name, value in member["objectives"].items())
         yield "", f"{member['candidate_id']:<{width}}  {' · '.join(values)}"
+    if summary.savings.missed() or summary.exploration.explored or summary.reopened.denials:
+        yield "", "Below, a new best is any program that joins the front."
 
 
 def _steering(summary: Summary) -> Iterator[tuple[str, str]]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from evoalloc_core.allocation.allocator import Brief
 from evoalloc_core.allocation.episode import start_seed
 from evoalloc_core.base.text import number, one_line
+from evoalloc_core.evaluation.constraints import why_failed
 from evoalloc_core.programs import blocks
 from evoalloc_core.records.tables import ADDED, Candidate, Steering
 from evoalloc_core.search.checkpoint import Checkpoint
@@ -87,9 +88,8 @@ class Additions(Generation):
         if case.outcome is None:
             return "A limit ended its evaluation. Add it again, and resume with a higher limit."
         if case.score is None:
-            return (
-                f"It failed: {one_line(case.feedback[-300:], 300) or 'the evaluator marked it as not valid.'}"
-            )
+            cause = one_line(why_failed(case.feedback, case.violation), 300)
+            return f"It failed: {cause or 'the evaluator marked it as not valid.'}"
         if case.candidate_id == after.best_id:
             return f"It scores {number(case.score)}, a new best."
         if case.candidate_id in after.front:

@@ -89,6 +89,8 @@ def _keeping_the_allocator(stored: Settings, revised: Settings) -> Settings:
 def _refuse_fixed(stored: Settings, revised: Settings) -> None:
     before = flattened(stored)
     changed = differences(before, flattened(revised))
+    if list(revised.evaluation.objectives) != list(stored.evaluation.objectives):  # the first is the score
+        changed["evaluation.objectives"] = revised.evaluation.objectives
     if name := next((name for name in changed if name in FIXED or name.partition(".")[0] in FIXED), None):
         if "allocator.name" in changed:
             allocator_for(revised)  # a new run would be refused too, if it is unknown or lacks a model

@@ -56,3 +56,19 @@ def test_a_breach_on_a_confirmation_or_the_holdout_is_told_as_one(go, store):
     confirmed = rows(store, "select outcome, violation from episodes where confirmations > 0 group by all")
     assert (run["best_id"], confirmed) == ("g0-0", [{"outcome": "invalid", "violation": 1}])
     assert "g0-0 failed on the holdout: It breaks the constraint `late == false`, with 1." in notices
+
+
+def test_a_member_that_fails_in_the_run_off_gives_way_to_the_next_best(go, store):
+    broke = []
+
+    def is_late(code, call):
+        if call.repeat >= FIRST_RUN_OFF_REPEAT and not broke and code != SEED:
+            broke.append(code)
+        return code in broke
+
+    run, notices = go(Runner(is_late), **TWO, **FLAKY)
+    first, second = (
+        each["candidate_id"] for each in rows(store, "from episodes order by score desc limit 2")
+    )
+    assert (run["best_id"], run["front"]) == (second, [second])
+    assert any(text.startswith(f"{first} failed on a repeat in the run-off: It breaks") for text in notices)

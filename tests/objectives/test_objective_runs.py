@@ -76,8 +76,9 @@ def test_a_worse_score_is_let_through_for_its_trade_off_and_a_dominated_one_is_s
 
 def test_a_resumed_run_keeps_its_front(problem, store):
     run(store, problem, max_candidates=8, **TWO)
-    with pytest.raises(BadInput, match=r"evaluation.objectives"):
-        resume(store, "r", [Layer("the test", {"evaluation.objectives": {"error": "min", "size": "max"}})])
+    for changed in ({"error": "min", "size": "max"}, {"size": "min", "error": "min"}):
+        with pytest.raises(BadInput, match=r"evaluation.objectives"):
+            resume(store, "r", [Layer("the test", {"evaluation.objectives": changed})])
     before = set(rows(store, "from runs")[0]["front"])
     with resume(store, "r", [Layer("the test", {"max_candidates": 16})]) as session:
         assert set(session.search.latest.front) == before

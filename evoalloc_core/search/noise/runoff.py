@@ -62,9 +62,17 @@ class RunOff:
         rows: list[Row] = [row for trial in self._trials for row in trial.rows()]
         rows += [Notice(generation=latest.generation, kind="warning", text=t) for t in self._warnings(result)]
         best_id = winner_id if latest.best_id in self._failed else latest.best_id
-        front = tuple(member for member in latest.front if member not in self._failed)
-        ledger = latest.ledger.after(rows)
+        front, ledger = self._front(best_id, winner_id), latest.ledger.after(rows)
         return replace(latest, run_off=result, best_id=best_id, front=front, ledger=ledger), rows
+
+    def _front(self, best_id: str | None, winner_id: str) -> tuple[str, ...]:
+        """A member that has failed gives way to those that it kept out, and a winner counts as confirmed."""
+        search, latest = self._search, self._latest
+        if not latest.front or (winner_id in latest.front and not self._failed):
+            return latest.front
+        top = winner_id if search.plan.beats(search.score(winner_id), search.score(best_id)) else best_id
+        survivors = [case for case in search.history.all() if case.candidate_id not in self._failed]
+        return search.driver.with_front(replace(latest, best_id=top, front=()), survivors).front
 
     def _choose(self) -> tuple[str, list[float], list[float]]:
         """The winner, its fresh scores, and the seed's."""
@@ -74,8 +82,9 @@ class RunOff:
         contenders, size = self._contenders(), 1
         while (size + 1) * (size + 2) // 2 - 1 <= self._room - 2 * repeats:
             size += 1
-        leaders = contenders[:size]
-        if size > 1 and latest.seed_id in contenders[size:]:
+        eligible = [each for each in contenders if self._may_lead(each)]
+        leaders = eligible[:size]
+        if size > 1 and latest.seed_id in eligible[size:]:
             leaders[-1] = latest.seed_id
         for contender in dict.fromkeys([*self._rank(leaders), *contenders]):
             if contender not in self._failed:
@@ -84,11 +93,15 @@ class RunOff:
                     return contender, own, seeds
         return latest.seed_id or latest.best_id or "", [], []
 
+    def _may_lead(self, name: str) -> bool:
+        """With several objectives: only a member of the front, or a lead that was left unconfirmed."""
+        search, front = self._search, self._latest.front
+        return not front or name in front or search.plan.beats(search.score(name), search.score(front[0]))
+
     def _contenders(self) -> list[str]:
-        """The best, an earlier winner, then every program, or every member of the front, by its score."""
+        """The best, an earlier winner, then every program by its score."""
         search, latest = self._search, self._latest
         cases = [search.history.get(latest.seed_id), *(c for c in search.history.all() if c.cause != "seed")]
-        cases = [*map(search.history.get, latest.front)] or cases
         merits = {c.candidate_id: search.plan.sign * c.score for c in cases if c and c.score is not None}
         earlier = latest.run_off.winner_id if latest.run_off else None
         ids = dict.fromkeys([latest.best_id, earlier, *sorted(merits, key=lambda each: -merits[each])])
@@ -157,7 +170,7 @@ class RunOff:
     def _failures(self) -> Iterator[str]:
         for trial in self._trials:
             if (evidence := trial.evidence()).failed:
-                yield f"{trial.candidate_id} failed on a repeat in the run-off: {evidence.feedback[-300:]}"
+                yield f"{trial.candidate_id} failed on a repeat in the run-off: {evidence.why_failed}"
 
     def _doubts(self, result: RunOffResult) -> Iterator[str]:
         if result.winner_id in result.failed:
