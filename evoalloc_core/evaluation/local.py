@@ -76,6 +76,12 @@ class LocalRunner:
         found = {problem.evaluator, *(name for name in names if is_test(name) or name in shared)}
         return sorted(found - {*problem.files})
 
+    @cached_property
+    def rewritten_by_gate(self) -> list[str]:
+        """The `judges` that the gate changes even for the seed, as a formatter or a generator does."""
+        with closing(LocalEvaluation(self, self.problem.seeds[0])) as seed:
+            return seed.changed_by_gate()
+
     def describe(self) -> Contract:
         path = self.problem.folder / self.problem.evaluator
         if not path.is_file() and not self.settings.command:
@@ -168,6 +174,12 @@ class LocalEvaluation:
             interpreter = Interpreter(self._settings.python, version, tuple(libraries))
             return replace(self._contract(kind), interpreter=interpreter)
 
+    def changed_by_gate(self) -> list[str]:
+        """The runner's `judges` that the gate changes. If it fails, any of them might have been."""
+        with self._guarded():
+            gate = self._run_gate()
+        return list(gate.value) if gate.error is None else self._runner.judges
+
     def close(self) -> None:
         with suppress(EvoAllocError, Interrupted), self._guarded():  # its results are in, whatever goes wrong
             if self._server:
@@ -256,8 +268,18 @@ class LocalEvaluation:
             feedback = feedback[: FEEDBACK_CHARACTERS - len(hint)] + hint
         return replace(result, feedback=feedback, isolated=answer.isolated)
 
-    def _pass_gate(self) -> ChildAnswer:
+    def _run_gate(self) -> ChildAnswer:
         return self._ask("gate", self._settings.gate, self._runner.judges)
+
+    def _pass_gate(self) -> ChildAnswer:
+        """A gate may run the candidate, which must not change what judges it."""
+        gate, runner = self._run_gate(), self._runner
+        if self._code == runner.problem.seeds[0] or not isinstance(gate.value, list):
+            return gate
+        if changed := [name for name in gate.value if name not in runner.rewritten_by_gate]:
+            cause = f"{changed[0]} was changed while the gate ran. A program must leave it as it is."
+            return gate.model_copy(update={"error": cause})
+        return gate
 
     def _load_seed(self) -> Any:
         """A seed that fails its gate may yet be mended, if the evaluator loads without the gate's files."""

@@ -129,7 +129,7 @@ class _Selection:
                 yield path / name
 
     def _wants(self, entry: os.DirEntry[str]) -> bool:
-        wanted = self.allows(Path(entry)) if entry.is_symlink() else not _is_secret(entry.name)
+        wanted = self.allows(Path(entry)) if entry.is_symlink() else not is_secret(entry.name)
         if not wanted and not entry.name.startswith("."):
             self.passed_over.append(Path(entry))
         return wanted
@@ -140,7 +140,7 @@ class _Selection:
         if self._home.is_relative_to(shared) or any(map(path.is_relative_to, self._withheld)):
             return False
         way = (each for each in (path, *path.parents) if shared in each.parents)
-        return all(is_copied(each, each.name) and not _is_secret(each.name) for each in way)
+        return all(is_copied(each, each.name) and not is_secret(each.name) for each in way)
 
 
 def _choose(selection: _Selection, needed: list[Path], granted: list[Path]) -> tuple[list[Path], list[Path]]:
@@ -159,7 +159,8 @@ def _choose(selection: _Selection, needed: list[Path], granted: list[Path]) -> t
     return copied, [*refused, *parts]
 
 
-def _is_secret(name: str) -> bool:
+def is_secret(name: str) -> bool:
+    """Whether a file or folder of this name is hidden, or likely to hold a key."""
     return not name.endswith(".py") and _SECRET_NAME.search(name) is not None
 
 

@@ -48,6 +48,18 @@ def test_all_is_copied_where_git_has_no_say(repository, tmp_path, monkeypatch):
         ("data/7.csv", {"evaluator.py": "os.listdir(HERE / 'data')", "data/README": ""}, {}),
         ("case7.txt", {"evaluator.py": "open(f'case{n}.txt')"}, {}),
         ("7.npy", {"evaluator.py": "import helper", "helper.py": "glob('*.npy')"}, {}),
+        ("7.npy", {"evaluator.py": "load(str(n) + '.npy')"}, {}),
+        ("in-7-b", {"evaluator.py": "open('in-%d-%s' % key)"}, {}),
+        ("case_7.in", {"evaluator.py": "name.startswith('case')"}, {}),
+        ("sets/a/7.npy", {"evaluator.py": "HERE.rglob('*.npy')"}, {}),
+        ("berlin.tsp", {"evaluator.py": "open('index.txt')", "index.txt": "berlin\n"}, {}),
+        ("secret_7.txt", {"evaluator.py": "open(f'secret_{n}.txt')"}, {}),
+        ("token.json", {"evaluator.py": "open('token.json')"}, {}),
+        (
+            "lib/maps/7",
+            {"evaluator.py": "import lib", "lib/__init__.py": "Path(__file__).parent / 'maps'"},
+            {},
+        ),
         ("generated.py", {"evaluator.py": "import generated"}, {}),
         ("pkg/_fast.cpython-311.so", {"pkg/__init__.py": ""}, {}),
         ("a.csv", {"evaluator.py": "import pkg", "pkg/__init__.py": "f('build', 'a.csv')"}, {}),
@@ -59,19 +71,26 @@ def test_all_is_copied_where_git_has_no_say(repository, tmp_path, monkeypatch):
     ],
 )
 def test_what_the_problem_uses_is_copied(repository, needed, files, flags):
-    name = needed if files else needed.partition("/")[0]
+    folder = needed.partition("/")[0]
+    name = needed if any(name.startswith(f"{folder}/") for name in files) else folder
     rules = {".gitignore": f"/{name}\nbuild/\n", "build/x": "", "initial.py": '"""See build."""'}
     assert left_out(repository({needed: ""} | PROBLEM | rules | files), **flags) == ("build",)
 
 
+def test_a_secret_is_not_copied_by_chance(repository):
+    names = ["a.json", "credentials.json", "results/x"]
+    evaluator = "glob('*.json')\nraise ValueError('no results')"
+    files = dict.fromkeys(names, "") | {"evaluator.py": evaluator, ".gitignore": "*.json\nresults"}
+    assert left_out(repository(PROBLEM | files)) == ("credentials.json", "results")
+
+
 def test_a_seed_that_misses_an_ignored_file_is_told_the_way_out(repository, store):
     evaluator = "SIZE = int(open('eulav'[::-1]).read())\ndef evaluate(path): return SIZE"
-    folder = repository(
-        PROBLEM | {"evaluator.py": evaluator, "value": "3", "junk": "", ".gitignore": "[vj]*"}
-    )
+    files = {"evaluator.py": f"{evaluator}\nKEYS = '.env'", "value": "3", "junk": "", ".env": "KEY=made-up"}
+    folder = repository(PROBLEM | files | {".gitignore": "[vj]*\n.env"})
     with pytest.raises(BadInput, match=r"lacks what git ignores: junk, value\. .* problem\.include"):
         open_run(store, folder)
-    with open_run(store, write_files(folder, {"evoalloc.yaml": "problem.include: value"})) as session:
+    with open_run(store, write_files(folder, {"evoalloc.yaml": "problem.include: [value, .env]"})) as session:
         assert "not copied: junk." in session.opening_notices[0].text
     copied = {path.name for path in (store.run_folder("r") / "problem").iterdir()}
     assert copied == {*PROBLEM, "value", ".gitignore", "evoalloc.yaml"}

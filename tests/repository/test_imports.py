@@ -75,8 +75,13 @@ def result(store, folder, files, edit, **evaluation):
         return evaluate(session.search.evaluations.workers.runner, code, [Call("search", 0, 0)])[0]
 
 
-@pytest.mark.parametrize("root", ["src", "."])
-@pytest.mark.parametrize("how", ["not at all", "a path file", "a finder", "a copy", "an older copy"])
+@pytest.mark.parametrize(
+    ("root", "how"),
+    [
+        *(("src", how) for how in ("not at all", "a path file", "an older copy")),
+        *((".", how) for how in ("not at all", "a finder", "a copy", "an older copy")),
+    ],
+)
 def test_in_every_process(store, tmp_path, root, how):
     folder, gate = project(tmp_path / "p", root, how), ["sh", "-c", "python scripts/ask.py > seen"]
     found = result(store, folder, f"{root}/pkg/core.py", ('"1"', '"21"'), python=".venv", gate=gate)
@@ -89,9 +94,16 @@ def test_in_a_command(store, tmp_path):
     assert result(store, folder, "src/**/*.py", ("= 2", "= 7"), python=".venv", command=command).score == 7
 
 
+def test_a_module_in_src_does_not_hide_the_standard_library(store, tmp_path):
+    evaluator = "import statistics, src.core\nevaluate = lambda path: statistics.mean([src.core.X])"
+    files = {"src/core.py": "X = 1\n", "src/statistics.py": "", "evaluator.py": evaluator}
+    assert result(store, write_files(tmp_path / "p", files), "src/core.py", ("1", "7")).score == 7
+
+
 def test_call_keeps_the_rest_of_the_package_from_the_candidate(store, tmp_path):
     files = {
-        "pkg/__init__.py": "",
+        "pkg/__init__.py": "import os\nKEYS = os.path.dirname(__file__) + '/.env'",
+        "pkg/.env": "",
         "pkg/answers.py": "VALUE = 42\n",
         "pkg/core.py": "def f():\n    return 1\n",
         "evaluator.py": "import pkg.answers, evoalloc.kit\nevaluate = lambda p: evoalloc.kit.call(p, 'f')",

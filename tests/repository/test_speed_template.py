@@ -67,6 +67,15 @@ def test_a_candidate_that_edits_what_judges_it_fails_the_gate(measured, name):
     assert f"{name} was changed while the gate ran" in measured(f"open({name!r}, 'w').close()").feedback
 
 
+def test_a_gate_may_write_a_test_itself(store, tmp_path):
+    files = {"initial.py": "x = 1\n", "test_it.py": "", "evaluator.py": "def evaluate(path): return 1"}
+    gate = ["cp", "{program}", "test_it.py"]
+    with open_run(store, write_files(tmp_path / "p", files), evaluation={"gate": gate}) as session:
+        assert (
+            evaluate(session.search.evaluations.workers.runner, "x = 2", [Call("search", 0, 0)])[0].score == 1
+        )
+
+
 def guessed(folder):
     init(folder, "speed")
     settings = yaml.safe_load((folder / "evoalloc.yaml").read_text())

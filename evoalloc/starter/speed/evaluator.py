@@ -102,6 +102,8 @@ def _text(value: Any) -> str:
     """The same for equal results. A lazy one is refused, as its work would escape the clock."""
     if isinstance(value, float):
         return f"{value + 0.0:.{DIGITS}g}"
+    if isinstance(value, int) and value.bit_length() > 1000:  # Python refuses to write a huge one in decimal
+        return hex(value)
     if value is None or isinstance(value, (int, str, bytes)):
         return ascii(value)
     if isinstance(value, (list, tuple)):

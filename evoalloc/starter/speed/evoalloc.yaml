@@ -20,3 +20,8 @@ search:
 # With no model, a built-in mutator makes random edits.
 # model: openai/gpt-5-mini
 # budget: 100
+
+# Or let a coding agent propose. It runs as you, outside the sandbox.
+# agent:
+#   command: claude -p {prompt} --output-format json --permission-mode acceptEdits --max-budget-usd 1
+#   share: ["*test*"]  # what it sees besides the code: the tests, but not the benchmark

@@ -37,14 +37,11 @@ class Evaluator:
         self._script: Script
         self._form: Mapping[str, Any] = {}
 
-    def gate(self, words: list[str], judges: Iterable[str] = ()) -> None:
-        """A gate may run the candidate, which must leave these files of the problem as they are."""
-        before = {name: version(self._root / name) for name in judges}
+    def gate(self, words: list[str], watched: Iterable[str] = ()) -> list[str]:
+        """Run the gate, and return those of the watched files of the problem that changed meanwhile."""
+        before = {name: version(self._root / name) for name in watched}
         command.gate(words, self._program)
-        if changed := [name for name in before if version(self._root / name) != before[name]]:
-            raise command.CommandFailed(
-                f"{changed[0]} was changed while the gate ran. Tests and the evaluator must stay as they are."
-            )
+        return [name for name in before if version(self._root / name) != before[name]]
 
     def load(self, form: Mapping[str, Any]) -> str:
         """Make ready to evaluate, and return the kind of contract. `form` holds settings, and the `style`."""

@@ -124,8 +124,14 @@ def _usual_start(root: Path, file: Path) -> list[int]:
         if (folder / "__init__.py").exists():
             return [] if _is_standard(folder.name) else [start]
         if folder.name == "src":
-            return [start + 1]
+            return [] if _hides_a_module(folder, root / file) else [start + 1]
     return []
+
+
+def _hides_a_module(folder: Path, own: Path) -> bool:
+    """Whether first on the path it would, as a `src/queue.py` does that is meant to be `src.queue`."""
+    files = folder.glob("*.py")
+    return any(_is_standard(file.stem) if file == own else _spec(file.stem) for file in files)
 
 
 def module_name(path: Path, folders: Iterable[str]) -> str | None:
