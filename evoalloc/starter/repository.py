@@ -52,6 +52,7 @@ def fitted(template: Template, folder: Path) -> Template:
         "files": {"files": files, "evaluator": evaluator if evaluator != "evaluator.py" else None},
         "gate": {"gate": gate, "python": project.environment and str(project.environment)},
         "share": {"share": shared},
+        "agent.share": {"agent.share": _for_an_agent(folder, project)},
     }
     stub = string.Template(Path(__file__).with_name("project_benchmark.txt").read_text("utf-8"))
     harness = template.texts["evaluator.py"].replace("benchmark.py", benchmark)
@@ -134,6 +135,17 @@ def _gate(folder: Path, project: Project) -> list[str]:
     return ["{python}", "-m", "pytest", "-xq", "--tb=short", *named]
 
 
+def _for_an_agent(folder: Path, project: Project) -> list[str]:
+    """What it takes to run the tests: the packages, the tests with their data, and the project's settings."""
+    paths = {
+        *project.code,
+        *project.tests,
+        *(Path(name) for name in _PROJECT_FILES if (folder / name).exists()),
+    }
+    paths |= {above for path in project.tests for above in path.parents if is_test(f"{above}/")}
+    return sorted(str(path) for path in paths if paths.isdisjoint(path.parents))
+
+
 def _free_name(folder: Path, stem: str) -> str:
     is_taken = any(os.path.lexists(folder / name) for name in (stem, f"{stem}.py"))
     return f"evoalloc_{stem}.py" if is_taken else f"{stem}.py"
@@ -149,7 +161,6 @@ def _with_settings(text: str, changes: dict[str, dict[str, object]]) -> str:
             continue
         for name, value in changes[key].items():
             if name == key or value:
-                lines.append(
-                    f"  {name}: {json.dumps(value, ensure_ascii=False)}" + f"  #{comment}" * (name == key)
-                )
+                setting = f"{line.partition(key)[0]}{name}: {json.dumps(value, ensure_ascii=False)}"
+                lines.append(setting + f"  #{comment}" * (name == key))
     return "\n".join(lines) + "\n"

@@ -51,7 +51,7 @@ def survey(problem: Problem, settings: Settings, *, store: Path) -> tuple[Proble
     needs = _Needs(problem, settings, [*others, *ignored])
     copied, left_out = ([str(p) for p in ignored if (p in needs) == needed] for needed in (True, False))
     notes = {
-        f"Ignored by git, and not copied: {first_few(left_out)}. {WAY_OUT}": left_out,
+        f"Ignored by git, and not copied: {first_few(left_out, 20)}. {WAY_OUT}": left_out,
         f"Ignored by git, but copied, as the problem may use it: {first_few(copied)}.": copied,
     }
     return replace(problem, ignored=tuple(left_out)), " ".join(note for note, due in notes.items() if due)

@@ -1,5 +1,6 @@
 """Expanding the patterns of `problem.files` into the files that evolve."""
 
+import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path, PurePosixPath
@@ -11,6 +12,7 @@ from evoalloc_core.problems.seeds import is_backup, text_of
 from evoalloc_core.settings.files import MAX_BYTES
 
 MAX_FILES = 500
+_WILDCARD = re.compile(r"[*?[]")
 _TEST = re.compile(
     r"(.*/)?((tests?|__tests__)/.*|(test_.*|.*[_.](test|spec))\.\w+|(conftest|tests?)\.py|pytest\.ini)",
     re.IGNORECASE,
@@ -30,12 +32,14 @@ def expand(folder: Path, entries: Sequence[str], judges: Collection[str]) -> tup
     """The files that the entries name, in their order. `judges` score a program, and match no pattern."""
     sources, files = _Sources(folder, judges), dict[str, None]()
     for entry in entries:
-        if (folder / entry).is_dir():
+        if os.path.isdir(folder / entry):  # noqa: PTH112 - never raises
             raise BadInput(f"problem.files: {entry} is a folder. Write a pattern, such as {entry}/**/*.py.")
-        if (folder / entry).exists() or not re.search(r"^!|[*?[]", entry):
+        if os.path.lexists(folder / entry) or not (entry.startswith("!") or _WILDCARD.search(entry)):
             files[entry] = None
         elif entry.startswith("!"):
             unwanted = set(matches(folder, entry[1:], "problem.files"))
+            if not unwanted and not _WILDCARD.search(entry):
+                raise BadInput(f"problem.files: {entry} names nothing in {folder}. Give its path from there.")
             files = {name: None for name in files if unwanted.isdisjoint(_with_folders(name))}
         else:
             files |= dict.fromkeys(sources.matching(entry))
@@ -49,7 +53,7 @@ def matches(folder: Path, pattern: str, setting: str) -> list[PurePosixPath]:
     try:
         found = folder.glob(re.sub(r"(^|/)\*\*$", r"\1**/*", pattern))  # or only folders, before Python 3.13
         return [PurePosixPath(path.relative_to(folder)) for path in found]
-    except (ValueError, NotImplementedError) as error:
+    except (ValueError, NotImplementedError, OSError) as error:
         raise BadInput(
             f"{setting}: {pattern} is not a pattern ({error}). Write one such as src/**/*.py."
         ) from None
@@ -95,8 +99,8 @@ class _Sources:
             return "is hidden or a backup"
         if any((self._folder / up / sign).exists() for up in path.parents[:-1] for sign in _NOT_SOURCE):
             return "is in a virtual environment or a store"
-        if file.is_symlink() or not file.is_file():
-            return "is a folder or a link"
+        if not file.is_file() or file.resolve() != self._folder.resolve() / path:
+            return "is a folder, a link or behind a link"
         if name in self._judges or _CONFIGURATION.fullmatch(name):
             return "configures or scores the problem"
         if is_test(name) and not is_test(pattern):

@@ -50,6 +50,12 @@ def test_a_name_that_exists_is_no_pattern(tmp_path):
     assert prepared(tmp_path, "a[12].py").notes == ("problem.files matches 1 file, 0.0 KB: a1.py.",)
 
 
+def test_a_linked_folder_is_passed_over(tmp_path):
+    write_files(tmp_path, {"pkg/core.py": CODE, "evaluator.py": EVALUATOR})
+    (tmp_path / "alias").symlink_to("pkg")
+    assert prepared(tmp_path, "*/*.py").problem.files == ("pkg/core.py",)
+
+
 @pytest.mark.parametrize(
     ("entries", "cause"),
     [
@@ -58,6 +64,8 @@ def test_a_name_that_exists_is_no_pattern(tmp_path):
         ("pkg/_v*.py", "pkg/_version.py is ignored by git"),
         ("*.py", "conftest.py is a test; evaluator.py configures or scores"),
         ("!pkg/core.py", "leaves no file"),
+        (["pkg/**", "!core.py"], "!core.py names nothing in"),
+        ("x" * 300 + "*", "nothing in .* matches xxx"),
         ("big/*", "over 500 files or 2 MB"),
     ],
 )

@@ -102,6 +102,13 @@ def test_the_code_the_tests_and_the_environment_are_guessed(repository, files, c
     assert (found["files"], " ".join(found["gate"][2:]), found["python"]) == ([code], gate, ".venv")
 
 
+def test_a_coding_agent_gets_the_tests_and_not_the_benchmark(tmp_path):
+    names = ["pkg/__init__.py", "pkg/test_a.py", "tests/unit/test_b.py", "conftest.py", "setup.cfg", "a.csv"]
+    init(write_files(tmp_path, dict.fromkeys(names, "")), "speed")
+    settings = yaml.safe_load((tmp_path / "evoalloc.yaml").read_text())
+    assert settings["agent.share"] == ["conftest.py", "pkg", "setup.cfg", "tests"]
+
+
 def test_a_project_keeps_its_files_and_needs_only_a_benchmark(store, tmp_path, monkeypatch):
     for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
         monkeypatch.delenv(name, raising=False)

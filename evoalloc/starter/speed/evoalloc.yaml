@@ -14,14 +14,11 @@ evaluation:
 sandbox:
   share: [benchmark.py]  # what else the timed process may read
 
+agent.share: [test_neighbours.py]  # what a coding agent may read, if one proposes
+
 search:
   operators: {diff: 1}  # ask for edits, not for whole files written anew
 
 # With no model, a built-in mutator makes random edits.
 # model: openai/gpt-5-mini
 # budget: 100
-
-# Or let a coding agent propose. It runs as you, outside the sandbox.
-# agent:
-#   command: claude -p {prompt} --output-format json --permission-mode acceptEdits --max-budget-usd 1
-#   share: ["*test*"]  # what it sees besides the code: the tests, but not the benchmark
