@@ -11,7 +11,13 @@ from storage.store import Store
 
 _PROGRAMS = """
     SELECT c.run_id, candidate_id, c.generation, if(candidate_id = best_id, r.best_score, score) AS score,
-        code, screen, outcome
+        code, CASE
+            WHEN score IS NOT NULL OR (c.generation = 0 AND c.slot = 0) THEN NULL
+            WHEN screen != 'passed' THEN 'it was screened out (' || screen || ')'
+            WHEN violation IS NOT NULL THEN 'it breaks a constraint'
+            WHEN outcome = 'invalid' THEN 'it failed'
+            ELSE 'it was not evaluated in full'
+        END AS refusal
     FROM runs r, candidates c LEFT JOIN episodes e USING (candidate_id)
 """
 _BEST = """
@@ -22,12 +28,12 @@ _BEST = """
 
 @dataclass(frozen=True)
 class ScoredProgram:
-    """A candidate that has a score."""
+    """A candidate that has a score. The first seed needs none, as it undoes `best --apply`."""
 
     run_id: str
     candidate_id: str
     generation: int
-    score: float
+    score: float | None
     code: str
 
 
@@ -45,12 +51,10 @@ def scored_program(store: Store, run_id: str, candidate_id: str | None = None) -
     way_out = f'Choose one of these: evoalloc sql "{scored}"'
     if not found:
         raise BadInput(f"Run {run_id} has no candidate {name!r}. {way_out}")
-    *facts, screen, outcome = found[0]
-    if (program := ScoredProgram(*facts)).score is None:
-        fate = "it failed" if outcome == "invalid" else "it was not evaluated in full"
-        why = fate if screen == "passed" else f"it was screened out ({screen})"
-        raise BadInput(f"The candidate {name} has no score: {why}. {way_out}")
-    return program
+    *facts, refusal = found[0]
+    if refusal:
+        raise BadInput(f"The candidate {name} has no score: {refusal}. {way_out}")
+    return ScoredProgram(*facts)
 
 
 def program_with(store: Store, run_id: str, code: str) -> ScoredProgram | None:
@@ -58,4 +62,4 @@ def program_with(store: Store, run_id: str, code: str) -> ScoredProgram | None:
     digest = hashlib.sha256(code.rstrip("\n").encode()).hexdigest()
     sql = f"{_PROGRAMS} WHERE score IS NOT NULL AND sha256(rtrim(code, chr(10))) = '{digest}'"
     found = select(store, f"{sql} ORDER BY c.generation, c.slot LIMIT 1", run_id=run_id).rows
-    return ScoredProgram(*found[0][:-2]) if found else None
+    return ScoredProgram(*found[0][:-1]) if found else None

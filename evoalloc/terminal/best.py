@@ -56,7 +56,8 @@ def _change(store: Store, program: ScoredProgram, *, diff: bool, apply: bool, qu
 
 def _outcome(changes: "Changes", applied: "Applied") -> Iterator[str]:
     program, folder = changes.program, changes.problem.folder
-    which = f"{program.candidate_id} (score {number(program.score)})"
+    score = "no score" if program.score is None else f"score {number(program.score)}"
+    which = f"{program.candidate_id} ({score})"
     if applied.written:
         instead = f", in place of {applied.replaced}" if applied.replaced else ""
         yield f"Wrote {which} to {count(len(applied.written), 'file')} in {folder}{instead}:"

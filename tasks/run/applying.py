@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evoalloc_core.base.errors import BadInput
+from evoalloc_core.base.text import first_few
 from evoalloc_core.problems.prepare import BUILT_IN
 from evoalloc_core.problems.problem import Problem
 from evoalloc_core.programs import bundle
@@ -17,8 +18,6 @@ from storage.programs import program_with
 from storage.store import Store
 from tasks.run.changes import Changes, changes_of
 from tasks.run.state import DEFINITION, SNAPSHOT
-
-_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -95,10 +94,8 @@ def _program_in(store: Store, changes: Changes, now: dict[str, bytes | None]) ->
 
 def _refusal(store: Store, changes: Changes, edited: dict[str, bytes | None]) -> BadInput:
     names = [name + " (missing)" * (data is None) for name, data in edited.items()]
-    listed = ", ".join(names[:_NAMED]) + f" and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
-    folder = changes.problem.folder
     return BadInput(
-        f"Nothing was written: {listed} changed since the run began, in {folder}.\n"
+        f"Nothing was written: {first_few(names)} changed since the run began, in {changes.problem.folder}.\n"
         "Undo that, or keep it and apply the patch in that folder. What does not fit is left in .rej files:\n"
         f"  {_command(store, changes)} --diff | git apply --reject"
     )
@@ -140,7 +137,7 @@ def _write(contents: dict[Path, bytes]) -> None:
 
 def _draft(path: Path, data: bytes, *, like: Path) -> None:
     with path.open("xb") as file:
-        with suppress(PermissionError):  # only root may give a file away
+        with suppress(OSError):  # only root may give a file away, and not on every file system
             os.chown(path, like.stat().st_uid, like.stat().st_gid)
         shutil.copymode(like, path)
         file.write(data)

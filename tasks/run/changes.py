@@ -1,7 +1,6 @@
 """What a program changes in the user's own files, as the run's copy of the problem has them."""
 
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,20 +61,15 @@ def changes_of(store: Store, program: ScoredProgram) -> Changes:
 
 
 def _original(run_folder: Path, problem: Problem, name: str, seed: str) -> bytes:
-    """From the run's copy or, if that has lost it, from the user's folder."""
+    """From the run's copy. If that lacks it (`*.env` is never copied), the seed in the user's file's form."""
     copy = run_folder / SNAPSHOT / name
-    for data in _contents(copy, problem.folder / name):
-        with suppress(UnicodeDecodeError):
-            if SavedFile.of(data).lines == lines_of(seed):
-                return data
+    with suppress(OSError, UnicodeDecodeError):
+        if SavedFile.of(data := copy.read_bytes()).lines == lines_of(seed):
+            return data
+    with suppress(OSError, UnicodeDecodeError):
+        return SavedFile.of((problem.folder / name).read_bytes()).holding(seed)
     cure = f"Put back the file as it was then. `evoalloc best {run_folder.name}` still prints the program."
     raise damaged(run_folder, copy, "is not the seed that the run began with", cure=cure)
-
-
-def _contents(*paths: Path) -> Iterator[bytes]:
-    for path in paths:
-        with suppress(OSError):
-            yield path.read_bytes()
 
 
 def _place_in_repository(folder: Path) -> str:

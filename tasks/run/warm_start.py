@@ -1,5 +1,6 @@
 """Warm starts: the programs, or what the allocator learned, that a new run takes from an earlier one."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NoReturn
 
@@ -48,18 +49,28 @@ def with_seeds_from(store: Store, run_id: str, problem: Problem) -> Problem:
     programs = [code for (code,) in front or select(store, _BEST_PROGRAMS, run_id=run_id).rows]
     if not programs:
         raise BadInput(f"Run {run_id} has no program with a score. Leave out --seed-from.")
-    files = Definition.load(store.run_folder(run_id)).problem.files
-    inherited = (_in_todays_files(run_id, code, files, problem) for code in programs)
+    earlier = Definition.load(store.run_folder(run_id)).problem
+    inherited = _in_todays_files(run_id, programs, earlier, problem)
     return replace(problem, seeds=tuple(dict.fromkeys((*problem.seeds, *inherited))))
 
 
-def _in_todays_files(run_id: str, code: str, files: tuple[str, ...], problem: Problem) -> str:
-    """Files are paired by name, as a pattern may match others by now. Renamed ones are paired in order."""
-    theirs, ours = bundle.split(code, files), problem.unpack(problem.seeds[0])
-    if not theirs.keys() & ours.keys():
-        return _spliced(run_id, code, problem.seeds[0])
-    kept = {name: _spliced(run_id, theirs[name], text) for name, text in ours.items() if name in theirs}
-    return bundle.join(ours | kept)
+def _in_todays_files(run_id: str, programs: list[str], earlier: Problem, problem: Problem) -> Iterator[str]:
+    """Files are paired by name, as a pattern may match others by now. Renamed ones are paired in order.
+
+    Among several files, one that the user has edited since keeps the edit, unless the program changed it too.
+    """
+    ours, seed = problem.unpack(problem.seeds[0]), earlier.unpack(earlier.seeds[0])
+    if not (shared := [name for name in ours if name in seed]):
+        yield from (_spliced(run_id, code, problem.seeds[0]) for code in programs)
+        return
+    versions = list(map(earlier.unpack, programs))
+    # A file that `best --apply` wrote is no edit: mixing it into the other programs would lose them.
+    edited = {name for name in shared if all(ours[name] != each[name] for each in versions)}
+    for theirs in versions:
+        taken = (
+            name for name in shared if len(ours) == 1 or name not in edited or theirs[name] != seed[name]
+        )
+        yield bundle.join(ours | {name: _spliced(run_id, theirs[name], ours[name]) for name in taken})
 
 
 def _spliced(run_id: str, code: str, frame: str) -> str:

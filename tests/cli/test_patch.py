@@ -19,11 +19,16 @@ from evoalloc.commands import inspect
 from evoalloc.report.page import render
 from evoalloc.terminal import best as terminal
 from evoalloc_core.base.errors import BadInput
+from evoalloc_core.problems.prepare import prepare
 from evoalloc_core.programs.patches import SavedFile, patch
 from evoalloc_core.proposal import mutator as plugins
+from evoalloc_core.settings.layers import Layer
 from storage.damage import Damaged
+from storage.programs import scored_program
 from storage.store import Store
+from tasks.run.warm_start import with_seeds_from
 from tests.released.stores import unpack
+from tests.storage.sample import FINISHED, candidate, case
 from tests.support.runs import rows, run
 
 app = typer.Typer()
@@ -103,10 +108,6 @@ def best(*arguments):
     return CliRunner().invoke(app, arguments, catch_exceptions=False)
 
 
-def scoring(store, score):
-    return rows(store, f"select candidate_id from episodes where score = {score}", "r")[0]["candidate_id"]
-
-
 @pytest.mark.parametrize("repository", [None, ".", "..", "../.."])
 def test_git_applies_the_patch_wherever_the_repository_begins(folder, repository):
     if repository:
@@ -130,7 +131,8 @@ def test_apply_changes_only_what_the_search_changed_and_only_once(folder):
 
 
 def test_one_candidate_replaces_another_and_the_seed_undoes_both(folder, finished):
-    seed, second, third = (scoring(finished[0], n) for n in (1, 2, 3))
+    ranked = rows(finished[0], "select candidate_id from episodes where score > 0 order by score", "r")
+    seed, second, third = (row["candidate_id"] for row in ranked)
     best("r", "--apply")
     assert f"in place of {third}" in best("r", "--apply", "--candidate", second).stdout
     assert read(folder) == counted_to(2)
@@ -144,6 +146,15 @@ def test_one_candidate_replaces_another_and_the_seed_undoes_both(folder, finishe
 def test_a_run_seeded_from_another_patches_the_users_own_files(folder):
     git(folder, "apply", given=best("heir", "--diff").stdout_bytes)
     assert read(folder) == counted_to(4)
+
+
+def test_a_run_seeded_from_another_does_not_undo_an_edit_made_since(folder, finished):
+    best("r", "--apply")
+    (folder / "untouched.txt").write_bytes(b"mine")
+    problem = prepare(str(folder), flags=[Layer("the test", {"problem.files": EVOLVED})]).problem
+    seeds = map(problem.unpack, with_seeds_from(finished[0], "r", problem).seeds)
+    found = [(seed["tool.sh"][-2], seed["untouched.txt"]) for seed in seeds]
+    assert found == [(n, "mine\n") for n in "321"]
 
 
 def test_an_edit_stops_every_write_and_the_way_out_keeps_it(folder):
@@ -218,10 +229,11 @@ def test_a_run_of_format_1_has_a_patch(tmp_path):
     assert (kept / "problem/initial.py").read_text() == (kept / "best/initial.py").read_text()
 
 
-def test_a_damaged_copy_of_the_seed_is_no_base_for_a_patch(folder, finished, tmp_path):
+def test_the_patch_outlasts_apply_and_a_damaged_copy_of_the_seed(folder, finished, tmp_path):
     store = shutil.copytree(finished[0].root, tmp_path / "store")
-    whole = best("r", "--diff").stdout_bytes
+    whole = best("r", "--diff", "--apply").stdout_bytes
     (store / "runs/r/problem/tool.sh").write_bytes(b"\xff")
+    (store / "runs/r/problem/pkg/main.py").unlink()
     assert best("r", "--diff", "--store", str(store)).stdout_bytes == whole
     (folder / "tool.sh").unlink()
     with pytest.raises(Damaged, match=r"tool\.sh is not the seed"):
@@ -235,18 +247,24 @@ def test_the_printed_program_has_only_the_users_own_markers(folder):
     assert (answer["code"], answer["changed"], answer["score"]) == (printed, EVOLVED[:4], 3)
 
 
-def test_the_report_offers_apply_only_while_there_are_files(folder, finished):
+def test_the_report_offers_apply(folder, finished):
     assert "--apply" in (page := render(finished[0], "r")) and "<code>pkg/main.py</code>" in page
-    shutil.rmtree(folder)
-    assert "--apply" not in render(finished[0], "r")
 
 
-def test_a_candidate_needs_a_score(folder, finished):
-    failed = rows(finished[0], "select candidate_id from episodes where outcome = 'invalid'", "r")[0]
-    with pytest.raises(BadInput, match="has no score: it failed"):
-        best("r", "--candidate", failed["candidate_id"])
-    with pytest.raises(BadInput, match="has no candidate"):
-        best("r", "--candidate", "' or true --")
+def test_any_candidate_but_the_seed_needs_a_score(store):
+    fates = {"seed": (0, 0, 0.5), "other": (0, 1, 0.5), "crash": (1, 0, None)}
+    with store.create("r") as writer:
+        made = [candidate(name, generation, slot) for name, (generation, slot, _) in fates.items()]
+        made += [case(name, *at, outcome="invalid", violation=by) for name, (*at, by) in fates.items()]
+        writer.commit(made, FINISHED, "")
+    assert scored_program(store, "r", "seed").code == "# seed\n"
+    for name, said in {
+        "other": "breaks a constraint",
+        "crash": "it failed",
+        "' or true --": "no candidate",
+    }.items():
+        with pytest.raises(BadInput, match=said):
+            scored_program(store, "r", name)
 
 
 def test_a_terminal_gets_no_escape_from_a_program(capsys, monkeypatch):

@@ -84,6 +84,7 @@ def test_a_large_change_is_cut_and_says_what_is_left_out(store):
         writer.commit(programs, FINISHED, "")
     page = render(store, "r")
     assert "+500 −500" in page and "601 more lines" in page and "3 more files" in page
+    assert "--diff" in page and "--apply" not in page  # the run has no folder
 
 
 def test_views_weigh_explored_cases_and_share_out_decisions(store):
