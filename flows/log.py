@@ -8,6 +8,7 @@ from prefect.logging import get_run_logger
 
 from evoalloc_core.analysis.savings import fate_of, fates_in_words
 from evoalloc_core.base.text import count, duration, money, number, one_line
+from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.records.tables import Candidate, Case, GenerationSummary, Row, Steering
 from evoalloc_core.search.steering import in_words
 from tasks.run.session import Session
@@ -29,7 +30,7 @@ def generation_log(session: Session) -> Callable[[Sequence[Row]], None]:
                 f"{'new ' * is_new}best {number(summary.best_score)} ({best_id})" if best_id else "no score",
                 *([f"{len(latest.front):,} on the front"] if latest.front else []),
                 _fates(rows),
-                *_spent(session),
+                spent_in_words(latest.ledger, session.state.settings.budget),
                 *(one_line(in_words(row), 300) for row in rows if isinstance(row, Steering)),
             ]
             log.info(
@@ -45,7 +46,9 @@ def _fates(rows: Sequence[Row]) -> str:
     return fates_in_words(fates) or "no candidate"
 
 
-def _spent(session: Session) -> list[str]:
-    ledger, budget = session.state.checkpoints[-1].ledger, session.state.settings.budget
+def spent_in_words(ledger: Ledger, budget: float | None) -> str:
+    """A coding agent may report a cost and no tokens, or neither."""
     work = f"work {ledger.work:,.1f}" + (f" of {budget:,g}" if budget else "")
-    return [work, count(ledger.tokens, "token"), money(ledger.known_cost)] if ledger.tokens else [work]
+    tokens = [count(ledger.tokens, "token")] if ledger.tokens else []
+    cost = [money(ledger.known_cost)] if tokens or ledger.agent_calls else []
+    return " · ".join([work, *tokens, *cost])

@@ -5,8 +5,10 @@ import logging
 
 import httpx
 
+from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.search.generation import Generation
 from flows import artifacts, evolve  # noqa: F401 - defining a flow sets up Prefect's logging
+from flows.log import spent_in_words
 from flows.pages import Pages
 from tests.support.runs import open_run, play, write_problem
 from tests.support.ui import until
@@ -41,6 +43,11 @@ def test_progress_moves_within_a_generation_and_each_has_a_line_in_the_log(
     seeds, first = (log["message"] for log in post("logs", flow_run_id=flow_run["id"]))
     assert seeds.startswith("Generation 0") and "best -22.25 (g0-0)" in seeds
     assert first.startswith("Generation 1") and "2 evaluated in full · work 2.0" in first
+
+
+def test_the_log_gives_the_cost_of_a_coding_agent_that_counts_no_tokens():
+    assert spent_in_words(Ledger(work=2, agent_calls=1, cost=0.5), 9) == "work 2.0 of 9 · $0.50"
+    assert spent_in_words(Ledger(agent_calls=1, unpriced=1), None) == "work 0.0 · price unknown"
 
 
 def test_a_program_too_long_for_its_artifact_shows_the_files_that_changed(store, tmp_path):
