@@ -89,8 +89,6 @@ def _keeping_the_allocator(stored: Settings, revised: Settings) -> Settings:
 def _refuse_fixed(stored: Settings, revised: Settings) -> None:
     before = flattened(stored)
     changed = differences(before, flattened(revised))
-    if list(revised.evaluation.objectives) != list(stored.evaluation.objectives):  # the first is the score
-        changed["evaluation.objectives"] = revised.evaluation.objectives
     if name := next((name for name in changed if name in FIXED or name.partition(".")[0] in FIXED), None):
         if "allocator.name" in changed:
             allocator_for(revised)  # a new run would be refused too, if it is unknown or lacks a model
@@ -108,7 +106,12 @@ def flattened(settings: Settings) -> dict[str, Any]:
 
 
 def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in after.items() if value != before[name]}
+    """The order of the objectives counts, as the first is the score."""
+    return {
+        name: value
+        for name, value in after.items()
+        if value != before[name] or (name == "evaluation.objectives" and list(value) != list(before[name]))
+    }
 
 
 def raises_a_limit(stored: Settings, revised: Settings) -> bool:

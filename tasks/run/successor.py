@@ -42,12 +42,21 @@ def with_command(refusal: FixedSetting, store: Store, run_id: str) -> BadInput:
     wanted, changed = flattened(state.settings) | _NOT_INHERITED, dict(refusal.changed)
     if "allocator.name" in changed:  # an allocator learns only from runs of its own
         wanted |= {"learn_from": None, "allocator.draft_first_strategy": False}
+    if "models" in changed and state.settings.solver.enabled:  # else the new first model would be the solver
+        changed.setdefault("solver.model", state.settings.solver.model)
     # In the other direction, its best programs are its worst.
     inherits = state.checkpoints[-1].best_id and changed.keys().isdisjoint({"direction", "seed_from"})
     changed = {"seed_from": run_id if inherits else state.settings.seed_from} | changed
     name, kept, remark = _source(problem, store.run_folder(run_id) / SNAPSHOT, wanted)
     if not changed["seed_from"]:
         del changed["seed_from"]
+    if changed.get("evaluation.objectives"):  # the first of them decides these
+        kept = {key: value for key, value in kept.items() if key not in ("direction", "evaluation.objective")}
+    if not remark:
+        try:
+            _new_settings(name, kept | changed)
+        except BadInput as error:
+            return BadInput(f"{refusal} A new run would be refused too: {error}")
     words = ["evoalloc", "run", name, *_arguments(kept | changed), "--store", str(store.root)]
     start = "from its best programs" if inherits else "with that change"
     return BadInput(
@@ -107,9 +116,13 @@ def _unusual(wanted: Values) -> Values:
 def _missed(name: str, given: Values, wanted: Values) -> Values | None:
     """The wanted settings that a new run would not have. None if it would be refused."""
     with suppress(BadInput):
-        flags = [Layer.from_assignment(_assignment(key, value)) for key, value in given.items()]
-        return differences(flattened(prepare(name, flags=flags).settings), wanted)
+        return differences(_new_settings(name, given), wanted)
     return None
+
+
+def _new_settings(name: str, given: Values) -> Values:
+    flags = [Layer.from_assignment(_assignment(key, value)) for key, value in given.items()]
+    return flattened(prepare(name, flags=flags).settings)
 
 
 def _arguments(values: Mapping[str, Any]) -> Iterator[str]:

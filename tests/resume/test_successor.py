@@ -96,9 +96,19 @@ def test_awkward_values_are_kept(store, problem, follow):
 def test_models_are_kept(store, problem, follow):
     with ModelServer(script) as server:
         models = [{"name": "openai/a", "weight": 2}, "openai/b"]
-        run(store, problem, **SHORT, models=models, api_base=server.url, allocator="cascade")
+        settings = {"api_base": server.url, "allocator": "cascade", "solver.enabled": True}
+        run(store, problem, **SHORT, models=models, **settings)
         assert follow(refusal(store, allocator="full")) == FULL
-        assert "--model openai/b --api-base" in refusal(store, allocator="full", model="openai/b")
+        error = refusal(store, allocator="full", model="openai/b")
+        assert "--model openai/b --api-base" in error and "--set solver.model=openai/a" in error
+
+
+def test_objectives_keep_their_order_and_decide_the_direction(store, problem):
+    (problem / "evoalloc.yaml").write_text("evaluation.objectives: {a: max, b: min, c: min}")
+    with open_run(store, problem, evaluation={"objectives": {"a": "max", "c": "min", "b": "min"}}):
+        pass
+    assert "objectives={a: maximize, c: minimize, b: minimize}" in refusal(store, allocator="full")
+    assert "refused too: evaluation.objectives begins" in refusal(store, direction="minimize")
 
 
 def test_a_built_in_problem_is_named_and_a_run_with_no_result_gives_no_seeds(store):
@@ -127,7 +137,8 @@ def test_functions_are_taken_from_the_run(store, tmp_path, follow):
 
 def test_other_fixed_settings_get_a_command_too(store, problem, follow):
     run(store, problem, "elder", max_candidates=12, seed=3)
-    run(store, problem, **SHORT, learn_from="elder")
+    run(store, problem, **SHORT, learn_from="elder", **{"evaluation.objective": "score"})
+    assert "objective=score" not in refusal(store, evaluation={"objectives": {"a": "min", "score": "max"}})
     assert "--learn-from" not in refusal(store, allocator="full")
     assert "--seed-from" not in refusal(store, direction="minimize")
     assert "--seed-from elder" in refusal(store, seed_from="elder")
