@@ -9,10 +9,13 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 _FENCED = re.compile(r"```[^\n`]*\n(.*?)```", re.DOTALL)
-_MARKED = re.compile(r"\banswer\**(?:\s*:|\s+is\b:?)(?:\*\*(?=\s))?|<answer>", re.IGNORECASE)
+_MARKED = re.compile(r"(?<!this )\banswer\**(?:\s*:|\s+is\b:?)(?:\*\*(?=\s))?|<answer>", re.IGNORECASE)
 _BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{[^{}]*\})*)\}")
-_SHORTEST_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?")
-_NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]*|[1-9][0-9]{0,2}(,[0-9]{3})+)(\.[0-9]+)?(e[-+]?[0-9]{1,3})?")
+_WHOLE = r"(0|[1-9][0-9]*|[1-9][0-9]{0,2}(,[0-9]{3})+|(?=\.[0-9]))"
+_NUMBER = re.compile(rf"[-+]?{_WHOLE}(\.[0-9]+)?(e[-+]?[0-9]{{1,3}})?")
+_ONLY_A_NUMBER = re.compile(rf"-?{_WHOLE}(\.(0+|[0-9]*[1-9]))?(e[-+][0-9]{{1,3}})?")
+"""Not `007`, `3.10`, `+44` or `2e3`, which may be a code or a version."""
+_WRAPPED = re.compile(r"\\text(?:bf)?\{([^{}]+)\}|\(([A-Za-z])\)")
 _PAIRS = ("**", "``", '""', "''", "“”", "‘’", "$$")
 _SPELLINGS = str.maketrans("\N{MINUS SIGN}’", "-'")
 
@@ -21,7 +24,7 @@ def exact_match(reply: str, answer: object) -> bool:
     """Whether the reply is the answer, or ends in it after `Answer:`, in `\\boxed{}` or in a code fence.
 
     Letter case, spacing, enclosing quotes and a final full stop do not count. JSON is compared as data, and
-    numbers by value, unless the answer is text with leading or trailing zeros, such as `007` or `1.0`.
+    numbers by value, unless the answer is text that may be a code or a version, such as `007` or `3.10`.
     """
     expected = _data(answer) if isinstance(answer, str) else answer
     return any(_same(_data(said), expected) for said in _readings(reply))
@@ -29,20 +32,27 @@ def exact_match(reply: str, answer: object) -> bool:
 
 def _readings(reply: str) -> Iterator[str]:
     """The whole reply, after any reasoning, and then what it marks as its answer. Of several, the last."""
-    reply = reply.rpartition("</think>")[2]
+    reply = reply.rpartition("</think>")[2].partition("<think>")[0]
     yield reply
-    *before, marked = _MARKED.split(reply)
-    if before:
-        yield marked.partition("</answer>")[0]
-        yield marked.rstrip().removesuffix("**")  # as in **Answer: yes**
-    yield from _BOXED.findall(reply)[-1:]
-    yield from _FENCED.findall(reply)[-1:]
+    boxes = list(_BOXED.finditer(reply))
+    if not (marks := [*_MARKED.finditer(reply), *(boxes or _FENCED.finditer(reply))]):
+        return
+    last = max(marks, key=lambda mark: mark.end())
+    if last.re is _MARKED:
+        marked = reply[last.end() :].partition("</answer>")[0]
+        yield marked
+        yield marked.rstrip().removesuffix(".").removesuffix("**")  # as in **Answer: yes**
+        yield from (box[1] for box in boxes[-1:] if box[1] in marked.split())  # said again, in a sentence
+    else:
+        yield last[1]
+        yield _MARKED.split(last[1])[-1]
 
 
 def _data(text: str) -> object:
     """The object or array that the text is in JSON, or else the text."""
+    bare = _undressed(text)
     try:
-        return json.loads(text) if text.lstrip().startswith(("{", "[")) else text
+        return json.loads(bare) if bare.startswith(("{", "[")) else text
     except (ValueError, RecursionError):
         return text
 
@@ -55,20 +65,26 @@ def _same(said: object, expected: object) -> bool:
     if isinstance(said, (dict, list)) or isinstance(expected, (dict, list)):
         return False
     ours, theirs = _normalised(expected), _normalised(said)
-    by_value = type(expected) in (int, float) or _SHORTEST_NUMBER.fullmatch(ours)
+    by_value = type(expected) in (int, float) or _ONLY_A_NUMBER.fullmatch(ours)
     if by_value and _NUMBER.fullmatch(theirs):
-        return Decimal(theirs.replace(",", "")) == Decimal(ours)
+        return Decimal(theirs.replace(",", "")) == Decimal(ours.replace(",", ""))
     return theirs == ours
 
 
 def _normalised(value: object) -> str:
-    """Never empty unless the value is, so that no reply at all does not match an answer of `.` or `**`."""
-    text = value if isinstance(value, str) else json.dumps(value)
-    text = " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    text = _undressed(value if isinstance(value, str) else json.dumps(value, default=str))
+    return " ".join(unicodedata.normalize("NFC", text).lower().split()).translate(_SPELLINGS)
+
+
+def _undressed(text: str) -> str:
+    """Never empty unless the text is, so that no reply at all does not match an answer of `.` or `**`."""
+    text = text.strip()
     while True:
         if len(text) > 2 and text[0] + text[-1] in _PAIRS:
             text = text[1:-1].strip() or text[0]
         elif len(text) > 1 and text[-1] in ".。" and text[-2] != ".":
             text = text[:-1].rstrip()
+        elif wrapped := _WRAPPED.fullmatch(text):
+            text = wrapped[1] or wrapped[2]
         else:
-            return text.translate(_SPELLINGS)
+            return text
