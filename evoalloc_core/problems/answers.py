@@ -12,7 +12,8 @@ from evoalloc_core.problems.tables import TableRow
 
 Question = dict[str, Any]
 """An instance. It has at least a `question` and an `answer`."""
-SEVERAL = ("answers", "accepted_answers")
+ALSO_ACCEPTED = "accepted_answers"
+SEVERAL = ("answers", ALSO_ACCEPTED)
 """The names of a column that lists accepted answers."""
 _LIST_AS_ONE = (
     "In {file}, a reply must give all of an answer that looks like a list: {rows}. "
@@ -41,8 +42,8 @@ def as_written(row: TableRow) -> Question:
     """Every column, with `inputs` and the accepted `answers`. No text is turned into another type."""
     if not (question := question_in(row)):
         raise Unreadable("the question is blank. Fill it in, or remove the record.")
-    if isinstance(row.cells.get("answers"), dict):
-        raise Unreadable("`answers` is an object. Make it a list, or name it `answer` to have it whole.")
+    if (name := row.names[-1]) in SEVERAL and isinstance(row.values[-1], dict):
+        raise Unreadable(f"`{name}` is an object. Make it a list, or name it `answer` to have it whole.")
     if not (answers := _accepted(row)):
         raise Unreadable("the answer is blank. Fill it in, or remove the record.")
     further = {name: _trimmed(cell) for name, cell in row.cells.items() if name not in row.names}
@@ -69,9 +70,11 @@ def doubts(table: Sequence[TableRow]) -> dict[str, list[str]]:
 
 
 def _accepted(row: TableRow) -> list[object]:
-    own = [] if row.names[-1] in SEVERAL else [row.values[-1]]
-    listed = (answer for name in SEVERAL for answer in _listed(row.cells.get(name)))
-    return [_trimmed(answer) for answer in (*own, *listed) if not _is_blank(answer)]
+    """A further column `answers` adds none, as it may list the options of a multiple choice."""
+    name, cell = row.names[-1], row.values[-1]
+    own = _listed(cell) if name in SEVERAL else [cell]
+    others = () if name == ALSO_ACCEPTED else _listed(row.cells.get(ALSO_ACCEPTED))
+    return [_trimmed(answer) for answer in (*own, *others) if not _is_blank(answer)]
 
 
 def _is_blank(value: object) -> bool:

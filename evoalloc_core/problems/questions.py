@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -59,13 +59,13 @@ def with_questions(contract: Contract, settings: QuestionSettings) -> Contract:
             "The `questions` settings need a problem whose instances have a `question` and an `answer`, "
             "such as math-harness, or whose evaluator has no instances(). Leave them out."
         )
-    columns, integers = _columns(settings), _expects_integers(contract)
-    search, holdout = QuestionTable(contract.instances), QuestionTable(())
-    if settings.file:
-        search = read(Path(settings.file).expanduser(), columns, integers=integers)
-    if settings.holdout:
-        holdout = read(Path(settings.holdout).expanduser(), columns, integers=integers)
-    elif settings.holdout_share:
+    try:  # an evaluator with instances of its own gets integers wherever the tables have nothing else
+        search, holdout = _tables(contract, settings, integers=bool(contract.instances))
+    except BadInput:
+        if all(_is_figure(instance["answer"]) for instance in contract.instances):
+            raise
+        search, holdout = _tables(contract, settings, integers=False)
+    if settings.holdout_share and not settings.holdout:
         search, holdout = _split(search, settings)
     searched = {instance["question"] for instance in search.questions}
     if shared := sum(instance["question"] in searched for instance in holdout.questions):
@@ -74,17 +74,18 @@ def with_questions(contract: Contract, settings: QuestionSettings) -> Contract:
     return replace(contract, instances=search.questions, holdout=holdout.questions, note=note)
 
 
+def _tables(contract: Contract, settings: QuestionSettings, *, integers: bool) -> Iterator[QuestionTable]:
+    """The search's, and then the holdout's."""
+    for name, default in ((settings.file, contract.instances), (settings.holdout, ())):
+        path = Path(name).expanduser() if name else None
+        yield read(path, _columns(settings), integers=integers) if path else QuestionTable(default)
+
+
 def _columns(settings: QuestionSettings) -> Columns:
     """Those of the question, and then that of the answer."""
     asked = [_QUESTION._replace(names=(plain_name(name),)) for name in settings.question_column]
     answer = _ANSWER._replace(names=(plain_name(settings.answer_column),)) if settings.answer_column else None
     return (*(asked or [_QUESTION]), answer or _ANSWER)
-
-
-def _expects_integers(contract: Contract) -> bool:
-    """Whether the evaluator has instances of its own, and none of them answers in words or in JSON."""
-    own = [instance["answer"] for instance in contract.instances]
-    return bool(own) and all(map(_is_figure, own))
 
 
 def _split(table: QuestionTable, settings: QuestionSettings) -> tuple[QuestionTable, QuestionTable]:
@@ -122,7 +123,19 @@ def read(path: Path, columns: Columns = (_QUESTION, _ANSWER), *, integers: bool 
         raise BadInput(f"{path} holds no questions. Give each record a `question` and an `answer`.")
     notes |= {} if integers else answers.doubts(kept)
     said = (note.format(file=path.name, rows=_some(named)) for note, named in notes.items() if named)
-    return QuestionTable(questions, " ".join(said))
+    unused = () if integers else _unused_columns(path, kept[0], columns)
+    return QuestionTable(questions, " ".join((*said, *unused)))
+
+
+def _unused_columns(path: Path, row: TableRow, columns: Columns) -> Iterator[str]:
+    """A note for each column that had a rival, as `output` has in `expected`."""
+    for column, taken in zip(columns, row.names, strict=True):
+        rivals = [name for name in column.names if name in row.cells and name not in row.names]
+        if rival := next((name for name in rivals if name != answers.ALSO_ACCEPTED), None):
+            yield (
+                f"In {path.name}, the {column.names[0]} is in `{taken}`, and not in `{rival}`. "
+                f"The setting {column.setting} chooses."
+            )
 
 
 def _without_trimmings(

@@ -46,10 +46,15 @@ def test_json_keeps_its_values(contract):
     assert found.instances[0]["question"] == "7"
 
 
-@pytest.mark.parametrize(("own", "answer"), [(2, 7), ("2", 7), (0.5, 7), ("two", "007"), ([2], "007")])
-def test_a_problem_whose_own_answers_are_numbers_gets_integers(contract, own, answer):
-    found = contract("question,answer\na,007\n", own=({"question": "b", "answer": own},))
-    assert column(found.instances) == [answer]
+@pytest.mark.parametrize("answer", [2, "2", 0.5, "two", [2]])
+def test_a_problem_with_instances_gets_integers_and_other_answers_only_if_it_has_such(contract, answer):
+    own = ({"question": "b", "answer": answer},)
+    assert contract("question,answer\na,007\n", own=own).instances == ({"question": "a", "answer": 7},)
+    if answer in ("two", [2]):
+        assert column(contract("question,answer\na,007\nc,x\n", own=own).instances) == ["007", "x"]
+    else:
+        with pytest.raises(BadInput, match="'x' is not an integer"):
+            contract("question,answer\na,007\nc,x\n", own=own)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +63,7 @@ def test_a_problem_whose_own_answers_are_numbers_gets_integers(contract, own, an
         ("q.csv", "question,answers\na,NYC | New York|\n"),
         ("q.csv", 'question,Accepted answers\na,"[""NYC"", ""New York""]"\n'),
         ("q.csv", "question,answers\na,\"['NYC', 'New York']\"\n"),
-        ("q.csv", "question,answer,answers\na,NYC,New York\n"),
+        ("q.csv", "question,answer,accepted_answers\na,NYC,New York\n"),
         ("q.jsonl", '{"question": "a", "answers": ["NYC", "New York"]}'),
     ],
 )
@@ -73,6 +78,9 @@ def test_several_answers_may_be_accepted(contract, name, text):
         ("question,answer\na,x|y\n", [["x|y"]], "line 2. To accept any one of its items"),
         ("question,answers\na,x; y\n", [["x; y"]], "line 2. Put | between"),
         ('question,answers\na,"x, y"\nb,x|y\n', [["x, y"], ["x", "y"]], ""),
+        ("question,answers,label\na,x|y,y\n", [["y"]], "in `label`, and not in `answers`"),
+        ("input,output,expected\na,x,y\n", [["x"]], "not in `expected`. The setting questions.answer_column"),
+        ("prompt,text,label\nRate it.,a,x\n", [["x"]], "the question is in `prompt`, and not in `text`"),
         ("Words\nquestion,answer\na,x\nTotal,1\n", [["x"]], "line 4 (“Total, 1”) is a total"),
         ("question,answer\ncat,Katze\nsum,Summe\n", [["Katze"], ["Summe"]], ""),
     ],
