@@ -27,6 +27,8 @@ T = TypeVar("T")
 POLL_SECONDS, SLOW_POLL_SECONDS = 1, 3
 """The second is for a flow run of no deployment, which has no Pause button, but can be paused by the API."""
 _STOPPING = "Nothing more is started. The run stops once what is in flight is stored."
+_UNREACHABLE = httpx.HTTPError, ObjectNotFound
+"""The server is down, or the flow run is deleted. The run is worth more than its display."""
 
 
 class FlowPaused(Paused, Pause):
@@ -63,7 +65,10 @@ def pausable(session: Session, generation: "Flow[[str, int], None]") -> Iterator
     except Paused:
         over.set()
         watching.exception()  # waits, or its last word could follow ours
-        raise FlowPaused(state=link.show_paused()) from None
+        shown = None
+        with suppress(*_UNREACHABLE):
+            shown = link.show_paused()
+        raise FlowPaused(state=shown) from None
     finally:
         over.set()
 
@@ -97,7 +102,7 @@ class _FlowRunLink:
 
     def watch(self, over: threading.Event) -> None:
         while not self._pressed and not over.wait(POLL_SECONDS if self._deployed else SLOW_POLL_SECONDS):
-            with suppress(httpx.HTTPError, ObjectNotFound):  # the run is worth more than its display
+            with suppress(*_UNREACHABLE):
                 state = self._client.read_flow_run(self._id).state
                 self._pressed = bool(state and state.is_paused())
                 if self._pressed or self._generations("PAUSED"):

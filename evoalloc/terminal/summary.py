@@ -107,7 +107,7 @@ def _steering(summary: Summary) -> Iterator[tuple[str, str]]:
     for request in waiting:
         yield "Waiting", one_line(in_words(request), 500)
     if waiting and summary.run.status == "completed":
-        yield "", "The run ended first. Resume it with a higher limit for that to take effect."
+        yield "", "The run ended first. Resume it, with a higher limit if need be, for that to take effect."
     if any(each.generation is None and each.kind == "pause" for each in summary.steering):
         going = summary.run.status == "running"
         yield (

@@ -89,6 +89,8 @@ def start(allocator: Allocator, situation: Situation, brief: Brief) -> Episode:
 def start_seed(situation: Situation, brief: Brief, cause: Cause = "seed") -> Episode:
     """A seed, or a program that the user added, is evaluated in full, with nothing to decide."""
     trial = Trial(brief.candidate_id, situation.generation, situation.plan)
+    if situation.reopens and (earlier := situation.history.get(brief.reopens)):  # else its metrics are gone
+        trial = trial.continuing(earlier)
     return Episode(situation, brief, trial, (), trial.request(cause))
 
 

@@ -94,7 +94,10 @@ class Additions(Generation):
             return f"It scores {number(case.score)}, a new best."
         if case.candidate_id in after.front:
             return f"It scores {number(case.score)}, and joins the front."
-        return f"It scores {number(case.score)}; the best is {number(self.search.score(after.best_id))}."
+        best = self.search.score(after.best_id)
+        unconfirmed = self.base.noisy and not case.confirmations and self.search.plan.beats(case.score, best)
+        caveat = ", which the limits left no room to confirm" * unconfirmed
+        return f"It scores {number(case.score)}{caveat}; the best is {number(best)}."
 
     def _unknown(self, name: str) -> bool:
         case = self.situation.history.get(name)

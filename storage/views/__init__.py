@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from storage.views.denials import LEFT_OUT
 from storage.views.savings import SAVINGS
-from storage.views.spending import CHARGED, PROPOSED, UNPRICED
+from storage.views.spending import CHARGED, PROPOSED, UNPRICED, USERS_OWN
 
 
 @dataclass(frozen=True)
@@ -142,11 +142,12 @@ VIEWS = {
         "A cause of failure, with how many `candidates` had it and an `example`. Causes that differ only in "
         "their numbers are one. Those of `seeds` have rows of their own. A repeated program is no failure.",
         ("candidates", "episodes"),
-        r"""
+        rf"""
         WITH failed AS (
             SELECT run_id, candidate_id, generation, concat_ws(': ', 'screen', screen) AS cause
             FROM candidates
             WHERE screen NOT IN ('passed', 'duplicate', 'near_duplicate', 'similar')
+                AND {USERS_OWN} IS NOT true
             UNION ALL
             SELECT run_id, candidate_id, generation, coalesce(
                 nullif(regexp_extract(said, '^It breaks the constraint `[^`]*`'), ''),
@@ -155,7 +156,7 @@ VIEWS = {
                 'marked as not valid'
             )
             FROM (SELECT *, split_part(feedback, 'Last output:', 1) AS said FROM episodes)
-            WHERE outcome = 'invalid'
+            WHERE outcome = 'invalid' AND {USERS_OWN} IS NOT true
         )
         SELECT run_id, arg_min(cause, candidate_id) AS cause, count(*) AS candidates,
             min(candidate_id) AS example, generation = 0 AS seeds

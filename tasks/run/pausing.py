@@ -2,6 +2,7 @@
 
 import time
 
+from evoalloc_core.base.errors import BadInput
 from storage.inbox import Inbox
 from storage.store import Store
 
@@ -11,7 +12,7 @@ def pause(store: Store, name: str, *, wait: bool = False) -> str:
 
     With `wait`, it returns once the run has stopped.
     """
-    run_id = name if store.exists(name) else _running_member(store, name) or name
+    run_id = name if store.exists(name) else _running_member(store, name)
     store.require(run_id)
     inbox, running = Inbox(store.run_folder(run_id)), store.is_running(run_id)
     resume = store.command("resume", run_id)
@@ -33,6 +34,13 @@ def await_stop(store: Store, run_id: str) -> None:
         time.sleep(0.1)
 
 
-def _running_member(store: Store, comparison: str) -> str | None:
-    members = (run_id for run_id in store.run_ids() if run_id.startswith(f"{comparison}."))
-    return next(filter(store.is_running, members), None)
+def _running_member(store: Store, comparison: str) -> str:
+    """Or else the name as it is, if it is no comparison's."""
+    members = [run_id for run_id in store.run_ids() if run_id.startswith(f"{comparison}.")]
+    running = next(filter(store.is_running, members), None)
+    if members and not running:
+        raise BadInput(
+            f"Nothing is paused, as no run of the comparison {comparison} is going. "
+            "If it is between two runs, try again in a moment."
+        )
+    return running or comparison

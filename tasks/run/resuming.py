@@ -42,10 +42,12 @@ def resume(
 
     It lifts any pause, but for one that is requested while the run is being opened.
     """
+    inbox = Inbox(store.run_folder(run_id))
+    pauses = inbox.pauses()  # before the lock is taken: from then on, a pause is told that it stops the run
     with ExitStack() as undo:
-        writer, inbox = undo.enter_context(store.open(run_id)), Inbox(store.run_folder(run_id))
+        writer = undo.enter_context(store.open(run_id))
         inbox.discard(writer.read(Steering))  # a crash just after their commit leaves them behind
-        pauses = inbox.pauses()
+        pauses = [pause for pause in inbox.pauses() if pause in pauses]
         definition, stored = Definition.load(writer.folder), stored_state(store, run_id)
         problem_copy.require_intact(writer.folder, definition, stored.settings)
         losses = _losses(writer, stored.checkpoints[-1].generation)

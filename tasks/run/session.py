@@ -194,6 +194,9 @@ class Session:
         run = self._row(self.state, status, calls)
         if failed:
             run = dataclasses.replace(run, stop_reason="error", error=str(error) or type(error).__name__)
+        if paused:  # a resume keeps the unfinished work, so its time counts
+            state = self.state.model_copy(update={"seconds": run.seconds})
+            self.writer.commit([], run, state.model_dump_json())
         self.writer.show_uncommitted([*calls, *unfinished, *pauses], run)
 
     def _uncommitted_calls(self) -> list[LlmCall]:

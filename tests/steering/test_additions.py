@@ -13,6 +13,7 @@ from tasks.run.resuming import resume
 from tests.support.runs import INSTANCES, SEED, open_run, play, rows, run, write_problem
 
 FRAMED = f"import math\n\n{SEED}\nprint = None\n"
+FEW = INSTANCES.replace("range(1, 13)", "(1, 12)")
 
 
 def line(expression, seed=SEED):
@@ -30,7 +31,7 @@ def test_each_is_evaluated_in_full_and_charged_but_is_no_proposal_and_teaches_no
                 evoalloc.add(run_id, code=line(expression), store=store.root)
         play(run_id, number)
 
-    settings = {"budget": 14, "max_candidates": 14, "generation_size": 2, "lag": 1}
+    settings = {"budget": 10, "max_candidates": 10, "generation_size": 2, "lag": 1}
     with open_run(store, write_problem(tmp_path / "p"), **settings) as session:
         session.run(steered)
         sources = session.search.history, session.writer.cases()
@@ -39,6 +40,7 @@ def test_each_is_evaluated_in_full_and_charged_but_is_no_proposal_and_teaches_no
     good, poor, broken = results(store)
     assert (good, poor) == ("It scores -0.01, a new best.", "It scores -676.5; the best is -0.01.")
     assert broken.startswith("It failed: ") and "ZeroDivisionError" in broken
+    assert not rows(store, "from failures where cause like 'ZeroDivisionError%'")
 
     summary, cases = (
         summarise(store, "r"),
@@ -49,8 +51,8 @@ def test_each_is_evaluated_in_full_and_charged_but_is_no_proposal_and_teaches_no
         ("added", 12, [])
     ] * 2
     assert added[0]["candidate_id"] in {case["parent_id"] for case in cases}
-    assert summary.run.work == pytest.approx(sum(case["work"] for case in cases)) and summary.run.work <= 14
-    assert summary.run.candidates == summary.savings.row["proposals"] == 14
+    assert summary.run.work == pytest.approx(sum(case["work"] for case in cases)) and summary.run.work <= 10
+    assert summary.run.candidates == summary.savings.row["proposals"] == 10
     assert summary.savings.row["evaluated_in_full"] == sum(
         c["score"] is not None for c in cases if c not in added
     )
@@ -65,12 +67,12 @@ def test_one_in_the_last_generation_is_evaluated_if_there_is_budget_and_else_wai
                 evoalloc.add(run_id, code=line(expression), store=store.root)
 
     with open_run(
-        store, write_problem(tmp_path / "p"), allocator="full", budget=2, max_candidates=1
+        store, write_problem(tmp_path / "p", evaluator=FEW), allocator="full", budget=2, max_candidates=1
     ) as session:
         session.run(steered)
     assert [bool(each) for each in results(store)] == [True, False]
     shown = " ".join(cli_here("show", "r").stdout.split())
-    assert "Waiting added the given text The run ended first. Resume it with a higher limit" in shown
+    assert "Waiting added the given text The run ended first. Resume it, with a higher limit" in shown
 
     with resume(store, "r", [Layer("the test", {"budget": 3})]) as session:
         session.run(play)
@@ -83,33 +85,36 @@ def test_one_in_the_last_generation_is_evaluated_if_there_is_budget_and_else_wai
     )
 
 
-def test_a_denied_program_gets_its_full_evaluation(store, tmp_path):
-    run(store, write_problem(tmp_path / "p"), allocator="cascade", budget=20, max_candidates=8)
-    denied = rows(store, "from cases where outcome is null")[0]
+def test_a_denied_program_gets_the_rest_of_its_evaluation(store, tmp_path):
+    run(store, write_problem(tmp_path / "p"), allocator="learned", max_candidates=4, budget=None)
+    denied = rows(store, "from cases where outcome is null and work > 0")[0]
     assert "It has ended" in evoalloc.add("r", code=denied["code"], store=store.root)
     with resume(store, "r") as session:
         session.run(play)
     (again,) = rows(store, "from episodes where operator = 'added'")
     assert (again["reopens"], len(again["units"])) == (denied["candidate_id"], 12)
+    assert again["work"] + denied["work"] == pytest.approx(1)
     with pytest.raises(BadInput, match=r"it repeats g\d-\d, which scores"):
         evoalloc.add("r", code=denied["code"], store=store.root)
 
 
-def test_a_noisy_one_is_confirmed_and_can_win_the_run_off(store, tmp_path):
-    noisy = "import random\n" + INSTANCES.replace(
-        "return -abs", "return random.SystemRandom().random() - abs"
-    )
-    with open_run(
-        store, write_problem(tmp_path / "p", evaluator=noisy), budget=12, max_candidates=1
-    ) as session:
+@pytest.mark.parametrize(("budget", "confirmed"), [(7, True), (2, False)])
+def test_a_noisy_one_is_confirmed_if_there_is_room_and_can_win_the_run_off(
+    store, tmp_path, budget, confirmed
+):
+    noisy = "import random\n" + FEW.replace("return -abs", "return random.SystemRandom().random() - abs")
+    problem = write_problem(tmp_path / "p", evaluator=noisy.replace("def holdout", "def unused"))
+    with open_run(store, problem, budget=budget, target=-1) as session:
         evoalloc.add("r", code=line("3 * x + 7"), store=store.root)
         session.run(play)
     (case,), (ended,) = rows(store, "from episodes where operator = 'added'"), rows(store, "from runs")
-    assert case["confirmations"] and ended["final_repeats"] and ended["best_id"] == case["candidate_id"]
+    assert bool(case["confirmations"]) == confirmed
+    assert ("no room to confirm" not in results(store)[0]) == confirmed
+    assert bool(ended["final_repeats"] and ended["best_id"] == case["candidate_id"]) == confirmed
 
 
 def test_the_command_refuses_at_once_what_the_screen_would(store, tmp_path, cli_here):
-    run(store, write_problem(tmp_path / "p", FRAMED), allocator="full", budget=1)
+    run(store, write_problem(tmp_path / "p", FRAMED, FEW), allocator="full", target=-30)
     good = line("2 * x", FRAMED)
     as_saved = "\ufeff" + good.replace("math\n", "math  \n").rstrip().replace("\n", "\r\n")
     (tmp_path / "mine.py").write_bytes(as_saved.encode())

@@ -31,7 +31,7 @@ class Listener:
 
 @pytest.fixture
 def problem(tmp_path):
-    return write_problem(tmp_path / "problem")
+    return write_problem(tmp_path / "problem", evaluator="def evaluate(path):\n    return 1.0\n")
 
 
 def test_hints_reach_later_prompts_even_a_replaced_one_until_they_are_withdrawn(store, problem):

@@ -16,7 +16,9 @@ from evoalloc_core.models import gateway
 from flows import deployed
 from flows.server.connection import using
 from storage.inbox import Inbox
+from storage.store import Store
 from tasks.run.resuming import resume
+from tasks.run.session import Session
 from tests.support.model_server import ModelServer, Raw, completion, error
 from tests.support.runs import SEED, open_run, play, rows, run, search_of, write_problem
 from tests.support.scripted import script, served_by
@@ -44,12 +46,14 @@ def test_a_reply_in_flight_is_kept_and_no_other_is_asked_for(store, problem, mon
 
     with ModelServer(pausing) as server:
         settings = served_by(server) | {"allocator": "learned", "lag": 2, "provider.concurrency": 1}
-        settings |= {"generation_size": 3, "max_candidates": 9, "budget": 20}
+        settings |= {"generation_size": 2, "max_candidates": 6, "budget": 6}
         with pytest.raises(Paused), open_run(store, problem, **settings) as session:
             session.run(play)
         assert len(server.requests) == 2 and statuses(store, "llm_calls") == ["ok", "ok"]
-        assert statuses(store, "runs") == ["paused"] and "paused" in statuses(store, "generations")
+        (stopped,) = rows(store, "from runs")
+        assert stopped["status"] == "paused" and "paused" in statuses(store, "generations")
         with resume(store, "r") as session:
+            assert session.search.meter.earlier_seconds == stopped["seconds"]
             session.run(play)
         paid = len(server.requests)
         run(store, problem, "whole", **settings)
@@ -106,6 +110,18 @@ def test_a_wait_for_a_provider_ends_at_a_pause(store, problem):
     assert len(server.requests) == 1
 
 
+def test_a_resume_lifts_no_pause_that_comes_once_it_has_the_run(store, problem, monkeypatch):
+    with open_run(store, problem):
+        pass
+    said = []
+    monkeypatch.setattr(
+        Store, "require_resumable", lambda *_: said.append(evoalloc.pause("r", store=store.root))
+    )
+    with pytest.raises(Paused), resume(store, "r") as session:
+        session.run(play)
+    assert "starts nothing more" in said[0]
+
+
 class Held:
     """A mutator whose first proposal lasts until the run is told to pause."""
 
@@ -155,22 +171,25 @@ def test_pausing_a_subflow_pauses_a_run_from_python_and_schedules_leave_it(
     assert [(each["status"], each["work"]) for each in rows(store, "from runs")] == [("completed", 1)]
 
 
-def test_a_comparison_stops_with_its_run_and_takes_no_hint(store, problem, prefect_url, cli_here):
-    held = Held(store, "c.full.1")
+@pytest.mark.parametrize("too_late_for_the_run", [False, True])
+def test_a_comparison_stops_with_its_run_and_takes_no_hint(
+    store, problem, prefect_url, cli_here, monkeypatch, too_late_for_the_run
+):
+    said = []
 
-    def pause():
-        until(held.reached.is_set)
-        return evoalloc.pause("c", wait=True, store=store.root)
+    def pausing(session, _):  # in place of the search, which has nothing to add here
+        said.append(pool.submit(evoalloc.pause, "c", wait=True, store=store.root))
+        until(session.inbox.has_pause)
+        if not too_late_for_the_run:
+            session.search.meter.check_running()
 
+    monkeypatch.setattr(Session, "run", pausing)
     with ThreadPoolExecutor() as pool:
-        said = pool.submit(pause)
-        flags = "--run-id", "c", "--seeds", 1, "--budget", 1, "--set", "mutator=held", "--json"
-        done = cli_here("compare", problem, *flags, server=prefect_url)
-    assert "c.full.1 has stopped" in said.result()
-    assert (done.returncode, json.loads(done.stdout)["status"], store.run_ids()) == (
-        0,
-        "paused",
-        ["c.full.1"],
-    )
+        done = cli_here("compare", problem, "--run-id", "c", "--budget", 1, "--json", server=prefect_url)
+    assert "c.full.1 has stopped" in said[0].result()
+    assert (done.returncode, json.loads(done.stdout)["status"]) == (0, "paused")
+    assert store.run_ids() == ["c.full.1"]
+    with pytest.raises(BadInput, match="no run of the comparison c is going"):
+        evoalloc.pause("c", store=store.root)
     with pytest.raises(BadInput, match="unfair"):
         evoalloc.hint("c.full.1", "Sort.", store=store.root)
