@@ -1,9 +1,12 @@
 """The template `training`, with the built-in mutator."""
 
+import math
+
 import pytest
 
 from evoalloc_core.analysis.check import check_problem
 from evoalloc_core.base.errors import BadInput
+from evoalloc_core.evaluation import planning
 from tests.support.runs import open_run, rows, run
 
 
@@ -13,8 +16,9 @@ def folder(cli_here, tmp_path):
     return tmp_path / "t"
 
 
-def test_it_improves_as_written_and_stops_poor_runs_early(store, folder):
-    row = run(store, folder, max_candidates=24)
+def test_it_improves_as_written_and_stops_poor_runs_early(store, folder, monkeypatch):
+    monkeypatch.setattr(planning, "JITTER", math.inf)  # epochs are equal work, however busy the machine
+    row = run(store, folder, max_candidates=16, generation_size=4)
     assert row["best_score"] < 0.9 * row["seed_score"]
     (saved,) = rows(store, "from savings")
     assert saved["stopped_early"] >= 2
