@@ -28,7 +28,9 @@ Model = Annotated[str, Field(description="A LiteLLM name, such as openai/gpt-5-m
 AllocatorField = Annotated[
     str, Field(description="Who decides on evaluation. Blank: evoalloc with a model, else learned.")
 ]
-Work = Annotated[Float, Field(description="Work, in full evaluations. 100 if no limit is given.")]
+Work = Annotated[
+    Float, Field(description="Work, in full evaluations. With no limit: 100, or 20 for a coding agent.")
+]
 Seed = Annotated[Int, Field(description="Decides every random choice. Blank: a new one for each run.")]
 RunName = Annotated[
     str,

@@ -20,6 +20,7 @@ from prefect.exceptions import ObjectNotFound, Pause
 from evoalloc_core.base.errors import Paused
 from evoalloc_core.base.threads import spawn
 from flows.server.internals import number_subflows_from
+from storage.store import Store
 from tasks.run.session import Session
 
 T = TypeVar("T")
@@ -121,9 +122,8 @@ class _FlowRunLink:
             message = "The run was paused. Resuming it continues this generation, as a new subflow."
             _force(self._client, generation, states.Cancelled(name="Paused", message=message))
         if not self._deployed:
-            message = (
-                f"To continue it, run the deployment named resume, or: evoalloc resume {self._session.run_id}"
-            )
+            resume = f"evoalloc resume {self._session.run_id}{Store(self._session.writer.store_root).flag}"
+            message = f"To continue it, run the deployment named resume, or: {resume}"
             return _force(self._client, self._id, states.Cancelled(name="Paused", message=message))
         state = self._client.read_flow_run(self._id).state
         if state and (state.is_paused() or (state.is_running() and not self._pressed)):

@@ -42,13 +42,13 @@ def scored_program(store: Store, run_id: str, candidate_id: str | None = None) -
     if candidate_id is None:
         if not (found := select(store, _BEST, run_id=run_id).rows):
             raise EvoAllocError(
-                f"No program of {run_id} has a score yet. `evoalloc show {run_id}` says more."
+                f"No program of {run_id} has a score yet. {store.command('show', run_id)} says more."
             )
         return ScoredProgram(*found[0])
     name = one_line(candidate_id, 100)
     found = select(store, f"{_PROGRAMS} WHERE candidate_id = {literal(name)}", run_id=run_id).rows
     scored = f"select candidate_id, score from episodes where run_id = '{run_id}' and score is not null"
-    way_out = f'Choose one of these: evoalloc sql "{scored}"'
+    way_out = f'Choose one of these: evoalloc sql "{scored}"{store.flag}'
     if not found:
         raise BadInput(f"Run {run_id} has no candidate {name!r}. {way_out}")
     *facts, refusal = found[0]

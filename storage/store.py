@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.base.text import plain
 from storage import files
-from storage.damage import command, unparsable
+from storage.damage import unparsable
 from storage.inspection import DERIVED, THOROUGH, Inspection, listing
 from storage.lock import ALIVE, WRITER, RunBusy, RunLock, is_locked
 from storage.manifest import CHUNKS, MANIFEST, PENDING, VERSIONS
@@ -48,9 +48,14 @@ class Store:
         """Whether a command finds this store without `--store`."""
         return _absolute(_default_root()) == self.root
 
+    @property
+    def flag(self) -> str:
+        """What a command must end with to find this store. It may be empty."""
+        return "" if self.is_default else f" --store {shlex.quote(str(self.root))}"
+
     def command(self, name: str, run_id: str) -> str:
         """A command about a run, as a message quotes it."""
-        return f"`evoalloc {name} {run_id}`" if self.is_default else command(name, self.run_folder(run_id))
+        return f"`evoalloc {name} {run_id}{self.flag}`"
 
     def run_ids(self) -> list[str]:
         with self.usable("read"):

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import os
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import metadata, resources
@@ -58,8 +57,7 @@ def read(store: Store, name: str) -> Report:
         template, context = comparison_page(store, members)
     else:
         template, context = "run", run_page(store, name)
-    flag = "" if store.is_default else f" --store {shlex.quote(str(store.root))}"
-    return Report(template, context | {"name": name, "store_flag": flag})
+    return Report(template, context | {"name": name, "store_flag": store.flag})
 
 
 def render(store: Store, name: str) -> str:

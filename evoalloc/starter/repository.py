@@ -47,7 +47,7 @@ def fitted(template: Template, folder: Path) -> Template:
     benchmark, evaluator = (_free_name(folder, stem) for stem in ("benchmark", "evaluator"))
     files = [f"{path}/**/*.py" if not path.suffix else str(path) for path in project.code]
     gate = _gate(folder, project)
-    shared = [benchmark, *(str(path) for path in project.code if not path.suffix)]
+    shared = [benchmark, *map(str, project.code)]
     changes: dict[str, dict[str, object]] = {
         "files": {"files": files, "evaluator": evaluator if evaluator != "evaluator.py" else None},
         "gate": {"gate": gate, "python": project.environment and str(project.environment)},

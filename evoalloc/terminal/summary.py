@@ -48,10 +48,9 @@ def print_summary(summary: Summary, console: Console) -> None:
 
 def print_next(commands: Iterable[str], store: Store, console: Console) -> None:
     """Suggest `evoalloc` commands, each with the flag that it needs to find this store."""
-    flag = "" if store.is_default else f" --store {shlex.quote(str(store.root))}"
     say(console, "\nNext", "bold")
     for command in commands:
-        say(console, f"  evoalloc {command}{flag}", "cyan")
+        say(console, f"  evoalloc {command}{store.flag}", "cyan")
 
 
 def _facts(summary: Summary) -> Iterator[tuple[str, str]]:

@@ -78,7 +78,7 @@ class _Needs:
         code = {path for path in found if path.suffix in _MODULES}
         code |= {self._folder / name for name in (*problem.files, problem.evaluator)}
         self._needed = {place for file in code | self._included for place in (file, *file.parents)}
-        used = [*evaluation.command, *evaluation.gate, *settings.sandbox.share]
+        used = [*evaluation.command, *evaluation.gate, *settings.sandbox.share, *settings.agent.share]
         self._words = _words([*used, str(evaluation.instances), str(evaluation.arguments)])
         self._searches = False
         self._read(code, {self._folder / path for path in paths if path.suffix not in _PROSE})

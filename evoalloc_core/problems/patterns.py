@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from evoalloc_core.base.errors import BadInput
@@ -10,6 +10,7 @@ from evoalloc_core.problems.git import GitIgnored
 from evoalloc_core.problems.redaction import without_keys
 from evoalloc_core.problems.seeds import is_backup, text_of
 from evoalloc_core.settings.files import MAX_BYTES
+from evoalloc_core.settings.problem import QuestionSettings
 
 MAX_FILES = 500
 _WILDCARD = re.compile(r"[*?[]")
@@ -57,6 +58,18 @@ def matches(folder: Path, pattern: str, setting: str) -> list[PurePosixPath]:
         raise BadInput(
             f"{setting}: {pattern} is not a pattern ({error}). Write one such as src/**/*.py."
         ) from None
+
+
+def selected(folder: Path, pattern: str, setting: str, names: Iterable[str]) -> set[str]:
+    """Those of the files that a name or a pattern matches, or that are in a folder that it does."""
+    found = {PurePosixPath(pattern), *matches(folder, pattern, setting)}
+    return {name for name in names if not found.isdisjoint(_with_folders(name))}
+
+
+def tables_in(folder: Path, questions: QuestionSettings) -> set[str]:
+    """The paths from the folder to the tables of questions, and to what they link to."""
+    tables = [Path(name).expanduser() for name in (questions.file, questions.holdout) if name]
+    return {os.path.relpath(path, folder) for table in tables for path in (table, table.resolve())}
 
 
 class _Sources:

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.base.text import count, first_few
-from evoalloc_core.problems import evaluators, patterns, seeds
+from evoalloc_core.problems import evaluators, seeds
+from evoalloc_core.problems.patterns import expand, tables_in
 from evoalloc_core.problems.peers import folders
 from evoalloc_core.problems.peers.locating import config_style
 from evoalloc_core.problems.problem import NATIVE, OPENEVOLVE, SKYDISCOVER, Problem
@@ -111,11 +112,15 @@ def load(folder: Path, settings: Settings, style: str) -> Problem:
         else ("initial", "initial_program")
     )
     evaluator = layout.evaluator or evaluators.USUAL
-    files = patterns.expand(folder, layout.files, _judges(evaluator, settings)) or (
+    files = expand(folder, layout.files, _judges(folder, evaluator, settings)) or (
         seeds.find(folder, stems, evaluator),
     )
     if evaluator in files:
         raise BadInput(f"problem.files lists the evaluator, {evaluator}. A program must not score itself.")
+    if tables := sorted(tables_in(folder, settings.questions).intersection(files)):
+        raise BadInput(
+            f"problem.files lists the questions, {tables[0]}. A program must not change its answers."
+        )
     programs = seeds.read(folder, files, layout.seeds)
     if (layout.evaluator or not settings.evaluation.command) and not (folder / evaluator).is_file():
         raise evaluators.missing(folder, evaluator)
@@ -131,8 +136,11 @@ def load(folder: Path, settings: Settings, style: str) -> Problem:
     )
 
 
-def _judges(evaluator: str, settings: Settings) -> set[str]:
-    """The evaluator, the helpers that it shares, and the scripts that the command and the gate start."""
+def _judges(folder: Path, evaluator: str, settings: Settings) -> set[str]:
+    """The evaluator, the helpers that it shares, the scripts that the command and the gate start, and any
+    tables of questions with their `judge.py`."""
     words = (*settings.evaluation.command[:2], *settings.evaluation.gate[:2])
     scripts = (str(Path(evaluator).parent / word) for word in words if word.endswith((".py", ".sh")))
-    return {evaluator, *map(posixpath.normpath, (*scripts, *settings.sandbox.share))}
+    tables = tables_in(folder, settings.questions)
+    marking = [*tables, "judge.py"] if tables else []
+    return {evaluator, *marking, *map(posixpath.normpath, (*scripts, *settings.sandbox.share))}

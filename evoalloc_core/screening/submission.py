@@ -6,7 +6,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from evoalloc_core.base.errors import BadInput
-from evoalloc_core.base.text import one_line
+from evoalloc_core.base.text import first_few, one_line
 from evoalloc_core.programs import blocks, bundle
 from evoalloc_core.settings.files import read_text
 
@@ -27,7 +27,7 @@ class Submission:
             return cls.of(read_text(path), names, str(path))
         texts = {name: read_text(path / name) for name in names if (path / name).is_file()}
         if not texts:
-            raise BadInput(f"{path} holds none of {_listed(names)}. Use the same names in it.")
+            raise BadInput(f"{path} holds none of {first_few(names)}. Use the same names in it.")
         return cls(str(path), texts)
 
     @classmethod
@@ -39,14 +39,14 @@ class Submission:
             return cls(source, {names[0]: text})
         if held := bundle.names_in(text):
             if strange := [name for name in held if name not in names]:
-                raise BadInput(f"{source} has a file {strange[0]}, and the program's are {_listed(names)}.")
+                raise BadInput(f"{source} has a file {strange[0]}, and the program's are {first_few(names)}.")
             return cls(source, {name: own for name, own in bundle.split(text, names).items() if name in held})
         path = Path(source).absolute()
         by_path = sorted((name for name in names if path.as_posix().endswith(f"/{name}")), key=len)[-1:]
         if len(found := by_path or [name for name in names if Path(name).name == path.name]) != 1:
             raise BadInput(
                 f"The program is several files, and it is not clear which {source} replaces. Give a file "
-                f"named as one of {_listed(names)}, a folder of them, or what `evoalloc best` prints, edited."
+                f"named as one of {first_few(names)}, a folder of them, or what `evoalloc best` prints, edited."
             )
         return cls(source, {found[0]: text})
 
@@ -83,7 +83,3 @@ def _frozen_lines(text: str) -> list[tuple[int, str]]:
     editable = {number for block in blocks.editable(text) for number in block}
     lines = enumerate(blocks.split_lines(text))
     return [(number + 1, line.rstrip()) for number, line in lines if number not in editable and line.strip()]
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:8]) + f" and {len(names) - 8:,} more" * (len(names) > 8)

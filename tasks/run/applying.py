@@ -102,8 +102,7 @@ def _refusal(store: Store, changes: Changes, edited: dict[str, bytes | None]) ->
 
 
 def _command(store: Store, changes: Changes) -> str:
-    program, flags = changes.program, [] if store.is_default else ["--store", str(store.root)]
-    return shlex.join(["evoalloc", "best", program.run_id, "--candidate", program.candidate_id, *flags])
+    return f"evoalloc best {changes.program.run_id} --candidate {changes.program.candidate_id}{store.flag}"
 
 
 def _write(contents: dict[Path, bytes]) -> None:

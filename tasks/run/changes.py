@@ -8,7 +8,7 @@ from pathlib import Path
 from evoalloc_core.problems.problem import Problem
 from evoalloc_core.programs.lines import lines_of
 from evoalloc_core.programs.patches import SavedFile, patch
-from storage.damage import damaged
+from storage.damage import command, damaged
 from storage.programs import ScoredProgram
 from storage.store import Store
 from tasks.run.state import SNAPSHOT, Definition
@@ -68,7 +68,7 @@ def _original(run_folder: Path, problem: Problem, name: str, seed: str) -> bytes
             return data
     with suppress(OSError, UnicodeDecodeError):
         return SavedFile.of((problem.folder / name).read_bytes()).holding(seed)
-    cure = f"Put back the file as it was then. `evoalloc best {run_folder.name}` still prints the program."
+    cure = f"Put back the file as it was then. {command('best', run_folder)} still prints the program."
     raise damaged(run_folder, copy, "is not the seed that the run began with", cure=cure)
 
 

@@ -128,5 +128,6 @@ def _drift(problem: Problem, writer: RunWriter, generation: int) -> list[Notice]
         f"{', '.join(changed[:5])} changed since this run began. The run goes on with its own copy, so that "
         "its scores stay comparable. To score its best programs anew with your change: "
         f"evoalloc run {shlex.quote(str(problem.folder))} --seed-from {writer.run_id}"
+        + Store(writer.store_root).flag
     )
     return [Notice(generation=max(0, generation), kind="warning", text=text)]

@@ -17,6 +17,7 @@ from evoalloc_core.proposal.coding_agent.process import PROMPT_FILE, filled_in, 
 from evoalloc_core.proposal.mutator import Assignment, Program
 from evoalloc_core.settings.layers import Layer, combine
 from tasks.run.resuming import resume
+from tests.support.folders import write_files
 from tests.support.runs import INSTANCES, SEED, open_run, play, rows, run, write_problem
 from tests.support.waiting import until
 
@@ -275,3 +276,16 @@ def test_a_bad_command_is_refused(command, said):
     with pytest.raises(BadInput) as refusal:
         combine([Layer.from_assignment(f"agent.command={command}")])
     assert said in str(refusal.value) and "hush" not in str(refusal.value)
+
+
+def test_what_is_shared_is_named_by_the_same_patterns_as_the_program(tmp_path):
+    problem = write_problem(tmp_path / "p", settings="agent: {share: ['tests/**/*.py', '*.csv']}")
+    shared = ["a.csv", "tests/test_a.py", "tests/unit/test_b.py"]
+    prepared = prepare(str(write_files(problem, dict.fromkeys([*shared, "data/holdout.csv"], ""))))
+    copy, made = (
+        ProblemCopy(prepared.problem, problem, Contract("instances", holdout=(2,)), prepared.settings),
+        tmp_path / "c",
+    )
+    copy.make(made, prepared.problem.seeds[0])
+    found = {str(path.relative_to(made)) for path in made.rglob("*") if path.is_file()}
+    assert found == {"initial.py", *shared}

@@ -6,11 +6,13 @@ import pytest
 
 from evoalloc.terminal.check import CheckReport
 from evoalloc_core.analysis.check import check_problem
+from evoalloc_core.analysis.replay.playback import replay, replay_settings
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.problems.prepare import prepare
 from evoalloc_core.settings.layers import Layer
 from storage.store import Store
 from tasks.run.resuming import resume
+from tasks.run.state import stored_trace
 from tasks.run.warm_start import with_seeds_from
 from tests.support import scripted
 from tests.support.model_server import ModelServer
@@ -146,3 +148,9 @@ def test_models_are_told_of_objectives_and_constraints(problem, store):
     assert "`overshoot < 99`" in proposing.system
     assert "a lower `size`" in deciding.system
     assert "The front: [[27.25, 5.25]]" in deciding.user
+
+
+def test_a_replay_goes_by_the_score(two):
+    settings = replay_settings([Layer("the test", {"allocator": "full"})])
+    figures = replay(stored_trace(two, "r"), settings).figures
+    assert figures.found == figures.new_bests > 0

@@ -93,3 +93,11 @@ def test_seed_from_pairs_files_by_name(store, tmp_path):
     exec(inherited["pkg/core.py"], names := {})
     assert (names["value"], inherited["pkg/added.py"]) == (best, "added = 3\n")
     assert best > 1
+
+
+def test_the_questions_and_their_judge_never_evolve(tmp_path):
+    names = ["prompt.txt", "examples.txt", "judge.py", "evaluator.py"]
+    write_files(tmp_path, dict.fromkeys(names, CODE) | {"evoalloc.yaml": "questions: {file: examples.txt}"})
+    assert prepared(tmp_path, "*").problem.files == ("prompt.txt",)
+    with pytest.raises(BadInput, match=r"lists the questions, examples\.txt"):
+        prepared(tmp_path, names[:2])

@@ -60,7 +60,8 @@ def replay(trace: Trace, settings: Settings) -> Replayed:
     gateway = Gateway(settings.models, settings.provider, meter, api_base=settings.api_base)
     if allocator.needs_model and settings.allocator_model:
         gateway.preflight([settings.allocator_model])
-    plan = replace(trace.plan, look_size=settings.allocator.partial_size)
+    # A recording has scores, and no metrics.
+    plan = replace(trace.plan, look_size=settings.allocator.partial_size, further={}, constraints=())
     if (aggregate := settings.evaluation.aggregate) != "mean":
         plan = replace(plan, aggregate=aggregate)
     driver = Driver(settings, plan, allocator, Prompts(settings.prompts))

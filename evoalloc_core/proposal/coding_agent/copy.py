@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import islice
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from evoalloc_core.base.errors import BadInput
 from evoalloc_core.evaluation.sandbox.layout import PARENT
 from evoalloc_core.evaluation.sandbox.workspace import copy_file, listing
+from evoalloc_core.problems.patterns import selected, tables_in
 from evoalloc_core.problems.problem import Contract, Problem
 from evoalloc_core.programs import blocks, bundle
 from evoalloc_core.programs.edits import UnusableReply
@@ -32,7 +32,7 @@ class ProblemCopy:
         self.files = problem.files
         self.is_whole = not contract.holdout
         for pattern in () if self.is_whole else settings.agent.share:
-            if not any(_matches(name, pattern) for name in (*self._others, *problem.files)):
+            if not selected(snapshot, pattern, "agent.share", (*self._others, *problem.files)):
                 raise BadInput(
                     f"agent.share names {pattern}, which is no file that the coding agent may have. It must "
                     "be in the problem's folder, and not be the evaluator, the settings or the questions."
@@ -91,22 +91,13 @@ class ProblemCopy:
         if self.is_whole:
             return names
         imported = {name for name in self._problem.surroundings.package_files if name.endswith(".py")}
-        shared = {name for name in names for pattern in self._settings.agent.share if _matches(name, pattern)}
-        return sorted((imported.intersection(names) | shared) - self._withheld())
+        shared = (selected(self._snapshot, each, "agent.share", names) for each in self._settings.agent.share)
+        return sorted(imported.intersection(names).union(*shared) - self._withheld())
 
     def _withheld(self) -> set[str]:
         """What is known to hold the holdout, or to say where it is."""
-        questions = self._settings.questions
-        tables = [Path(name).expanduser() for name in (questions.file, questions.holdout) if name]
-        paths = [path for table in tables for path in (table, table.resolve())]
-        inside = {os.path.relpath(path, self._problem.folder) for path in paths}
-        return {self._problem.evaluator, "evoalloc.yaml", "evoalloc.yml", *inside}
-
-
-def _matches(name: str, pattern: str) -> bool:
-    """The file itself, or a folder that it is in."""
-    path = PurePosixPath(name)
-    return any(str(each) == pattern or fnmatchcase(str(each), pattern) for each in (path, *path.parents[:-1]))
+        tables = tables_in(self._problem.folder, self._settings.questions)
+        return {self._problem.evaluator, "evoalloc.yaml", "evoalloc.yml", *tables}
 
 
 def _read(folder: Path, name: str, old: str) -> str:
