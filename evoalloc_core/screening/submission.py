@@ -46,7 +46,8 @@ class Submission:
         if len(found := by_path or [name for name in names if Path(name).name == path.name]) != 1:
             raise BadInput(
                 f"The program is several files, and it is not clear which {source} replaces. Give a file "
-                f"named as one of {first_few(names)}, a folder of them, or what `evoalloc best` prints, edited."
+                f"named as one of {first_few(names)}, a folder of them, or what `evoalloc best` prints, "
+                "edited."
             )
         return cls(source, {found[0]: text})
 
