@@ -55,16 +55,23 @@ class StoredCases:
 
     def recent(self, limit: int, *, known: bool = False) -> list[Case]:
         where = "outcome IS NOT NULL" if known else "true"
-        return self._query(f"FROM cases WHERE {where} ORDER BY {_NEWEST} LIMIT $limit", limit=limit)[::-1]
+        return self._latest(limit, where)
 
     def find(self, candidate_ids: Sequence[str]) -> list[Case]:
-        return self._query(
-            "FROM cases WHERE candidate_id IN $ids::VARCHAR[] ORDER BY generation, slot",
-            ids=[encodable(candidate_id) for candidate_id in candidate_ids],
-        )
+        ids = list({encodable(candidate_id) for candidate_id in candidate_ids})
+        return self._latest(len(ids), "candidate_id IN $ids::VARCHAR[]", ids=ids)
 
-    def _query(self, select: str, **parameters: object) -> list[Case]:
-        *closed, last = [chunk_path(self.folder, n) for n in range(self.extent.chunk + 1)]
+    def _latest(self, limit: int, where: str, **parameters: object) -> list[Case]:
+        """Reads no further back than it must, so that the cost does not grow with the run."""
+        select, closed = f"FROM cases WHERE {where} ORDER BY {_NEWEST} LIMIT {limit:d}", 1
+        while len(found := self._query(select, closed, parameters)) < limit and closed < self.extent.chunk:
+            closed *= 4
+        return found[::-1]
+
+    def _query(self, select: str, depth: int, parameters: dict[str, object]) -> list[Case]:
+        """Over the pending cases, the open chunk, and the last `depth` closed ones."""
+        numbers = range(max(0, self.extent.chunk - depth), self.extent.chunk + 1)
+        *closed, last = [chunk_path(self.folder, number) for number in numbers]
         parts = ["FROM pending"]
         if closed:
             parts.append(f"FROM {read_parquet(closed, _COLUMNS)}")

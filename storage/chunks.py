@@ -1,5 +1,7 @@
 """One run's part of a table, as numbered Parquet chunks of which only the last still changes."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -17,6 +19,9 @@ Larger ones make each commit dearer, and smaller ones each query.
 
 KEYED_CHUNK_ROWS = 256
 HEADER = "0-columns.parquet"
+
+Chunk = Callable[[], pa.Table]
+"""Reads one chunk's rows."""
 
 
 def chunk_path(folder: Path, number: int) -> Path:
@@ -58,9 +63,10 @@ class Log:
             number, self._open = number + 1, self._empty
         self.extent, self.uncommitted = Extent(number, len(self._open)), self._empty
 
-    def read(self) -> list[pa.Table]:
-        """The rows within the extent, chunk by chunk."""
-        return [*(self._read(chunk_path(self._folder, n)) for n in range(self.extent.chunk)), self._open]
+    def chunks(self) -> list[Chunk]:
+        """The rows that are now within the extent."""
+        closed = [partial(self._read, chunk_path(self._folder, n)) for n in range(self.extent.chunk)]
+        return [*closed, self._open.slice]
 
     def _read(self, path: Path, at_least: int = 0) -> pa.Table:
         table = from_parquet(path)
@@ -86,7 +92,7 @@ class KeyedLog(Log):
         super().write(rows)
         if rows is None and self._pages:
             return
-        (latest,) = self.read()
+        latest = self._latest()
         # A key keeps its place, so no row ever moves between chunks. Spare chunks are emptied, not removed.
         needed = max(-(-len(latest) // KEYED_CHUNK_ROWS), len(list(self._shown.glob(CHUNKS))))
         for number in range(needed):
@@ -98,7 +104,10 @@ class KeyedLog(Log):
                 files.write_atomic(path, to_parquet(page), scratch=self._scratch)
                 self._pages[path] = page
 
-    def read(self) -> list[pa.Table]:
-        versions = pa.concat_tables(super().read(), promote_options="default")
+    def chunks(self) -> list[Chunk]:
+        return [self._latest().slice]
+
+    def _latest(self) -> pa.Table:
+        versions = pa.concat_tables([chunk() for chunk in super().chunks()], promote_options="default")
         latest = {key: position for position, key in enumerate(versions[self._key].to_pylist())}
-        return [versions.take(pa.array(list(latest.values()), pa.int64()))]
+        return versions.take(pa.array(list(latest.values()), pa.int64()))

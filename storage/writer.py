@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self, TypeVar
@@ -13,7 +13,7 @@ from evoalloc_core.base.journal import Journal
 from evoalloc_core.records.tables import Case, Row, Run, Strategy
 from storage import files
 from storage.cases import Engine, StoredCases
-from storage.chunks import KeyedLog, Log, chunk_path, write_header
+from storage.chunks import Chunk, KeyedLog, Log, chunk_path, write_header
 from storage.codec import arrow_schema, decode, encode, from_parquet, to_parquet
 from storage.journal import Journals
 from storage.lock import RunLock
@@ -99,9 +99,17 @@ class RunWriter:
 
     def read(self, record: type[R]) -> list[R]:
         """The committed rows of a table, in order."""
-        with self._mutex:
-            chunks = self._committed().logs[record].read()
-        return [row for chunk in chunks for row in decode(record, chunk)]
+        return list(self.oldest(record))
+
+    def oldest(self, record: type[R]) -> Iterator[R]:
+        """The same, with only one chunk in memory at a time."""
+        for chunk in self._chunks(record):
+            yield from decode(record, chunk())
+
+    def newest(self, record: type[R]) -> Iterator[R]:
+        """The same, from the last to the first."""
+        for chunk in reversed(self._chunks(record)):
+            yield from reversed(decode(record, chunk()))
 
     def uncommitted(self, record: type[R]) -> list[R]:
         """The rows that were shown after the last commit."""
@@ -118,6 +126,10 @@ class RunWriter:
         with self._mutex:
             extent = self._committed().logs[Case].extent
         return StoredCases(self._engine, self._table_folder(Case), extent, tuple(pending))
+
+    def _chunks(self, record: type) -> list[Chunk]:
+        with self._mutex:
+            return self._committed().logs[record].chunks()
 
     def _write(self, rows: Sequence[Row], run: Run) -> _Committed:
         last = self._committed()
