@@ -24,7 +24,8 @@ from typing import Any
 
 from in_process import Finished, built_in_runner, search_in_process
 
-from evoalloc_core.allocation.agent.discretion import ASKED, CHANGED
+from evoalloc_core.allocation.agent.discretion import CHANGED
+from evoalloc_core.allocation.cases import ASKED
 from evoalloc_core.base.journal import Journal
 from evoalloc_core.models.calls import Tries
 from evoalloc_core.models.gateway import Gateway

@@ -1,14 +1,15 @@
 """What a run's artifacts say."""
 
 import re
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from evoalloc_core.analysis.compare.curves import Axis
 from evoalloc_core.analysis.compare.headline import COST_NAMES, headline
 from evoalloc_core.analysis.compare.metrics import Comparison
-from evoalloc_core.analysis.savings import Savings, fate_of, fates_in_words
+from evoalloc_core.analysis.savings import Savings, count_fates, fates_in_words
 from evoalloc_core.base.text import amount, count, fenced, number, plain
 from evoalloc_core.programs import bundle
 from evoalloc_core.records.tables import Case, Decision, GenerationSummary, Notice, Row
@@ -35,19 +36,19 @@ class Pages:
         self._gains: deque[GenerationSummary] = deque(maxlen=ROWS_SHOWN)
         self._best_score: float | None = None
         self._warnings: dict[str, None] = {}
-        self._fates: dict[str, str] = {}
+        self._fates = count_fates(session.search.history.all(), session.search.history)
         self._proposed = 0
-        for table in (GenerationSummary, Decision, Notice, Case):
-            self.note(session.writer.read(table))
+        writer = session.writer
+        decisions = islice((row for row in writer.newest(Decision) if not row.shadow), ROWS_SHOWN)
+        self.note([*writer.read(GenerationSummary), *writer.read(Notice), *reversed(list(decisions))])
 
     def note(self, rows: Sequence[Row]) -> None:
         self._proposed = self._session.state.checkpoints[-1].ledger.candidates
+        cases = (row for row in rows if isinstance(row, Case))
+        self._fates.update(count_fates(cases, self._session.search.history))
         for row in rows:
             if isinstance(row, Decision) and not row.shadow:
                 self._decisions.append(row)
-            elif isinstance(row, Case) and row.generation > 0 and not row.added:
-                self._fates.pop(row.reopens or "", None)
-                self._fates[row.candidate_id] = fate_of(row)
             elif isinstance(row, Notice) and row.kind == "warning":
                 self._warnings[in_plain_words(row.text)] = None
             elif isinstance(row, GenerationSummary) and row.best_score not in (None, self._best_score):
@@ -77,7 +78,7 @@ class Pages:
         }
         if limit := state.settings.full_evals:
             facts["Limit on full evaluations"] = f"{ledger.full_evals:,} of {limit:,} used"
-        fates = {**Counter(self._fates.values()), "repeated_or_unusable": self._proposed - len(self._fates)}
+        fates = {**self._fates, "repeated_or_unusable": self._proposed - self._fates.total()}
         candidates = f"**Candidates** {self._proposed:,} proposed: {fates_in_words(fates)}".removesuffix(": ")
         gains = [(gain.generation, number(gain.best_score)) for gain in reversed(self._gains)]
         parts = [
@@ -139,7 +140,7 @@ def saving_page(savings: Savings) -> Page:
     ]
     return Page(
         "saving",
-        "Cost and saving, updated once a minute.",
+        "Cost and saving, updated once a minute, and less often in a long run.",
         "\n\n".join(filter(None, parts)),
     )
 

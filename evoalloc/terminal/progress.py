@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
 from rich.console import Console, RenderableType
@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from evoalloc.terminal.parts import say
-from evoalloc_core.analysis.savings import fate_of, fates_in_words
+from evoalloc_core.analysis.savings import count_fates, fates_in_words
 from evoalloc_core.base.text import count, duration, number, one_line
 from evoalloc_core.records.tables import Case, GenerationSummary, Notice, Row, Steering, Validation
 from evoalloc_core.search.steering import in_words
@@ -28,7 +28,7 @@ def showing_progress(session: Session, console: Console) -> Iterator[None]:
     session.listeners.append(progress.note)
     session.search.gateway.tell = lambda line: progress.say(line, "yellow")
     progress.note(session.opening_notices)
-    progress.say(f"Run {session.run_id}, seed {session.search.seed}. Starting Prefect.")
+    progress.say(f"Run {session.run_id}, seed {session.search.seed}.")
     live = Live(get_renderable=progress.panel, console=console, transient=True, refresh_per_second=4)
     with live if console.is_terminal else nullcontext():
         yield
@@ -38,7 +38,7 @@ class _Progress:
     def __init__(self, session: Session, console: Console) -> None:
         self._session, self._console = session, console
         self._fates = Counter[str]()
-        self._count(session.search.history.recent(10**9))
+        self._count(session.search.history.all())
         self._best_id, self._front = session.search.latest.best_id, session.search.latest.front
         self._said_at = time.monotonic()
 
@@ -47,7 +47,7 @@ class _Progress:
         self._said_at = time.monotonic()
 
     def note(self, rows: Sequence[Row]) -> None:
-        self._count([row for row in rows if isinstance(row, Case) and not row.added])
+        self._count(row for row in rows if isinstance(row, Case))
         for row in rows:
             if isinstance(row, Notice) and row.kind == "warning":
                 self.say(f"Warning: {row.text}", "yellow")
@@ -118,12 +118,9 @@ class _Progress:
         usage = search.driver.budget(search.latest).usage() | search.meter.usage()
         return max(spent / limit for spent, limit in usage.values())
 
-    def _count(self, cases: Sequence[Case]) -> None:
+    def _count(self, cases: Iterable[Case]) -> None:
         fates = self._fates.copy()  # the display's thread reads the one in use
-        for case in cases:
-            fates[fate_of(case)] += case.generation > 0
-            if earlier := self._session.search.history.get(case.reopens):
-                fates[fate_of(earlier)] -= 1
+        fates.update(count_fates(cases, self._session.search.history))
         self._fates = fates
 
     def _candidates(self) -> str:

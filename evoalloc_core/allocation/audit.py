@@ -5,12 +5,11 @@ weights. Weights of 1 / probability would say "none, for certain" whenever none 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from evoalloc_core.allocation.cases import standing
 from evoalloc_core.base.direction import scaled_difference
 from evoalloc_core.records.tables import Case
 
@@ -34,7 +33,7 @@ class Hidden:
     high: int
 
 
-def explored_bests(cases: Sequence[Case]) -> set[str]:
+def explored_bests(cases: Iterable[Case]) -> set[str]:
     """The explored denials that beat the best, and every earlier candidate of their generation too."""
     found, leads = set[str](), dict[tuple[int, float | None], float]()
     for case in cases:
@@ -50,15 +49,19 @@ def explored_bests(cases: Sequence[Case]) -> set[str]:
     return found
 
 
-def audit(cases: Sequence[Case]) -> Hidden | None:
-    """None if candidates were denied and none of them was explored."""
+def audit(cases: Iterable[Case]) -> Hidden | None:
+    """Of a run's cases, oldest first. None if candidates were denied and none of them was explored."""
     unseen, won, lost = np.zeros((3, len(ODDS) + 1), dtype=np.int64)
-    found = explored_bests(cases)
-    for case in standing(cases):
-        if case.cause == "explore":
-            (won if case.candidate_id in found else lost)[_group(case.chance)] += 1
-        elif case.denied:
-            unseen[_group(case.chance)] += 1
+    bests, denials = list[Case](), dict[str | None, tuple[bool, int]]()
+    for case in cases:  # once, as a long run's do not fit in memory
+        denials.pop(case.reopens, None)
+        if case.outcome == "new_best":
+            bests.append(case)
+        if case.denied or case.cause == "explore":
+            denials[case.candidate_id] = case.cause != "explore", _group(case.chance)
+    found = explored_bests(bests)
+    for name, (unexplored, group) in denials.items():
+        (unseen if unexplored else won if name in found else lost)[group] += 1
     if not unseen.any():
         return Hidden(0, 0, 0)
     if not (won + lost).any():

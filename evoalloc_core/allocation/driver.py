@@ -1,7 +1,7 @@
 """The episode driver. A search, a replay and ask/tell all take their candidates through it."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -194,7 +194,7 @@ class Driver:
         asked for no other revision. After a failure, this can be called again.
         """
         generation, best = before.generation + 1, self.history.get(before.best_id)
-        self.history.put_generation(generation, cases)
+        self.history.put(len(self.history.through(before.generation)), cases)
         for case in cases:
             trusted = case.confirmations or not before.noisy or best is None
             if trusted and self.plan.beats(case.score, best.score if best else None):
@@ -207,11 +207,11 @@ class Driver:
         memory, learned = learn(allocator, before.memory, cases, source or self.history, revised)
         return replace(after, memory=memory), learned
 
-    def with_front(self, known: K, cases: Sequence[Case]) -> K:
+    def with_front(self, known: K, cases: Iterable[Case]) -> K:
         """The best program is the front's first member. A score that beats it unconfirmed stays out."""
         best = self.history.get(known.best_id)
         assert best is not None
         trusted = (case for case in cases if not self.plan.beats(case.score, best.score))
-        front = self.front(known).including([best, *trusted])
+        front = self.front(known).including([best]).including(trusted)
         ids = tuple(member.candidate_id for member in front.members)
         return replace(known, front=ids, best_id=ids[0])

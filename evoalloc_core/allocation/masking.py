@@ -15,7 +15,7 @@ def masked(situation: Situation) -> Situation:
     """The situation as the allocator is shown it. Only `allocator.hide_explored` changes it."""
     if not situation.settings.hide_explored:
         return situation
-    history, best, plan = History(), None, situation.plan
+    history, best, plan = History({}), None, situation.plan
     front = situation.front and replace(situation.front, members=())
     for _, generation in groupby(situation.history.all(), attrgetter("generation")):
         shown = [_masked_case(case, history.get(case.parent_id), best, plan) for case in generation]

@@ -1,9 +1,11 @@
 """A row of the view `savings`, and the words in which the summary, the report and the artifact tell it."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
+from evoalloc_core.allocation.cases import History
 from evoalloc_core.base.text import amount, count, duration, money
 from evoalloc_core.records.tables import Case
 
@@ -185,6 +187,17 @@ def fate_of(case: Case) -> str:
     if case.score is not None:
         return "evaluated_in_full"
     return "stopped_early" if case.units else "never_evaluated"
+
+
+def count_fates(cases: Iterable[Case], history: History) -> Counter[str]:
+    """What these cases add to the count of each fate. One that reopens another takes that one's place."""
+    fates = Counter[str]()
+    for case in cases:
+        if case.generation > 0 and not case.added:
+            fates[fate_of(case)] += 1
+            if earlier := history.get(case.reopens):
+                fates[fate_of(earlier)] -= 1
+    return fates
 
 
 def fates_in_words(fates: Mapping[str, int]) -> str:

@@ -1,15 +1,33 @@
 """Rejecting, for free, what cannot be worth an evaluation."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from evoalloc_core.base.shelf import Shelf
 from evoalloc_core.programs import blocks
 from evoalloc_core.records.tables import Candidate
 from evoalloc_core.screening.fingerprint import Unparsable, fingerprint
 from evoalloc_core.settings.search import ScreenSettings
 
+PROGRAMS_IN_MEMORY = 128
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+class Codes(Mapping[str, str]):
+    """The text of each of these candidates."""
+
+    def __init__(self, candidates: Mapping[str, Candidate]) -> None:
+        self._candidates = candidates
+
+    def __getitem__(self, candidate_id: str) -> str:
+        return self._candidates[candidate_id].code or ""
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._candidates)
+
+    def __len__(self) -> int:
+        return len(self._candidates)
 
 
 class Screen:
@@ -28,12 +46,15 @@ class Screen:
         self._exact: dict[str | None, str] = {}
         self._shapes: dict[str | None, str] = {}
         self._reopened_by: dict[str, str] = {}
-        self.remembered: dict[str, Candidate] = {}
+        self.remembered = Shelf[Candidate](PROGRAMS_IN_MEMORY)
         """By id."""
-        passed = [c for c in earlier if c.screen in ("passed", "similar")]  # embeddings are compared later
-        stale = any(self._digested_again(candidate) != candidate for candidate in passed[:1] + passed[-1:])
-        for candidate in map(self._digested_again, passed) if stale else passed:
-            self._remember(candidate)
+        for candidate in earlier:
+            self.remember(candidate)
+        ids = list(self.remembered)
+        if any(self._digested_again(c) != c for c in map(self.remembered.__getitem__, ids[:1] + ids[-1:])):
+            self._exact, self._shapes = {}, {}
+            for candidate in self.remembered.values():
+                self._remember(self._digested_again(candidate))
 
     def check(
         self,
@@ -66,6 +87,11 @@ class Screen:
             detail = f"it compiles to the same as {first}"
             return self._repeat(candidate, first, "near_duplicate", detail, denied)
         return self._remember(candidate)
+
+    def remember(self, candidate: Candidate) -> None:
+        """Take note of a candidate that already has its verdict."""
+        if candidate.screen in ("passed", "similar"):  # embeddings are compared later
+            self._remember(candidate)
 
     def latest(self, name: str, before: str | None = None) -> str:
         """The last candidate to pass with this one's program, or the last ahead of the candidate `before`."""

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from evoalloc_core.base.prompts import Prompts, clip
+from evoalloc_core.base.shelf import Shelf
 from evoalloc_core.base.threads import fan_out
 from evoalloc_core.budget.meter import LimitReached
 from evoalloc_core.models import vectors
@@ -43,11 +44,15 @@ class Similarity:
         earlier: Iterable[Candidate] = (),
     ) -> None:
         self._filenames, self._settings, self._prompts = filenames, settings, prompts
-        self._groups: defaultdict[str | None, deque[_Known]] = defaultdict(lambda: deque(maxlen=WINDOW))
-        self._known: dict[str | None, _Known] = {}
-        for candidate in sorted(earlier, key=lambda c: (c.generation, c.slot)):
-            if candidate.screen == "passed" and candidate.embedding:
-                self._remember(_Known(candidate, vectors.unpack(candidate.embedding)))
+        self._groups: defaultdict[str | None, tuple[str, ...]] = defaultdict(tuple)
+        self._known = Shelf[_Known](2 * WINDOW)
+        for candidate in earlier:
+            self.remember(candidate)
+
+    def remember(self, candidate: Candidate) -> None:
+        """Take note of a candidate that already has its verdict."""
+        if candidate.screen == "passed" and candidate.embedding and candidate.candidate_id not in self._known:
+            self._remember(_Known(candidate, vectors.unpack(candidate.embedding)))
 
     def check(
         self,
@@ -64,7 +69,7 @@ class Similarity:
             return list(candidates)
         embedded = fan_out(partial(self._embed, model.name, ask), candidates, halted)
         touched = {candidate.embedding_group for candidate in embedded}
-        before = {group: self._groups[group].copy() for group in touched}
+        before = {group: self._groups[group] for group in touched}
         try:
             return [self._compare(candidate, ask, denied) for candidate in embedded]
         except BaseException:
@@ -112,15 +117,16 @@ class Similarity:
         return candidate
 
     def _rivals(self, candidate: Candidate) -> list[_Known]:
-        rivals = list(self._groups[candidate.embedding_group])
-        parent = self._known.get(candidate.parent_id)
+        rivals = [self._known[name] for name in self._groups[candidate.embedding_group]]
+        parent = self._known.get(candidate.parent_id or "")
         if parent and parent.candidate.embedding_group == candidate.embedding_group:
             rivals.append(parent)
         return rivals
 
     def _remember(self, known: _Known) -> None:
-        self._groups[known.candidate.embedding_group].append(known)
-        self._known[known.candidate.candidate_id] = known
+        name, group = known.candidate.candidate_id, known.candidate.embedding_group
+        self._known[name] = known
+        self._groups[group] = (*self._groups[group], name)[-WINDOW:]
 
 
 _LONGEST = 24_000

@@ -47,7 +47,6 @@ class Additions(Generation):
                 search.screen.check(each, matching_seed(search.problem.seeds, each.code or ""), self._unknown)
                 for each in self.proposed
             ]
-        search.codes.update({each.candidate_id: each.code or "" for each in self.passed})
 
     def allocate(self) -> None:
         briefs = (

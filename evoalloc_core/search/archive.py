@@ -68,15 +68,13 @@ class Archive:
         return rng.choices(front.members, weights)[0]
 
     def nearest_to_feasible(self) -> Case | None:
-        """Of the programs that have only broken constraints, the latest that did so by the least."""
-        broke = [case for case in reversed(self.history.all()) if case.violation is not None]
-        return min(broke, key=lambda case: case.violation or 0, default=None)
+        return self.history.nearest_to_feasible()
 
     def inspirations(
         self, members: Sequence[Case], parent: Case, count: int, rng: random.Random
     ) -> list[Case]:
         """By turns one of the best, and any."""
-        others = [case for case in members if case is not parent]
+        others = [case for case in members if case.candidate_id != parent.candidate_id]
         return [
             others.pop(rng.randrange(len(others) if turn % 2 else min(TOP, len(others))))
             for turn in range(min(count, len(others)))
@@ -94,7 +92,7 @@ class Archive:
         return tuple(case.candidate_id for case in ranked if case.candidate_id in kept)
 
     def _describe(self, case: Case) -> list[object]:
-        own = {LENGTH: len(self.codes[case.candidate_id])}
+        own = {LENGTH: len(self.codes[case.candidate_id])} if LENGTH in self.settings.diversity else {}
         return [case.metrics.get(name, own.get(name)) for name in self.settings.diversity]
 
     def _merit(self, case: Case) -> float:

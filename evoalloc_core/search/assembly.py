@@ -25,7 +25,7 @@ from evoalloc_core.proposal.mutators.builtin import BuiltInMutator
 from evoalloc_core.proposal.mutators.model import ModelMutator
 from evoalloc_core.proposal.policy.relay import check_strong_model
 from evoalloc_core.records.tables import CODING_AGENT, Candidate, Case, LlmCall
-from evoalloc_core.screening.screen import Screen
+from evoalloc_core.screening.screen import Codes, Screen
 from evoalloc_core.screening.similarity import Similarity
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.search import Search
@@ -41,11 +41,15 @@ def assemble(
     contract: Contract,
     *,
     checkpoints: Sequence[Checkpoint] = (),
-    candidates: Sequence[Candidate] = (),
-    cases: Sequence[Case] = (),
+    candidates: Iterable[Candidate] = (),
+    cases: Iterable[Case] = (),
     calls: Iterable[LlmCall] = (),
+    preflight: bool = True,
 ) -> Search:
-    """Raises `BadInput` for whatever can be known to be wrong before anything is spent."""
+    """Raises `BadInput` for whatever can be known to be wrong before anything is spent.
+
+    Without `preflight` that is left to the caller as far as models go, since checking them imports LiteLLM.
+    """
     if settings.solver.enabled and not settings.solver.model:
         raise _no_solver(problem, settings)
     check_strong_model(settings)
@@ -56,8 +60,11 @@ def assemble(
         settings.models, settings.provider, meter, api_base=settings.api_base, embedders=embedders
     )
     coding_agent = _coding_agent(problem, runner, contract, settings, meter, gateway)
-    gateway.preflight([*models_used(settings), *(embedder.name for embedder in embedders)], calls)
+    if preflight:
+        gateway.preflight([*models_used(settings), *(embedder.name for embedder in embedders)], calls)
     history.extend(cases)
+    screen = Screen(problem.program, candidates, problem.companions, settings.screen)
+    embedded = screen.remembered.values() if embedders else ()
     workers = Workers(runner, partial(_spare_memory, settings))
     return Search(
         problem=problem,
@@ -70,10 +77,10 @@ def assemble(
         mutator=_mutator(problem, contract, settings, prompts),
         coding_agent=coding_agent,
         allocator=allocator,
-        screen=Screen(problem.program, candidates, problem.companions, settings.screen),
-        similarity=Similarity(problem.files, settings.screen, prompts, candidates),
+        screen=screen,
+        similarity=Similarity(problem.files, settings.screen, prompts, embedded),
         history=history,
-        codes={c.candidate_id: c.code for c in candidates if c.code is not None and c.screen == "passed"},
+        codes=Codes(screen.remembered),
         checkpoints=tuple(checkpoints) or (Checkpoint(),),
     )
 

@@ -89,7 +89,6 @@ class Generation:
                 self.screened = search.similarity.check(
                     checked, self.ask, self._halted, lambda name: self._denied(search.screen.latest(name))
                 )
-        search.codes.update({c.candidate_id: c.code or "" for c in self.passed})
 
     def allocate(self) -> None:
         """Drive each episode up to its first evaluation. One that reopens with results is past that."""

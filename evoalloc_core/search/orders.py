@@ -164,10 +164,9 @@ def _angle(search: Search, generation: int, slot: int) -> str:
 
 def _failed_attempts(history: History, parent: Case) -> tuple[Attempt, ...]:
     """Edits of this parent that are known not to have helped. A denied one is not known."""
-    failed = [c for c in history.children(parent.candidate_id) if c.outcome in ("invalid", "no_gain")]
     return tuple(
         Attempt(
             case.description, case.score, case.feedback if case.score is None else "", bool(case.timed_out)
         )
-        for case in failed[-ATTEMPTS_SHOWN:]
+        for case in history.failed_children(parent.candidate_id)[-ATTEMPTS_SHOWN:]
     )

@@ -16,7 +16,8 @@ def worth_reconsidering(search: Search, base: Checkpoint, journal: Journal) -> l
     number = base.generation + 1
     situation = search.driver.situation(number, base, search.gateway.bind(journal, number))
     last_proposal = base.generation - base.reconsidering
-    eligible = {case.candidate_id for case in situation.history.denied() if case.generation <= last_proposal}
+    earlier = search.history.through(last_proposal).all().ids
+    eligible = set(situation.history.denied().ids).intersection(earlier)
     try:
         chosen = search.driver.reconsider(situation) if eligible else ()
     except LimitReached:

@@ -1,7 +1,7 @@
 """A search in progress: its fixed parts, and what its generations have committed."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -48,7 +48,7 @@ class Search:
     screen: Screen
     similarity: Similarity
     history: History
-    codes: dict[str, str]
+    codes: Mapping[str, str]
     """The text of each program that has been evaluated, or may be."""
     checkpoints: tuple[Checkpoint, ...]
     """The latest `lag` + 1, oldest first: all that a generation can still be based on."""

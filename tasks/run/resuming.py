@@ -63,8 +63,8 @@ def resume(
             runner,
             definition.contract,
             checkpoints=state.checkpoints,
-            candidates=writer.read(Candidate),
-            cases=writer.read(Case),
+            candidates=writer.oldest(Candidate),
+            cases=writer.oldest(Case),
             calls=_calls(writer),
         )
         session = Session(search, writer, state)
@@ -77,7 +77,7 @@ def resume(
 
 def _calls(writer: RunWriter) -> Iterator[LlmCall]:
     """Every request of the run. Nothing is read until one is wanted."""
-    yield from writer.read(LlmCall)
+    yield from writer.oldest(LlmCall)
     for name in writer.journal_names():
         yield from recorded_calls(writer.journal(name))
 

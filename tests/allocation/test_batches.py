@@ -8,9 +8,10 @@ from dataclasses import replace
 import pytest
 
 from evoalloc_core.allocation.agent.allowance import Allowance, tokens_in
-from evoalloc_core.allocation.agent.discretion import ASKED, CHANGED, UNSEEN
+from evoalloc_core.allocation.agent.discretion import CHANGED, UNSEEN
 from evoalloc_core.allocation.agent.questions import diff_text
 from evoalloc_core.allocation.allocators import Batched, BatchedEvoAlloc, EvoAlloc, OneStep, allocator_for
+from evoalloc_core.allocation.cases import ASKED
 from evoalloc_core.allocation.conference import Conference
 from evoalloc_core.allocation.consolidation import Revised, learn, revise_aside
 from evoalloc_core.allocation.driver import drive

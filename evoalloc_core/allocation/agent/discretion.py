@@ -9,6 +9,7 @@ from functools import cached_property
 from statistics import fmean
 
 from evoalloc_core.allocation.allocator import Situation
+from evoalloc_core.allocation.cases import ASKED, Cases
 from evoalloc_core.allocation.racing.assessment import Assessment, Racing
 from evoalloc_core.allocation.racing.losses import PRIOR_BESTS
 from evoalloc_core.records.tables import Case
@@ -19,20 +20,14 @@ HOPELESS = 0.01
 RECENT_CASES = 50
 USUAL_RACE = 0.3
 """The work that a race is taken to need, before any has been run."""
-ASKED = "asked"
-"""The key, in a verdict's note, that shows that the model was asked for it."""
 CHANGED = "changed"
-"""The key that shows that its answer was not what `learned` would have decided."""
+"""The key, in a verdict's note, that shows that the model did not answer as `learned` would have."""
 UNSEEN = "unseen_tokens"
 """The key of what the request took beyond its text."""
 IDLE_OPENINGS, IDLE_PAUSE = 12, 4
 """Once so many openings in a row have changed nothing, they are asked about once in this many generations."""
 PAUSE = 8
 """The fewest generations before a model that cost too much is tried again."""
-
-
-def was_asked(case: Case) -> bool:
-    return any(ASKED in step for step in case.notes.get("steps", ()))
 
 
 @dataclass(frozen=True)
@@ -87,7 +82,7 @@ class Discretion:
     @cached_property
     def skips_openings(self) -> bool:
         """Whether the tokens are better kept for continuations, revisions, and openings in more detail."""
-        opened = [case for case in self._asked if ASKED in case.notes["steps"][0]][-IDLE_OPENINGS:]
+        opened = self.situation.history.asked(unseen=True)[-IDLE_OPENINGS:]
         idle = len(opened) == IDLE_OPENINGS and not any(CHANGED in case.notes["steps"][0] for case in opened)
         return idle and self.situation.generation - opened[-1].generation < IDLE_PAUSE
 
@@ -98,8 +93,8 @@ class Discretion:
         return round(fmean([step.get(UNSEEN, 0) for step in steps if ASKED in step] or [0]))
 
     @cached_property
-    def _asked(self) -> list[Case]:
-        return list(filter(was_asked, self.situation.history.all()))
+    def _asked(self) -> Cases:
+        return self.situation.history.asked()
 
     @cached_property
     def _tried(self) -> list[Case]:

@@ -11,10 +11,11 @@ from typing import Self
 
 from evoalloc_core.allocation.agent.allowance import Allowance
 from evoalloc_core.allocation.agent.batch import Answer, Batch
-from evoalloc_core.allocation.agent.discretion import ASKED, CHANGED, UNSEEN, WEIGHT, Discretion
+from evoalloc_core.allocation.agent.discretion import CHANGED, UNSEEN, WEIGHT, Discretion
 from evoalloc_core.allocation.agent.questions import Subject
 from evoalloc_core.allocation.allocator import Brief, Conferring, Doubt, Provisional, SelfEvolving, Verdict
 from evoalloc_core.allocation.allocators.learned import Learned
+from evoalloc_core.allocation.cases import ASKED
 from evoalloc_core.allocation.racing.assessment import AHEAD, Assessment, bar_of
 from evoalloc_core.evaluation.trial import Evidence
 from evoalloc_core.records.tables import Strategy

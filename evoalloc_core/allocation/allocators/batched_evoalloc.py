@@ -6,11 +6,11 @@ from typing import Any
 from evoalloc_core.allocation.agent import context, replies
 from evoalloc_core.allocation.agent.allowance import REVISION, tokens_in
 from evoalloc_core.allocation.agent.batch import LONGEST_DESCRIPTION
-from evoalloc_core.allocation.agent.discretion import was_asked
 from evoalloc_core.allocation.agent.replies import Shape
 from evoalloc_core.allocation.allocator import Draft, Postponed
 from evoalloc_core.allocation.allocators.batched import Batched
 from evoalloc_core.allocation.allocators.evoalloc import EvoAlloc
+from evoalloc_core.allocation.cases import was_asked
 from evoalloc_core.records.tables import Case
 
 CASE_COUNTS = (30, 20, 14, 10, 7)

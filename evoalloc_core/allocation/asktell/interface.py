@@ -158,7 +158,7 @@ class AskTell:
                 settings=self._settings,
                 instances=self._instances,
                 known=self._known,
-                cases=self._driver.history.through(self._known.generation).all(),
+                cases=list(self._driver.history.through(self._known.generation).all()),
                 codes=self._codes,
                 flights=list(self._flights.values()),
                 replies={n: {k: dict(v) for k, v in j.entries().items()} for n, j in self._journals.items()},

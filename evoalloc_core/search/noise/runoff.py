@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from statistics import mean
 
 from evoalloc_core.base.journal import Journal
@@ -71,7 +72,7 @@ class RunOff:
         if not latest.front or (winner_id in latest.front and not self._failed):
             return latest.front
         top = winner_id if search.plan.beats(search.score(winner_id), search.score(best_id)) else best_id
-        survivors = [case for case in search.history.all() if case.candidate_id not in self._failed]
+        survivors = (case for case in search.history.all() if case.candidate_id not in self._failed)
         return search.driver.with_front(replace(latest, best_id=top, front=()), survivors).front
 
     def _choose(self) -> tuple[str, list[float], list[float]]:
@@ -101,7 +102,9 @@ class RunOff:
     def _contenders(self) -> list[str]:
         """The best, an earlier winner, then every program by its score."""
         search, latest = self._search, self._latest
-        cases = [search.history.get(latest.seed_id), *(c for c in search.history.all() if c.cause != "seed")]
+        cases = chain(
+            [search.history.get(latest.seed_id)], (c for c in search.history.all() if c.cause != "seed")
+        )
         merits = {c.candidate_id: search.plan.sign * c.score for c in cases if c and c.score is not None}
         earlier = latest.run_off.winner_id if latest.run_off else None
         ids = dict.fromkeys([latest.best_id, earlier, *sorted(merits, key=lambda each: -merits[each])])

@@ -23,7 +23,7 @@ class TimedRunOff(RunOff):
         """The winner, and its score in each unit. They are on the seed's scale, so the seed needs none."""
         seed, self._unproven = self._search.history.get(self._latest.seed_id), list[str]()
         for case in self._proven():
-            if case is seed:
+            if case == seed:
                 break
             scores = self._estimate(case, seed)
             faded = scores and seed and not self._beats(scores, seed)
@@ -34,8 +34,8 @@ class TimedRunOff(RunOff):
     def _proven(self) -> list[Case]:
         """The confirmed programs, best first. Leaders that the limits left unconfirmed are tried now."""
         search, earlier = self._search, self._latest.run_off
-        cases = [*filter(None, map(search.history.get, self._contenders()))]
-        cases.sort(key=lambda case: -search.plan.sign * (case.score or 0))
+        ids = sorted(self._contenders(), key=lambda name: -search.plan.sign * (search.score(name) or 0))
+        cases = search.history.select(ids)
         known = (self._latest.best_id, self._latest.seed_id, earlier and earlier.winner_id)
         proven = [case for case in cases if case.confirmations or case.candidate_id in known]
         for leader in (case for case in cases if proven and clears(search.plan, case.score, proven[0])):
