@@ -27,7 +27,7 @@ PAUSE = 5
 """The seconds between two updates. A page that has not changed is not sent."""
 LAST_WAIT = 20
 SAVING_PAUSE = 60
-"""The same for the saving, which takes a query over all of the run's tables."""
+"""The same for the saving, which takes a query over all of the run's tables. So it grows with the run."""
 
 
 @contextmanager
@@ -103,6 +103,7 @@ class _Publisher:
         self._artifacts = _Artifacts(session.run_id)
         self._pages, self._mutex = Pages(session), threading.Lock()
         self._ended = threading.Event()
+        self._meter = session.search.meter
         self._store, self._run_id = Store(session.writer.store_root), session.run_id
         self._saving_due, self._saving_stale = time.monotonic() + PAUSE, True
 
@@ -126,5 +127,6 @@ class _Publisher:
             pages = self._pages.render(going=not self._ended.is_set())
         yield from pages
         if self._ended.is_set() or (self._saving_stale and time.monotonic() >= self._saving_due):
-            self._saving_due, self._saving_stale = time.monotonic() + SAVING_PAUSE, False
+            pause = max(SAVING_PAUSE, self._meter.seconds / 10)
+            self._saving_due, self._saving_stale = time.monotonic() + pause, False
             yield saving_page(read_savings(self._store, self._run_id))

@@ -19,7 +19,7 @@ from prefect.exceptions import ObjectNotFound, Pause
 
 from evoalloc_core.base.errors import Paused
 from evoalloc_core.base.threads import spawn
-from flows.server.internals import number_subflows_from
+from flows.server.internals import as_subflow
 from storage.store import Store
 from tasks.run.session import Session
 
@@ -50,12 +50,11 @@ def pausable(session: Session, generation: "Flow[[str, int], None]") -> Iterator
     Gives what to call in place of the flow `generation`.
     """
     link, over = _FlowRunLink(session), threading.Event()
-    if any(state.is_paused() for state in _earlier_states()):
-        number_subflows_from(generation, link.count_generations())
+    play = as_subflow(generation, link.running)
 
     def play_until_paused(run_id: str, number: int) -> None:
         try:
-            generation(run_id, number)
+            play(run_id, number)
         except Pause:
             link.request_pause()
             raise Paused from None
@@ -89,7 +88,7 @@ def ending_with_its_runs(message: str) -> Iterator[None]:
 def is_unattended() -> bool:
     """Whether a schedule started this flow run, and nobody has pressed Resume or Retry on it since."""
     client, own = _flow_run()
-    ended = (state.is_paused() or state.is_final() for state in _earlier_states())
+    ended = (state.is_paused() or state.is_final() for state in client.read_flow_run_states(own))
     return client.read_flow_run(own).auto_scheduled and not any(ended)
 
 
@@ -99,14 +98,16 @@ class _FlowRunLink:
         self._deployed = bool(self._client.read_flow_run(self._id).deployment_id)
         self._pressed = False
         """Whether this flow run has been seen paused. Any later state is then the user's doing."""
+        self.running: set[UUID] = set()
+        """The flow runs of the generations that are under way."""
         self._lock = threading.Lock()
 
     def watch(self, over: threading.Event) -> None:
         while not self._pressed and not over.wait(POLL_SECONDS if self._deployed else SLOW_POLL_SECONDS):
             with suppress(*_UNREACHABLE):
-                state = self._client.read_flow_run(self._id).state
-                self._pressed = bool(state and state.is_paused())
-                if self._pressed or self._generations("PAUSED"):
+                paused = self._flow_runs(["PAUSED"], id={"any_": [self._id, *self.running]})
+                self._pressed = self._id in paused
+                if paused:
                     self.request_pause()
                 if self._pressed and self._deployed:  # the same without the timeout
                     _force(self._client, self._id, states.Paused(reschedule=True, message=_STOPPING))
@@ -118,7 +119,7 @@ class _FlowRunLink:
 
     def show_paused(self) -> State[Any] | None:
         """Only a deployment's flow run can be started again. Any other ends, and so has no Resume button."""
-        for generation in self._generations("PENDING", "RUNNING", "PAUSED"):
+        for generation in self._flow_runs(["RUNNING", "PAUSED"], parent_flow_run_id={"any_": [self._id]}):
             message = "The run was paused. Resuming it continues this generation, as a new subflow."
             _force(self._client, generation, states.Cancelled(name="Paused", message=message))
         if not self._deployed:
@@ -131,26 +132,15 @@ class _FlowRunLink:
             return _force(self._client, self._id, states.Paused(reschedule=True, message=message))
         return state
 
-    def count_generations(self) -> int:
-        own = FlowRunFilter.model_validate({"parent_flow_run_id": {"any_": [self._id]}})
-        return self._client.count_flow_runs(flow_run_filter=own)
-
-    def _generations(self, *kinds: str) -> list[UUID]:
-        own = {"parent_flow_run_id": {"any_": [self._id]}, "state": {"type": {"any_": kinds}}}
-        return [
-            each.id for each in self._client.read_flow_runs(flow_run_filter=FlowRunFilter.model_validate(own))
-        ]
+    def _flow_runs(self, kinds: list[str], **conditions: object) -> list[UUID]:
+        wanted = FlowRunFilter.model_validate({"state": {"type": {"any_": kinds}}, **conditions})
+        return [each.id for each in self._client.read_flow_runs(flow_run_filter=wanted)]
 
 
 def _flow_run() -> tuple[SyncPrefectClient, UUID]:
     context = FlowRunContext.get()
     assert context and context.flow_run and isinstance(context.client, SyncPrefectClient)
     return context.client, context.flow_run.id
-
-
-def _earlier_states() -> list[State[Any]]:
-    client, own = _flow_run()
-    return client.read_flow_run_states(own)
 
 
 def _force(client: SyncPrefectClient, flow_run_id: UUID, state: State[Any]) -> State[Any] | None:

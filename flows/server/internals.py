@@ -4,49 +4,89 @@ Prefect is imported inside the functions, as the server's process and the flows 
 """
 
 import asyncio
+import copy
 import random
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any
+from uuid import UUID, uuid4
 
 import httpx
 from pydantic import BaseModel
 
 if TYPE_CHECKING:
-    from prefect import Flow
+    from prefect import Flow, State
 
 QUICK_RETRIES = 3
 
 
 @contextmanager
 def shared_clients() -> Iterator[None]:
-    """Inside a flow. Prefect would make a client for each subflow, and load every certificate for it."""
+    """Inside a flow: its client, which its subflows share, soon repeats a request that met a busy server."""
     from prefect.client.orchestration import get_client
-    from prefect.context import AsyncClientContext
-    from prefect.utilities.asyncutils import run_coro_as_sync
 
-    shared = AsyncClientContext()
-    shared.client._client.event_hooks["response"].append(_retry_soon_async)
     get_client(sync_client=True)._client.event_hooks["response"].append(retry_soon)
-    run_coro_as_sync(shared.client.__aenter__())
-    try:
-        with shared:
-            yield
-    finally:
-        run_coro_as_sync(shared.client.__aexit__(None, None, None))
+    yield
 
 
-def number_subflows_from(subflow: "Flow[..., None]", first: int) -> None:
-    """Inside a flow. Prefect knows a subflow by the order of its call, and after Resume counts from 0 again.
+def as_subflow(flow: "Flow[[str, int], None]", running: set[UUID]) -> Callable[[str, int], None]:
+    """Inside a flow: `flow` as a subflow that takes three requests to the server, where a call takes eight.
 
-    It would then reuse the earlier subflows' records for later generations.
+    Its flow run is created running and named, and is not read back. Each call gets a new one: Prefect would
+    look for an earlier one by the order of the calls, and after Resume reuse it for a later generation.
+    `running` holds the ids of those that have not ended.
     """
     from prefect import Task
-    from prefect.context import FlowRunContext
+    from prefect.client.orchestration import SyncPrefectClient, get_client
+    from prefect.client.schemas.actions import FlowRunCreate
+    from prefect.client.schemas.objects import FlowRun
+    from prefect.context import TagsContext
+    from prefect.flow_engine import FlowRunEngine
+    from prefect.runtime import flow_run as own
+    from prefect.states import Running, to_state_create
 
-    context = FlowRunContext.get()
-    assert context
-    context.task_run_dynamic_keys[Task(name=subflow.name, fn=subflow.fn).task_key] = first - 1
+    client, parent_id = get_client(sync_client=True), UUID(own.id)
+    flow_id, node = client.create_flow(flow), Task(flow.fn, name=flow.name, version=flow.version)
+
+    class Engine(FlowRunEngine[[str, int], None]):
+        def create_flow_run(self, client: SyncPrefectClient) -> FlowRun:
+            assert self.parameters
+            key, name = uuid4().hex, str(flow.flow_run_name).format(**self.parameters)
+            self._flow_run_name_set = True
+            wanted = FlowRunCreate(
+                flow_id=flow_id,
+                flow_version=flow.version,
+                name=name,
+                parameters=self.parameters,
+                tags=list(TagsContext.get().current_tags),
+                # A subflow is joined to its parent by a task run, which is its node in the parent's graph.
+                parent_task_run_id=client.create_task_run(node, parent_id, key, name=name).id,
+                idempotency_key=key,
+                state=to_state_create(Running()),
+            )
+            body = wanted.model_dump(mode="json", exclude_unset=True)
+            return FlowRun.model_validate(client.request("POST", "/flow_runs/", json=body).json())
+
+        def begin_run(self) -> "State[None]":
+            return self.state
+
+        def setup_run_context(self, client: SyncPrefectClient | None = None) -> Any:
+            informed: Any = copy.copy(self.client)
+            informed.read_flow_run = lambda _: self.flow_run
+            return super().setup_run_context(informed)
+
+    def call(run_id: str, number: int) -> None:
+        engine = Engine(flow=flow, parameters={"run_id": run_id, "number": number})
+        with engine.start(), ExitStack() as ending:
+            assert engine.flow_run
+            running.add(engine.flow_run.id)
+            ending.callback(running.discard, engine.flow_run.id)
+            while engine.is_running():
+                with engine.run_context():
+                    engine.call_flow_fn()
+        engine.result()
+
+    return call
 
 
 def retry_soon(response: httpx.Response) -> None:
@@ -56,10 +96,6 @@ def retry_soon(response: httpx.Response) -> None:
         tries = extensions["evoalloc_tries"] = extensions.get("evoalloc_tries", 0) + 1
         if tries <= QUICK_RETRIES:
             response.headers.setdefault("Retry-After", f"{random.uniform(0.02, 0.08) * 3**tries:.3f}")
-
-
-async def _retry_soon_async(response: httpx.Response) -> None:
-    retry_soon(response)
 
 
 def flush() -> None:
@@ -82,7 +118,7 @@ def server_app(*, temporary: bool) -> Callable[..., Awaitable[None]]:
     Prefect's own take it at their first write. If anyone has written since they first read, SQLite fails them
     at once, whatever the timeout. That is a 503, which the UI does not retry. Plain reads take no lock.
     """
-    from prefect.server.api.server import create_app
+    from prefect.server.api import server
     from prefect.server.database.configurations import SQLITE_BEGIN_MODE
     from sqlalchemy import Engine, event
 
@@ -94,7 +130,9 @@ def server_app(*, temporary: bool) -> Callable[..., Awaitable[None]]:
         SQLITE_BEGIN_MODE.set("DEFERRED TRANSACTION")  # the same to SQLite; Prefect resets it at the end
         return "BEGIN IMMEDIATE", parameters
 
-    return create_app(ephemeral=temporary, final=True)
+    if temporary:  # which has no schedules and deletes nothing, but would poll for such work all the time
+        vars(server)["background_worker"] = lambda *_, **__: nullcontext()
+    return server.create_app(ephemeral=temporary, final=True)
 
 
 def revisions(*, sqlite: bool) -> list[str]:

@@ -18,8 +18,10 @@ def find(name):
 @pytest.mark.parametrize(
     ("name", "parameters"),
     [
-        ("prefect.context:AsyncClientContext.__enter__", set()),
-        ("prefect.utilities.asyncutils:run_coro_as_sync", set()),
+        ("prefect.flow_engine:FlowRunEngine", {"flow", "parameters", "_flow_run_name_set"}),
+        ("prefect.flow_engine:FlowRunEngine.create_flow_run", {"client"}),
+        ("prefect.flow_engine:FlowRunEngine.begin_run", set()),
+        ("prefect.flow_engine:FlowRunEngine.setup_run_context", {"client"}),
         ("prefect.events.worker:EventsWorker.drain_all", {"timeout"}),
         ("prefect.logging.handlers:APILogWorker.drain_all", {"timeout"}),
         ("prefect.server.api.server:create_app", {"ephemeral", "final"}),
@@ -35,11 +37,10 @@ def test_a_function_takes_what_we_give_it(name, parameters):
     assert parameters <= inspect.signature(find(name)).parameters.keys(), CHANGED.format(name)
 
 
-@pytest.mark.parametrize("kind", ["PrefectClient", "SyncPrefectClient"])
-def test_a_client_has_hooks_for_responses(kind):
-    client = find(f"prefect.client.orchestration:{kind}")("http://prefect.invalid/api")  # makes no request
+def test_a_client_has_hooks_for_responses():
+    client = find("prefect.client.orchestration:SyncPrefectClient")("http://prefect.invalid")  # no request
     hooks = getattr(getattr(client, "_client", None), "event_hooks", {})
-    assert isinstance(hooks.get("response"), list), CHANGED.format(f"{kind}._client")
+    assert isinstance(hooks.get("response"), list), CHANGED.format("SyncPrefectClient._client")
 
 
 @pytest.mark.parametrize(
@@ -48,7 +49,8 @@ def test_a_client_has_hooks_for_responses(kind):
         ("prefect.server.database.configurations:AioSqliteConfiguration", ['f"BEGIN {mode}"', '"DEFERRED"']),
         ("prefect.server.database.configurations:AioSqliteConfiguration", ["SQLITE_BEGIN_MODE.reset("]),
         ("prefect.deployments.runner:RunnerDeployment", ["exclude_unset=True"]),
-        ("prefect._internal.engine:dynamic_key_for_task_run", ["task_run_dynamic_keys[task.task_key]"]),
+        ("prefect.flow_engine:run_flow_sync", ["engine.start()", "engine.run_context()", "call_flow_fn()"]),
+        ("prefect.server.api.server:create_app", ["background_worker("]),
     ],
 )
 def test_the_code_that_we_rely_on_is_there(name, texts):
