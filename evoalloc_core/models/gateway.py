@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import wait
+from itertools import chain, islice
 from typing import Any
 
 from evoalloc_core.base.errors import BadInput, EvoAllocError
@@ -211,7 +212,7 @@ def _prompt_to_send(request: Request, tries: Tries) -> str | None:
     if tries.given_up or (tries.calls and tries.calls[-1].status in _ANSWERED):
         return None
     overflows = sum(call.status == "overflow" and call.model == request.model for call in tries.calls)
-    return next(iter((request.user, *request.shorter)[overflows:]), None)
+    return next(islice(chain([request.user], request.shorter), overflows, None), None)
 
 
 def _storable(model: ModelSettings, text: str) -> str:

@@ -1,6 +1,6 @@
 """A request to a model and its reply, with no provider's details."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from pydantic import BaseModel
@@ -17,8 +17,8 @@ class Request:
     system: str
     """The stable part, first so that providers can cache it."""
     user: str
-    shorter: tuple[str, ...] = ()
-    """Ever shorter stand-ins for `user`, for a model whose context overflows."""
+    shorter: Iterable[str] = ()
+    """Ever shorter stand-ins for `user`, for a model whose context overflows. Read anew at each overflow."""
     schema: type[BaseModel] | None = None
     """Asked for where the provider can enforce one, under the model's `title`. The caller validates."""
     parameters: Mapping[str, float] = field(default_factory=dict)

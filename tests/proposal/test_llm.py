@@ -94,12 +94,12 @@ def test_prompts_are_bounded_but_never_cut_the_parents_blocks():
     _, [request] = propose(GOOD, parent=huge, inspirations=(huge,) * 20)
     sizes = [len(prompt) - len(body) for prompt in (request.user, *request.shorter)]
     assert 60_000 > sizes[0] > sizes[1] > sizes[2] and sizes[2] < 2_000
-    assert body in request.shorter[-1]
+    assert body in list(request.shorter)[-1]
 
 
 def fitted(tokens, operator="diff", **fields):
     prompt = ProposalPrompt(Prompts(), ["a.py"], assignment(**fields), operator)
-    return prompt.render(prompt.rooms(tokens)[0])
+    return prompt.render(prompt.room(tokens))
 
 
 def test_the_least_useful_parts_give_way_first_and_the_task_never():

@@ -32,7 +32,7 @@ class AgentPrompt:
             coding_agent=True,
         )
         operator, prompt = prompt_for(self._prompts, files, assignment)
-        room = prompt.rooms(settings.search.context_tokens)[0]
+        room = prompt.room(settings.search.context_tokens)
         texts = self._copy.unpack((assignment.broken or assignment.parent).code)
         task = prompt.render(
             room,

@@ -12,7 +12,7 @@ from evoalloc_core.programs.languages import is_text
 from evoalloc_core.programs.outline import interface
 from evoalloc_core.proposal.conditions import Conditions
 from evoalloc_core.proposal.mutator import Assignment, Proposal
-from evoalloc_core.proposal.mutators.prompt import ProposalPrompt
+from evoalloc_core.proposal.mutators.prompt import ProposalPrompt, Shorter
 from evoalloc_core.settings.search import SearchSettings
 
 _TROUBLES = {
@@ -61,18 +61,17 @@ class ModelMutator:
             raise ValueError("the assignment names no model")
         operator, prompt = prompt_for(self._prompts, self._files, assignment)
         code = (assignment.broken or assignment.parent).code
-        rooms = prompt.rooms(self._settings.context_tokens)
+        room = prompt.room(self._settings.context_tokens)
         fault = previous = ""
         for attempt in range(self._settings.attempts):
-            user, *shorter = dict.fromkeys(prompt.render(room, fault, previous) for room in rooms)
             request = Request(
                 key=f"propose/{assignment.candidate_id}/{attempt}",
                 about=code,
                 role="propose",
                 model=model,
                 system=self._system,
-                user=user,
-                shorter=tuple(shorter),
+                user=prompt.text(room, fault, previous),
+                shorter=Shorter(prompt, room, fault, previous),
                 candidate_id=assignment.candidate_id,
             )
             try:

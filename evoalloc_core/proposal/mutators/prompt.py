@@ -1,7 +1,7 @@
 """The user message that asks for a proposal, fitted to a budget of tokens."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import PurePath
@@ -41,6 +41,7 @@ _BY_USEFULNESS = (
     *((f"inspiration {number}", size) for size in (8000, _ALL) for number in range(4)),
 )
 """What is added to the least prompt, in order. An addition that does not fit is passed over."""
+_MOST: Room = {**_LEAST, **dict(_BY_USEFULNESS)}
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,21 @@ class _Listing:
     feedback: str
     as_diff: bool
     """Whether `code` is only how it differs from the parent."""
+
+
+@dataclass(frozen=True)
+class Shorter:
+    """Ever shorter versions of a prompt. Fitting them takes dozens of renderings, so it is done on demand."""
+
+    prompt: "ProposalPrompt"
+    room: Room
+    fault: str
+    previous: str
+
+    def __iter__(self) -> Iterator[str]:
+        rooms = self.room, *self.prompt.smaller(self.room)
+        _, *texts = dict.fromkeys(self.prompt.text(room, self.fault, self.previous) for room in rooms)
+        return iter(texts)
 
 
 class ProposalPrompt:
@@ -76,12 +92,23 @@ class ProposalPrompt:
         self._blocks = len(blocks.editable(code)) if blocks.has_markers(code) else 0
         self._backticks = len(outer_bar(code)) if any(map(is_text, files)) or "```" in code else None
         self._aim = None if assignment.block is None else _aim(code, assignment.block)
+        self._texts: dict[object, str] = {}
 
-    def rooms(self, tokens: int) -> tuple[Room, ...]:
-        """The most useful that adds at most `tokens` to the least; then smaller ones, for an overflow."""
-        least = self._size(_LEAST)
-        usual = self._fitted(least + tokens * BYTES_PER_TOKEN)
-        return usual, self._fitted((least + self._size(usual)) // 2), _LEAST
+    def room(self, tokens: int) -> Room:
+        """The most useful that adds at most `tokens` to the least."""
+        if self._size(_MOST) <= (allowed := tokens * BYTES_PER_TOKEN):
+            return _MOST
+        return self._fitted(self._size(_LEAST) + allowed)
+
+    def smaller(self, room: Room) -> tuple[Room, Room]:
+        """For a model whose context overflows: halfway from `room` to the least, and the least."""
+        return self._fitted((self._size(_LEAST) + self._size(room)) // 2), _LEAST
+
+    def text(self, room: Room, fault: str = "", previous: str = "") -> str:
+        """`render`, but only once for what was rendered to learn its size."""
+        if (key := (*room.items(), fault, previous)) not in self._texts:
+            self._texts[key] = self.render(room, fault, previous)
+        return self._texts[key]
 
     def render(
         self, room: Room, fault: str = "", previous: str = "", *, template: str | None = None, **more: object
@@ -121,8 +148,8 @@ class ProposalPrompt:
         }
 
     def _fitted(self, limit: int) -> Room:
-        if self._size(most := {**_LEAST, **dict(_BY_USEFULNESS)}) <= limit:
-            return most
+        if self._size(_MOST) <= limit:
+            return _MOST
         room = _LEAST
         for part, amount in _BY_USEFULNESS:
             if self._size(larger := {**room, part: amount}) <= limit:
@@ -130,7 +157,7 @@ class ProposalPrompt:
         return room
 
     def _size(self, room: Room) -> int:
-        return len(self.render(room).encode(errors="replace"))
+        return len(self.text(room).encode(errors="replace"))
 
     def _others(self, room: Room) -> list[_Listing]:
         """Each is whole, or else a diff, or else left out. Only a second parent is ever cut."""
