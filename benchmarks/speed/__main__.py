@@ -7,9 +7,10 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.speed import busy, cpu, long, query, start
+from benchmarks.speed.score import part as score
 from benchmarks.speed.tools import Tools
 
-PARTS = {"busy": busy, "cpu": cpu, "long": long, "start": start, "query": query}
+PARTS = {"score": score, "busy": busy, "cpu": cpu, "long": long, "start": start, "query": query}
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
-"""Runs ShinkaEvolve on the working folder, in its own environment. Arguments: URL CANDIDATES PARALLEL."""
+"""Runs ShinkaEvolve on the working folder, in its own environment. It takes `run`'s arguments as JSON."""
 
+import json
 import sys
 
 from shinka.core import EvolutionConfig, ShinkaEvolveRunner
@@ -14,8 +15,7 @@ class Runner(ShinkaEvolveRunner):
         return evaluations, proposals, writers
 
 
-if __name__ == "__main__":
-    url, candidates, parallel = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+def run(url: str, candidates: int, jobs: int, **database: object) -> None:
     search = EvolutionConfig(
         num_generations=candidates + 1,  # the seed is one
         patch_types=["full"],
@@ -28,6 +28,9 @@ if __name__ == "__main__":
     )
     job = LocalJobConfig(eval_program_path="problem/evaluator.py", python_executable=sys.executable)
     search.init_program_path = "problem/initial.py"
-    Runner(
-        search, job, DatabaseConfig(), verbose=False, max_evaluation_jobs=parallel, max_proposal_jobs=parallel
-    ).run()
+    population = DatabaseConfig(**database)
+    Runner(search, job, population, verbose=False, max_evaluation_jobs=jobs, max_proposal_jobs=jobs).run()
+
+
+if __name__ == "__main__":
+    run(**json.loads(sys.argv[1]))

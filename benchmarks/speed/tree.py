@@ -5,7 +5,7 @@ import os
 import resource
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,10 +49,27 @@ class Usage:
         return float(np.median([sample.yardstick for sample in self.samples if start <= sample.at <= end]))
 
 
+def ignore(_so_far: Usage) -> None:
+    pass
+
+
+def never() -> bool:
+    return False
+
+
 def watch(
-    command: Sequence[object], folder: Path, environment: Mapping[str, str], *, memory: bool = False
+    command: Sequence[object],
+    folder: Path,
+    environment: Mapping[str, str],
+    *,
+    memory: bool = False,
+    follow: Callable[[Usage], None] = ignore,
+    until: Callable[[], bool] = never,
 ) -> Usage:
-    """Run the command to its end in `folder`, and leave nothing of it behind."""
+    """Run the command in `folder`, to its end or `until` that is true, and leave nothing of it behind.
+
+    `follow` is given the usage so far, with each reading of memory.
+    """
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # orphans come to us, with their CPU time
     others, reaped = set(psutil.Process().children()), reaped_cpu()
     log, began, peak = folder / "output.log", time.time(), 0.0
@@ -67,16 +84,17 @@ def watch(
             stderr=output,
         )
     try:
-        while main.poll() is None:
+        while main.poll() is None and not until():
             processes = _descendants(others)
             samples.append(_sample(processes, main.pid, samples[-1]))
             if memory and len(samples) % 5 == 0:
                 peak = max(peak, _megabytes(processes))
+                follow(Usage(began, time.time(), samples, samples[-1].total, peak))
             time.sleep(INTERVAL)
         ended = time.time()
     finally:
         _end(others)
-    if main.returncode != 0:
+    if main.returncode:
         said = log.read_text(errors="replace")[-3000:]
         raise SystemExit(f"{folder.name} ended with code {main.returncode}:\n{said}")
     return Usage(began, ended, samples, reaped_cpu() - reaped, peak)
@@ -100,7 +118,7 @@ def _sample(processes: list[psutil.Process], main_pid: int, last: Sample) -> Sam
             total += own + times.children_user + times.children_system
             if process.pid == main_pid:
                 main = own
-            elif any(word.endswith("server_process.py") for word in process.cmdline()):
+            elif any(word.endswith("server/process.py") for word in process.cmdline()):
                 server += own
     # A process that is reaped while we look is missed once, until it shows in its parent's total.
     totals = max(total, last.total), max(main, last.main), max(server, last.server)
