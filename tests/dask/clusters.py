@@ -8,6 +8,15 @@ from distributed import Client
 
 from tests.support.waiting import until
 
+EXECUTING = """
+def instances():
+    return [0, 1, 2]
+
+def evaluate_instance(program_path, x):
+    scope = {"x": x}
+    exec(open(program_path).read(), scope)
+    return scope["score"]
+"""
 SCHEDULER = """
 import asyncio, sys
 sys.modules["evoalloc_core"] = None  # a scheduler needs no EvoAlloc
@@ -39,14 +48,16 @@ class Cluster(contextlib.ExitStack):
     def __init__(self, folder):
         super().__init__()
         self.folder, self.workers = folder, []
-        self.scheduler = self._spawn(SCHEDULER)
+        self.scheduler = self.spawn(SCHEDULER)
         self.address = self.scheduler.stdout.readline().strip()
 
     def client(self):
         return Client(self.address, set_as_default=False)
 
-    def add(self, count=1, threads=1, gpus=0):
-        self.workers += [self._spawn(WORKER, self.address, self.folder, threads, gpus) for _ in range(count)]
+    def add(self, count=1, threads=1, gpus=0, under=()):
+        """`under` is a command that runs each worker's own."""
+        arguments = self.address, self.folder, threads, gpus
+        self.workers += [self.spawn(WORKER, *arguments, under=under) for _ in range(count)]
 
     def replace(self, worker):
         """Kill it and start its like, so that later tests find the same cluster."""
@@ -61,8 +72,8 @@ class Cluster(contextlib.ExitStack):
         with self.client() as client:
             until(lambda: len(client.nthreads()) == len(self.living()))
 
-    def _spawn(self, script, *arguments):
-        command = [sys.executable, "-c", script, *map(str, arguments)]
+    def spawn(self, script, *arguments, under=()):
+        command = [*under, sys.executable, "-c", script, *map(str, arguments)]
         process = subprocess.Popen(
             command, cwd=self.folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
         )

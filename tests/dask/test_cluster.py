@@ -2,7 +2,7 @@ import socket
 import subprocess
 import sys
 import threading
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
 
 import psutil
@@ -10,28 +10,15 @@ import pytest
 
 from evoalloc_core.base.errors import BadInput, EvoAllocError, Interrupted
 from evoalloc_core.base.threads import spawn
-from evoalloc_core.evaluation import snapshot
 from evoalloc_core.evaluation.runner import Call
-from evoalloc_core.problems.prepare import prepare
 from evoalloc_core.settings.layers import Layer
-from tasks.run.opening import runner_for
 from tasks.run.resuming import resume
-from tasks.run.state import SNAPSHOT
-from tests.dask.clusters import Cluster
+from tests.dask.clusters import EXECUTING, Cluster
 from tests.support.evaluations import evaluate
 from tests.support.loops import CASES, write_loop
 from tests.support.runs import SEED, open_run, play, rows, run, search_of, write_problem
 from tests.support.waiting import until
 
-EXECUTING = """
-def instances():
-    return [0, 1, 2]
-
-def evaluate_instance(program_path, x):
-    scope = {"x": x}
-    exec(open(program_path).read(), scope)
-    return scope["score"]
-"""
 SEARCH = {"budget": 4, "generation_size": 2}
 CALLS = [Call("search", index, 0, index) for index in range(3)]
 HANGS_SECOND = "import time; time.sleep(50 * (x == 1)); score = x"
@@ -49,17 +36,6 @@ def shared(tmp_path_factory):
 def cluster(shared):
     shared.wait()
     return shared
-
-
-@pytest.fixture
-def runner(tmp_path):
-    def make(address, evaluator=EXECUTING, **settings):
-        folder = write_problem(tmp_path / "problem", evaluator=evaluator)
-        prepared = prepare(str(folder), flags=[Layer("the test", {"dask": address} | settings)])
-        snapshot.take(folder, tmp_path / "run" / SNAPSHOT)
-        return closing(runner_for(tmp_path / "run", prepared.problem, prepared.settings))
-
-    return make
 
 
 @pytest.fixture
@@ -151,21 +127,6 @@ def test_steps_share_a_process_which_holds_no_thread_between_them(cluster, runne
         for evaluation in evaluations:
             evaluation.close()
         until(lambda: len(processes(cluster)) == alive - 4)
-
-
-def test_an_evaluation_with_no_stages_leaves_a_busy_worker_for_an_idle_one(cluster, runner):
-    def on_a_busy_one():
-        return next(
-            (w for w in remote._pool._usable() if paused in w.evaluations and w.busy == w.slots), None
-        )
-
-    with runner(cluster.address) as remote, closing(remote.open("score = x")) as paused, ExitStack() as stack:
-        found = []
-        paused.step(CALLS[:1], lambda _, result: found.append(result))
-        while not on_a_busy_one():
-            stack.enter_context(remote._pool.thread_for(paused, alone=False, pinned=True))
-        paused.step(CALLS[1:], lambda _, result: found.append(result))
-    assert [result.score for result in found] == [0, 1, 2]
 
 
 def test_an_evaluation_whose_worker_is_lost_between_steps_repeats_its_stages(cluster, runner):
@@ -260,7 +221,7 @@ def test_a_run_on_a_dead_address_resumes_there_or_here(cluster, store, tmp_path,
 
 
 def test_a_port_that_accepts_and_stays_silent_is_no_scheduler(runner, monkeypatch):
-    monkeypatch.setattr("evoalloc_core.evaluation.dask.pool.GREETING_SECONDS", 0.2)
+    monkeypatch.setattr("evoalloc_core.evaluation.dask.membership.GREETING_SECONDS", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
         with runner(address, **{"dask.wait": 0.2}) as remote, pytest.raises(EvoAllocError, match="answered"):

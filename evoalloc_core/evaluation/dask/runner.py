@@ -1,29 +1,36 @@
 """Runs evaluators on the workers of a Dask cluster."""
 
 import json
+import math
 import pickle
 import queue
-import time
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
-from typing import Any
+from contextlib import ExitStack, closing, contextmanager
 
-from distributed import Future, KilledWorker
+from distributed import KilledWorker
 
 from evoalloc_core.base.errors import BadInput, EvoAllocError
-from evoalloc_core.evaluation.dask.pool import DaskPool, DaskWorker
-from evoalloc_core.evaluation.dask.scheduler import WAY_OUT, SchedulerClient, fresh_key
-from evoalloc_core.evaluation.dask.worker import STARTED, RunSetup
+from evoalloc_core.evaluation.dask.membership import POLL_SECONDS, DaskWorker, Membership
+from evoalloc_core.evaluation.dask.messages import STARTED, Step
+from evoalloc_core.evaluation.dask.pool import DaskPool, Placement
+from evoalloc_core.evaluation.dask.scheduler import WAY_OUT, DaskTask, fresh_key
+from evoalloc_core.evaluation.dask.shortage import Shortage
+from evoalloc_core.evaluation.dask.worker import RunSetup
 from evoalloc_core.evaluation.local import LocalRunner
 from evoalloc_core.evaluation.results import failure
 from evoalloc_core.evaluation.runner import Call, Deliver, UnitResult
+from evoalloc_core.evaluation.spreading import START_UPS_PER_BATCH
 from evoalloc_core.problems.problem import Contract
 from evoalloc_core.settings.evaluation import DaskSettings
 
 DEATHS = 3
 """A call under which this many workers have died is what killed them."""
-_POLL_SECONDS = 0.1
+SHORTAGES = 2
+"""A call during which something has run out this many times is what used it up."""
+LEAST_PATIENCE = 2.0
+"""Seconds for which an evaluation that could move waits for its own worker, however quickly it loads."""
 
 
 class DaskRunner:
@@ -33,13 +40,16 @@ class DaskRunner:
         self, setup: RunSetup, settings: DaskSettings, limit: int | None, warn: Callable[[str], None]
     ) -> None:
         self._limit = limit
-        self.problem = setup.problem
+        self.problem, self.settings = setup.problem, setup.evaluation
         self._local = LocalRunner(setup.problem, setup.evaluation, 1, setup.containment)
-        self._pool = DaskPool(settings, setup, warn)
+        self.members = Membership(settings, setup, warn)
+        self.pool = DaskPool(self.members)
+        self.second_try = threading.Lock()
+        """Held by a call that is tried again after a shortage, so that no other suspect causes its next."""
 
     @property
     def capacity(self) -> int:
-        slots = max(1, self._pool.slots)  # with no worker, one call must get through to learn why
+        slots = max(1, self.pool.capacity)  # with no worker, one call must get through to learn why
         return min(slots, self._limit or slots)
 
     def describe(self) -> Contract:
@@ -49,7 +59,7 @@ class DaskRunner:
                 return self._local.describe()
         except BadInput as here:
             try:
-                with closing(DaskEvaluation(self._pool)) as evaluation:
+                with closing(DaskEvaluation(self)) as evaluation:
                     return evaluation.describe()
             except BadInput:
                 raise
@@ -58,99 +68,156 @@ class DaskRunner:
                 raise EvoAllocError(f"{here}\nIt could not be tried on a worker instead. {cause}") from None
 
     def open(self, code: str) -> "DaskEvaluation":
-        return DaskEvaluation(self._pool, code)
+        return DaskEvaluation(self, code)
 
     def close(self) -> None:
         self._local.close()
-        self._pool.close()
+        self.members.close()
+
+
+class _Lost(Exception):
+    """The worker has died or left."""
+
+
+class _Failed(Exception):
+    """The worker could not do what it was asked, and has been paused."""
+
+    def __init__(self, worker: DaskWorker, error: Exception) -> None:
+        self.worker, self.error = worker, error
 
 
 class DaskEvaluation:
-    """An `OpenEvaluation` whose steps are tasks on one worker, for as long as that worker lives."""
+    """An `OpenEvaluation` in one process on one worker. If that dies or fails, it goes on elsewhere."""
 
-    def __init__(self, pool: DaskPool, code: str = "") -> None:
-        self._pool, self._code = pool, code
-        self._worker: DaskWorker | None = None
-        self._first_key = ""
-        self._held = ExitStack()
-        """Holds the first step's task. The worker keeps the process open until that is released."""
+    def __init__(self, runner: DaskRunner, code: str = "") -> None:
+        self._runner, self._members, self._code = runner, runner.members, code
+        self._placement = Placement()
+        self._load_seconds = 0.0
 
     def step(self, calls: Sequence[Call], deliver: Deliver) -> None:
-        pending, deaths = deque(calls), 0
-        while deaths < DEATHS:
-            started = False
-            with ExitStack() as abandon:
-                abandon.callback(self.close)
-                # After a death it runs alone, so that its neighbours are not blamed with it.
-                with closing(self._reports(list(pending), alone=deaths > 0)) as reports:
-                    for report in reports:
-                        started = True
-                        if report != STARTED:
-                            result, deaths = UnitResult(**json.loads(report)), 0
-                            deliver(pending.popleft(), result)
-                            if result.is_last or not pending:
-                                abandon.pop_all()
-                                return
-            deaths += started
-        deliver(pending[0], failure("error", f"{DEATHS} workers in a row died under this program.", 0.0))
+        pending, deaths, ran_short = deque(calls), 0, list[DaskWorker]()
+        with ExitStack() as abandon, ExitStack() as suspected:
+            abandon.callback(self.close)
+            while pending:
+                started = False
+                try:
+                    # After a death it runs alone, so that its neighbours are not blamed with it.
+                    with closing(self._results(list(pending), alone=deaths > 0)) as results:
+                        for result in results:
+                            started = True
+                            if result:
+                                deaths, ran_short = 0, []
+                                suspected.close()
+                                _hand_over(result, pending, deliver)
+                except _Lost:
+                    if (deaths := deaths + started) == DEATHS:
+                        cause = f"{DEATHS} workers in a row died under this program."
+                        _hand_over(failure("error", cause, 0.0), pending, deliver)
+                except _Failed as failed:
+                    if not isinstance(failed.error, Shortage):
+                        continue
+                    ran_short.append(failed.worker)
+                    if len(ran_short) == 1:
+                        suspected.enter_context(self._runner.second_try)
+                    elif len(ran_short) == SHORTAGES:
+                        for worker in ran_short:
+                            self._members.clear(worker, at_fault=False)
+                        _hand_over(failed.error.result, pending, deliver)
+            abandon.pop_all()
 
     def describe(self) -> Contract:
-        for _ in range(DEATHS):
-            with self._thread(alone=False, pinned=False) as (scheduler, worker):
-                with scheduler.task(worker.address, worker.lease, fresh_key("describe"), "describe") as task:
-                    while self._is_going(task[0], worker):
-                        time.sleep(_POLL_SECONDS)
-                    if isinstance(contract := self._outcome(task[0], worker), Contract):
-                        return contract
-                self._pool.drop(worker)
+        deaths = 0
+        while deaths < DEATHS:
+            try:
+                with self._thread(alone=False, passing=(BadInput,)) as worker:
+                    task = self._start(worker, fresh_key("describe"), "describe")
+                    deque(self._follow(task, worker))
+                    contract: Contract = task.future.result()
+                    self._members.clear(worker)
+                    return contract
+            except _Lost:
+                deaths += 1
+            except _Failed:
+                continue
         raise BadInput(f"{DEATHS} workers in a row died while loading the evaluator. It needs fixing.")
 
     def close(self) -> None:
-        if self._worker:
-            self._worker.evaluations.discard(self)
-        self._worker, self._first_key = None, ""
-        self._held.close()
+        self._runner.pool.vacate(self._placement)
 
-    def _reports(self, calls: list[Call], *, alone: bool) -> Generator[str, None, None]:
-        """What a step's task reports as it goes. They run out only if its worker is lost."""
-        with (
-            self._thread(alone, pinned=calls[0].continues) as (scheduler, worker),
-            ExitStack() as this_step,
-        ):
-            key = fresh_key("evaluate")
-            holder, self._first_key = this_step if self._first_key else self._held, self._first_key or key
-            arguments = scheduler.topic, key, self._first_key, pickle.dumps((self._code, calls))
-            future, inbox = holder.enter_context(
-                scheduler.task(worker.address, worker.lease, key, "step", *arguments)
+    def _results(self, calls: list[Call], *, alone: bool) -> Generator[UnitResult | None, None, None]:
+        """None once the worker has begun, then each result. There are none if its task was just ending."""
+        self._placement.patience = self._patience(calls[0])
+        with self._thread(alone=alone) as worker, ExitStack() as give_up:
+            idle = None if alone else worker.idle_task()
+            key = str(idle.future.key) if idle else fresh_key("evaluate")
+            step = Step(key, self._placement.number, self._code, calls, worker.still_open())
+            assert worker.lease and self._members.scheduler
+            task = idle or self._start(
+                worker, key, "serve", self._members.scheduler.topic, pickle.dumps(step)
             )
-            # In this order: reports come before the news of the end, so none is left behind.
-            while self._is_going(future, worker) or not inbox.empty():
-                with suppress(queue.Empty):
-                    yield inbox.get(timeout=_POLL_SECONDS)
-            self._outcome(future, worker)
-            self._pool.drop(worker)
+            give_up.callback(task.future.release)
+            if idle:
+                worker.lease.send(step)
+                yield None
+            left = len(calls)
+            for report in self._follow(task, worker):
+                if report == STARTED:
+                    yield None
+                    continue
+                result, left = UnitResult(**json.loads(report)), left - 1
+                self._members.clear(worker)
+                self._load_seconds = result.setup_seconds or self._load_seconds
+                yield result
+                if result.is_last or not left:
+                    give_up.pop_all()
+                    with worker.freed:
+                        worker.idle_tasks.append(task)
+                    return
+
+    def _patience(self, call: Call) -> float:
+        """It may move only where its instances may be spread, and after a wait that dwarfs another load."""
+        settings = self._runner.settings
+        if call.continues or settings.gate or settings.timing or not settings.spread:
+            return math.inf
+        return max(LEAST_PATIENCE, START_UPS_PER_BATCH * self._load_seconds)
+
+    def _start(self, worker: DaskWorker, key: str, function: str, *arguments: object) -> DaskTask:
+        assert worker.lease and self._members.scheduler
+        return self._members.scheduler.start(worker.lease, key, function, *arguments)
+
+    def _follow(self, task: DaskTask, worker: DaskWorker) -> Iterator[str]:
+        """A task's reports, until it ends well."""
+        while True:
+            try:
+                if (report := task.reports.get(timeout=POLL_SECONDS)) is None:
+                    break
+                yield report
+            except queue.Empty:
+                self._members.check()
+                if not worker.is_there:
+                    raise _Lost from None
+        if not worker.is_there or task.future.cancelled() or not task.future.result():
+            raise _Lost
 
     @contextmanager
-    def _thread(self, alone: bool, pinned: bool) -> Iterator[tuple[SchedulerClient, DaskWorker]]:
-        """A worker's thread. An error names the worker, unless it only follows from a lost connection."""
-        with self._pool.thread_for(self, alone=alone, pinned=pinned) as (scheduler, worker):
-            if worker is not self._worker:
-                self.close()
-                self._worker = worker
+    def _thread(self, *, alone: bool, passing: tuple[type[Exception], ...] = ()) -> Iterator[DaskWorker]:
+        """A worker's thread. After an error the evaluation is closed, and the worker is dropped or paused."""
+        with self._runner.pool.thread_for(self._placement, alone=alone) as worker:
             try:
-                yield scheduler, worker
-            except Exception as error:
-                self._pool.check()
-                kind = type(error) if isinstance(error, EvoAllocError) else EvoAllocError
-                raise kind(f"On the Dask worker {worker.address}: {error}") from error
+                yield worker
+            except passing:
+                raise
+            except Exception as error:  # noqa: BLE001 - whatever a program does is a result, not an error
+                self.close()
+                self._members.check()
+                if isinstance(error, _Lost | KilledWorker) or not worker.is_there:
+                    self._members.drop(worker)
+                    raise _Lost from None
+                self._members.pause(worker, error)
+                raise _Failed(worker, error) from None
 
-    def _is_going(self, future: Future[Any], worker: DaskWorker) -> bool:
-        self._pool.check()
-        return not future.done() and self._pool.has(worker)
 
-    def _outcome(self, future: Future[Any], worker: DaskWorker) -> object:
-        """What a task returned, or nothing if it was lost with its worker."""
-        if self._pool.has(worker) and not future.cancelled():
-            with suppress(KilledWorker):
-                return future.result()
-        return None
+def _hand_over(result: UnitResult, pending: deque[Call], deliver: Deliver) -> None:
+    deliver(pending.popleft(), result)
+    if result.is_last:
+        pending.clear()

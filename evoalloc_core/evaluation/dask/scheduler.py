@@ -2,17 +2,20 @@
 
 import importlib
 import importlib.metadata
+import pickle
 import queue
 import secrets
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from operator import methodcaller
 from typing import Any
 
-from distributed import Client, Future
+from distributed import Client, Future, Queue
 
 from evoalloc_core.base.errors import BadInput, EvoAllocError
 from evoalloc_core.evaluation.dask import worker
+from evoalloc_core.evaluation.dask.messages import Step, StillOpen
 from evoalloc_core.settings.evaluation import DaskSettings
 
 CONNECT_SECONDS = 10.0
@@ -30,10 +33,39 @@ def unanswered(settings: DaskSettings, error: Exception | None = None) -> EvoAll
     return EvoAllocError(f"No Dask scheduler answered at {settings.address} {cause}. Start it. {WAY_OUT}")
 
 
+@dataclass(frozen=True)
+class Lease:
+    """A worker keeps our problem for as long as we hold this."""
+
+    address: str
+    future: Future[Any]
+    """The module `worker`, on that worker."""
+    messages: Queue
+
+    def send(self, message: Step | StillOpen) -> None:
+        self.messages.put(pickle.dumps(message), callback_timeout=SILENCE_SECONDS)
+
+    def release(self) -> None:
+        with suppress(OSError):  # or the scheduler would go on waiting for the worker's next message
+            if self.messages.client.status == "running":
+                self.messages.put(b"", callback_timeout=SILENCE_SECONDS)
+                self.messages.close()
+        self.future.release()
+
+
+@dataclass(frozen=True, eq=False)
+class DaskTask:
+    """A function of the module `worker`, under way."""
+
+    future: Future[Any]
+    reports: queue.SimpleQueue[str | None]
+    """They end with None, once the future is done."""
+
+
 class SchedulerClient:
     def __init__(self, settings: DaskSettings) -> None:
         self._settings = settings
-        self._inboxes: dict[str, queue.SimpleQueue[str]] = {}
+        self._reports: dict[str, queue.SimpleQueue[str | None]] = {}
         self.topic = fresh_key("results")
         try:
             self._client: Any = Client(settings.address, timeout=patience(settings), set_as_default=False)
@@ -58,38 +90,35 @@ class SchedulerClient:
         about = self._client.sync(self._client.scheduler.identity, callback_timeout=SILENCE_SECONDS)
         return {address: self._slots(worker) for address, worker in about["workers"].items()}
 
-    def lease(self, address: str) -> Future[Any]:
-        """The module `worker` on that worker, once it is known to be of our version."""
+    def lease(self, address: str) -> Lease:
+        """Raises unless the worker has our version."""
         ours = importlib.metadata.version("evoalloc")
         theirs = self.call(address, importlib.metadata.version, "evoalloc")
         if theirs != ours:
             raise BadInput(f"It has EvoAlloc {theirs}. Install {ours} there.")
-        return self._submit(address, fresh_key("lease"), importlib.import_module, worker.__name__)
+        messages = Queue(key := fresh_key("lease"), self._client)
+        return Lease(address, self._submit(address, key, importlib.import_module, worker.__name__), messages)
 
     def call(self, address: str, function: object, *arguments: object) -> Any:
         """Call a function on a worker's event loop, which needs none of its threads."""
         return self._client.run(function, *arguments, workers=[address])[address]
 
-    @contextmanager
-    def task(
-        self, address: str, lease: Future[Any] | None, key: str, function: str, *arguments: object
-    ) -> Iterator[tuple[Future[Any], queue.SimpleQueue[str]]]:
-        """A function of `worker` under way, and what it reports. Leaving gives it up."""
-        assert lease is not None
-        call = methodcaller(function, lease.key, *arguments)
-        self._inboxes[key] = inbox = queue.SimpleQueue[str]()
-        future = self._submit(address, key, call, lease, resources=self._settings.resources or None)
-        try:
-            yield future, inbox
-        finally:
-            del self._inboxes[key]
-            future.release()
+    def start(self, lease: Lease, key: str, function: str, *arguments: object) -> DaskTask:
+        """Releasing its future gives it up."""
+        call = methodcaller(function, lease.future.key, *arguments)
+        self._reports[key] = reports = queue.SimpleQueue[str | None]()
+        needs = self._settings.resources or None
+        future = self._submit(lease.address, key, call, lease.future, resources=needs)
+        future.add_done_callback(lambda _: self._reports.pop(key).put(None))
+        return DaskTask(future, reports)
 
-    def dismiss(self, leases: Mapping[str, Future[Any]]) -> None:
+    def dismiss(self, leases: Sequence[Lease]) -> None:
         """Wait for these workers to clean up."""
         if leases and self.is_up:
-            keys = [lease.key for lease in leases.values()]
-            self._client.run(worker.leave, keys, workers=list(leases), on_error="ignore")
+            keys, addresses = [lease.future.key for lease in leases], [lease.address for lease in leases]
+            self._client.run(worker.leave, keys, workers=addresses, on_error="ignore")
+            for lease in leases:
+                lease.release()
 
     def close(self) -> None:
         self._client.close()
@@ -105,8 +134,8 @@ class SchedulerClient:
 
     def _receive(self, event: tuple[float, tuple[str, str]]) -> None:
         _, (key, text) = event
-        if inbox := self._inboxes.get(key):
-            inbox.put(text)
+        if reports := self._reports.get(key):
+            reports.put(text)
 
 
 def fresh_key(kind: str) -> str:

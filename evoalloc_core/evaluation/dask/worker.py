@@ -4,29 +4,32 @@ import asyncio
 import io
 import json
 import pickle
+import queue
 import tarfile
 import tempfile
 import threading
-from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from distributed import Worker, get_worker
+from distributed import Worker
 from distributed.utils import sync
 
 from evoalloc_core.base.errors import Interrupted
 from evoalloc_core.evaluation.containment import Containment, gaps
+from evoalloc_core.evaluation.dask.messages import STARTED, Step, StillOpen
+from evoalloc_core.evaluation.dask.shortage import ShortageGuard
 from evoalloc_core.evaluation.interpreter import find_interpreter
 from evoalloc_core.evaluation.local import LocalRunner
-from evoalloc_core.evaluation.runner import Call, Deliver, OpenEvaluation, UnitResult
+from evoalloc_core.evaluation.runner import OpenEvaluation
 from evoalloc_core.evaluation.sandbox.removal import remove
 from evoalloc_core.problems.problem import Contract, Problem
 from evoalloc_core.settings.evaluation import EvaluationSettings
 
-STARTED = ""
-"""What a task reports before its first result."""
-_WATCH_SECONDS = 0.2
+IDLE_SECONDS = 2.0
+"""How long a task keeps its thread for a further step, if no other task wants it."""
+_LOOK_SECONDS = 0.1
+_WATCH_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -44,8 +47,10 @@ class _HostedRun:
     def __init__(self, worker: Worker, lease: str, setup: RunSetup, archive: bytes, slots: int) -> None:
         self._worker, self._lease = worker, lease
         self.leaving, self.left = threading.Event(), threading.Event()
-        self._open: dict[str, tuple[threading.Lock, OpenEvaluation]] = {}
-        """By the Dask key of its first step. It stays open while the run holds that key."""
+        self._open: dict[int, tuple[threading.Lock, OpenEvaluation]] = {}
+        self._still_open, self._lock = StillOpen(), threading.Lock()
+        self._inboxes: dict[str, queue.SimpleQueue[Step]] = {}
+        self._guard = ShortageGuard(setup.containment.settings.scratch_mb * 2**20)
         with ExitStack() as undo:
             # If the worker is killed, the next one to start sweeps its directory away.
             ours = Path(tempfile.mkdtemp(prefix="evoalloc-", dir=worker.local_directory))
@@ -60,27 +65,80 @@ class _HostedRun:
             undo.callback(self.runner.close)
             self._resources = undo.pop_all()
 
-    def step(self, first_key: str, code: str, calls: Sequence[Call], deliver: Deliver) -> None:
-        self._close_released()
-        busy, evaluation = self._open.setdefault(first_key, (threading.Lock(), self.runner.open(code)))
-        with busy:
-            evaluation.step(calls, deliver)
+    def serve(self, topic: str, first: Step) -> None:
+        """Take this step, and those that follow it closely. See the function `serve`."""
+        key, worker = first.task, self._worker
+        step: Step | None = first
 
-    def _close_released(self) -> None:
-        for key, (busy, evaluation) in self._open.copy().items():
-            if not _wanted(self._worker, key) and busy.acquire(blocking=False):
-                self._open.pop(key, None)
-                evaluation.close()
-                busy.release()
+        def report(text: str) -> None:
+            if not _wanted(worker, key):
+                raise Interrupted
+            # Not `worker.log_event`, which would leave the result in a buffer while the next call runs.
+            sync(worker.loop, worker.scheduler.log_event, topic=topic, msg=[key, text])
 
-    def watch(self) -> None:
+        self._inboxes[key] = queue.SimpleQueue()
+        try:
+            report(STARTED)
+            while step:
+                self._keep(step.still_open)
+                self._close_others()
+                if step.evaluation not in self._open:
+                    self._open[step.evaluation] = threading.Lock(), self.runner.open(step.code)
+                busy, evaluation = self._open[step.evaluation]
+                with busy:
+                    self._guard.step(
+                        evaluation, step.calls, lambda _, result: report(json.dumps(vars(result)))
+                    )
+                step = self._next_step(key)
+        finally:
+            del self._inboxes[key]
+
+    def watch(self, loop: asyncio.AbstractEventLoop) -> None:
+        listening = asyncio.run_coroutine_threadsafe(self._listen(), loop)
         try:
             with self._resources:
                 while _wanted(self._worker, self._lease) and not self.leaving.wait(_WATCH_SECONDS):
-                    self._close_released()
+                    self._close_others()
         finally:
             del _hosted[self._lease]
             self.left.set()
+            listening.cancel()
+
+    async def _listen(self) -> None:
+        """Take the run's messages from the Dask queue that is named like the lease, until one is empty."""
+        while True:
+            try:
+                data = (await self._worker.scheduler.queue_get(name=self._lease))["value"]
+            except OSError:  # a step that is lost with the connection comes again, in a new task
+                await asyncio.sleep(_WATCH_SECONDS)
+                continue
+            if not data:
+                return
+            if isinstance(message := pickle.loads(data), StillOpen):
+                self._keep(message)
+            elif inbox := self._inboxes.get(message.task):
+                inbox.put(message)
+
+    def _next_step(self, key: str) -> Step | None:
+        worker = self._worker
+        for _ in range(round(IDLE_SECONDS / _LOOK_SECONDS)):
+            others_wait = worker.state.ready or worker.state.constrained
+            if others_wait or worker.status.name != "running" or not _wanted(worker, key):
+                break
+            with suppress(queue.Empty):
+                return self._inboxes[key].get(timeout=_LOOK_SECONDS)
+        return None
+
+    def _keep(self, still_open: StillOpen) -> None:
+        with self._lock:
+            self._still_open = max(self._still_open, still_open)
+
+    def _close_others(self) -> None:
+        for number, (busy, evaluation) in self._open.copy().items():
+            if number not in self._still_open.evaluations and busy.acquire(blocking=False):
+                evaluation.close()
+                self._open.pop(number, None)
+                busy.release()
 
 
 _hosted: dict[str, _HostedRun] = {}
@@ -105,7 +163,7 @@ async def enter(lease: str, setup: RunSetup, archive: bytes, slots: int, dask_wo
     """Unpack a run's problem, and say what this machine cannot enforce. `slots` are the whole machine's."""
     missing = gaps(setup.containment.settings)
     _hosted[lease] = hosted = await asyncio.to_thread(_HostedRun, dask_worker, lease, setup, archive, slots)
-    threading.Thread(target=hosted.watch, daemon=True).start()
+    threading.Thread(target=hosted.watch, args=[asyncio.get_running_loop()], daemon=True).start()
     return missing
 
 
@@ -124,24 +182,17 @@ def describe(lease: str) -> Contract | None:
     return None
 
 
-def step(lease: str, topic: str, key: str, first_key: str, work: bytes) -> None:
-    """Take a step of an evaluation, and publish each result. It ends early if its `key` is released."""
-    worker = get_worker()
+def serve(lease: str, topic: str, first_step: bytes) -> bool:
+    """Take steps on this task's thread, and publish each result. False if the lease or the task was released.
 
-    def report(text: str) -> None:
-        if not _wanted(worker, key):
-            raise Interrupted
-        # Not `worker.log_event`, which would leave the result in a buffer while the next call runs.
-        sync(worker.loop, worker.scheduler.log_event, topic=topic, msg=[key, text])
-
-    def deliver(call: Call, result: UnitResult) -> None:
-        report(json.dumps(vars(result)))
-
+    A task costs the scheduler far more than a message, so further steps, of any evaluation, come as messages.
+    Between steps it ends if none comes or another task waits, and drops whatever is sent to it after that.
+    """
     with suppress(Interrupted):
         if hosted := _hosted.get(lease):
-            code, calls = pickle.loads(work)
-            report(STARTED)
-            hosted.step(first_key, code, calls, deliver)
+            hosted.serve(topic, pickle.loads(first_step))
+            return True
+    return False
 
 
 def _wanted(worker: Worker, key: str) -> bool:
