@@ -33,8 +33,9 @@ SAVING_PAUSE = 60
 @contextmanager
 def publishing(session: Session) -> Iterator[None]:
     """Inside a flow: its artifacts and its log follow the run, and are final on leaving."""
-    publisher = _Publisher(session)
-    session.listeners += [publisher.note, generation_log(session)]
+    with session.committing:  # the search may be under way, and no commit may be missed
+        publisher = _Publisher(session)
+        session.listeners += [publisher.note, generation_log(session)]
     following = spawn(publisher.follow, threading.Event())  # with the flow's context, and so its server
     try:
         yield

@@ -10,6 +10,7 @@ from evoalloc_core.analysis.savings import fate_of, fates_in_words
 from evoalloc_core.base.text import count, duration, money, number, one_line
 from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.records.tables import Candidate, Case, GenerationSummary, Row, Steering
+from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.steering import in_words
 from tasks.run.session import Session
 
@@ -19,11 +20,10 @@ def generation_log(session: Session) -> Callable[[Sequence[Row]], None]:
     # A level of its own, as the command line keeps Prefect's line for each task out of the log.
     log = get_run_logger().getChild("generations")  # type: ignore[union-attr]
     log.setLevel(logging.INFO)
-    best_id = session.search.latest.best_id
+    best_id = session.search.opened.best_id
 
-    def note(rows: Sequence[Row]) -> None:
+    def note(rows: Sequence[Row], latest: Checkpoint) -> None:
         nonlocal best_id
-        latest = session.state.checkpoints[-1]
         is_new, best_id = best_id not in (None, latest.best_id), latest.best_id
         for summary in (row for row in rows if isinstance(row, GenerationSummary)):
             parts = [
@@ -37,7 +37,9 @@ def generation_log(session: Session) -> Callable[[Sequence[Row]], None]:
                 "Generation %d, %s: %s", summary.generation, duration(summary.seconds), " · ".join(parts)
             )
 
-    return note
+    for commit in session.head_start.commits:
+        note(*commit)
+    return lambda rows: note(rows, session.state.checkpoints[-1])
 
 
 def _fates(rows: Sequence[Row]) -> str:

@@ -6,6 +6,5 @@ from tasks.run.session import session_of
 
 @generation_task
 def allocate(run_id: str, number: int, passed: list[str]) -> list[str]:
-    generation = session_of(run_id).enter(number, "allocate")
-    generation.allocate()
+    generation = session_of(run_id).perform(number, "allocate")
     return [episode.brief.candidate_id for episode in generation.episodes]

@@ -6,5 +6,4 @@ from tasks.run.session import session_of
 
 @generation_task
 def consolidate(run_id: str, number: int, known: list[str]) -> None:
-    session = session_of(run_id)
-    session.enter(number, "consolidate").consolidate(session.writer.cases, session.commit)
+    session_of(run_id).perform(number, "consolidate")

@@ -6,6 +6,5 @@ from tasks.run.session import session_of
 
 @generation_task
 def mutate(run_id: str, number: int) -> list[str]:
-    generation = session_of(run_id).enter(number, "mutate")
-    generation.mutate()
+    generation = session_of(run_id).perform(number, "mutate")
     return [candidate.candidate_id for candidate in generation.proposed]

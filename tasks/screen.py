@@ -6,6 +6,5 @@ from tasks.run.session import session_of
 
 @generation_task
 def screen(run_id: str, number: int, proposed: list[str]) -> list[str]:
-    generation = session_of(run_id).enter(number, "screen")
-    generation.screen()
+    generation = session_of(run_id).perform(number, "screen")
     return [candidate.candidate_id for candidate in generation.passed]

@@ -32,7 +32,7 @@ class _MutedLogger:
                 self._logger.handlers, self._logger.propagate = self._before
 
 
-_prefect, _httpx = _MutedLogger("prefect"), _MutedLogger("httpx")
+_prefect, quiet_requests = _MutedLogger("prefect"), _MutedLogger("httpx")
 
 
 @contextmanager
@@ -44,7 +44,7 @@ def quiet_prefect() -> Iterator[None]:
     try:
         with _lock:
             _import_prefect()
-        with _prefect, _httpx:
+        with _prefect:
             yield
     finally:
         asyncio._set_running_loop(loop)

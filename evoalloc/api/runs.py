@@ -4,13 +4,14 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, fields
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from evoalloc import own_modules
 from evoalloc.api.functions import Instances, write_problem
-from evoalloc.api.quiet import quiet_prefect
+from evoalloc.api.quiet import quiet_prefect, quiet_requests
 from evoalloc_core.base.errors import BadInput, EvoAllocError, Paused
 from evoalloc_core.problems.prepare import changes_in, prepare
 from evoalloc_core.programs import bundle
@@ -123,7 +124,8 @@ def evolve(
         name = problem if isinstance(problem, str) else str(Path(problem).expanduser().absolute())
         found = prepare(name, config=Path(config) if config else None, flags=layers)
         run_id = run_id or fresh_run_id(found.problem.name)
-        return _run(located, start(located, run_id, found.problem, found.settings), verbose, found.notes)
+        opener = partial(start, located, run_id, found.problem, found.settings, early=True)
+        return _run(located, opener, verbose, found.notes)
 
 
 def resume(
@@ -142,7 +144,7 @@ def resume(
 
     from tasks.run import resuming
 
-    return _run(located, resuming.resume(located, run_id, changes), verbose)
+    return _run(located, partial(resuming.resume, located, run_id, changes), verbose)
 
 
 def connect(store: Location | None = None) -> "DuckDBPyConnection":
@@ -161,22 +163,25 @@ def locate(store: Location | None) -> "Store":
     return Store.locate(Path(store) if store else None)
 
 
-def _run(store: "Store", session: "Session", verbose: bool, notes: Sequence[str] = ()) -> Result:
-    try:
-        with suppress(Paused), session, quiet_prefect(), ExitStack() as display:
-            from flows.evolve import evolve as flow
-            from flows.server.connection import connected
+def _run(store: "Store", opener: Callable[[], "Session"], verbose: bool, notes: Sequence[str] = ()) -> Result:
+    from flows.server.launcher import spare_server
+    from flows.starting import go_ahead, report
 
-            if verbose:
-                _show(session, notes, display)
-            elif agent := session.search.coding_agent:
-                session.search.gateway.tell(agent.notice)
-            with connected():
-                flow(session.run_id)
-    except (EvoAllocError, KeyboardInterrupt) as error:
-        error.add_note(f"The run is kept: evoalloc.resume({session.run_id!r}, store={str(store.root)!r})")
-        raise
-    return _result(store, session)
+    with spare_server() as spare:
+        session = opener()
+        try:
+            with suppress(Paused), session, quiet_requests, ExitStack() as display:
+                if verbose:
+                    _show(session, notes, display)
+                elif agent := session.search.coding_agent:
+                    session.search.gateway.tell(agent.notice)
+                go_ahead(session)
+                with quiet_prefect():
+                    report(session, spare)
+        except (EvoAllocError, KeyboardInterrupt) as error:
+            error.add_note(f"The run is kept: evoalloc.resume({session.run_id!r}, store={str(store.root)!r})")
+            raise
+        return _result(store, session)
 
 
 def _show(session: "Session", notes: Sequence[str], display: ExitStack) -> None:

@@ -1,11 +1,14 @@
 """`evoalloc run` and `evoalloc resume`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from evoalloc.commands.flags import Flags, JsonOption, RunArgument, StoreOption, with_flags
 from storage.store import Store
+
+if TYPE_CHECKING:
+    from tasks.run.session import Session
 
 ProblemArgument = Annotated[
     str, typer.Argument(metavar="PROBLEM", help="A folder, or a built-in problem such as scheduling.")
@@ -31,10 +34,13 @@ def run(
     for note in prepared.notes:
         terminal.console.print(note, markup=False)
 
-    from tasks.run.opening import fresh_run_id, start
+    def opener() -> "Session":
+        from tasks.run.opening import fresh_run_id, start
 
-    run_id = run_id or fresh_run_id(prepared.problem.name)
-    terminal.execute(lambda: start(terminal.store, run_id, prepared.problem, settings))
+        name = run_id or fresh_run_id(prepared.problem.name)
+        return start(terminal.store, name, prepared.problem, settings, early=True)
+
+    terminal.execute(opener)
 
 
 # No resume can change these. They are accepted so that the error can give the command that does.
@@ -47,6 +53,9 @@ def resume(run_id: RunArgument, flags: Flags, store: StoreOption = None, as_json
     terminal.store.require(run_id)
     terminal.console.print(f"Resuming {run_id}.")
 
-    from tasks.run import resuming
+    def opener() -> "Session":
+        from tasks.run import resuming
 
-    terminal.execute(lambda: resuming.resume(terminal.store, run_id, changes))
+        return resuming.resume(terminal.store, run_id, changes)
+
+    terminal.execute(opener)

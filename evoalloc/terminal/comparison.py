@@ -16,7 +16,10 @@ from evoalloc.terminal.summary import print_next
 from evoalloc_core.analysis.compare.headline import headline
 from evoalloc_core.base.errors import EvoAllocError, Paused
 from evoalloc_core.base.text import count, duration, number, plain
+from evoalloc_core.models.library import litellm
 from evoalloc_core.records.tables import Notice, Row
+from evoalloc_core.search.assembly import models_used
+from flows.server.launcher import spare_server
 from tasks.run.comparing import ComparisonPlan
 
 
@@ -51,9 +54,6 @@ def run_comparison(plan: ComparisonPlan, as_json: bool) -> None:
 
 def _run(plan: ComparisonPlan, pending: list[str], console: Console) -> None:
     set_up_process()
-    from flows.compare import compare
-    from flows.server.connection import connected
-
     total, warned = len(plan.members), set[str]()
 
     @contextmanager
@@ -79,8 +79,15 @@ def _run(plan: ComparisonPlan, pending: list[str], console: Console) -> None:
             yield
         say(console, f"{progress()}, {duration(session.state.seconds)}", "dim")
 
-    with console.status("Starting Prefect") as status, connected():
-        compare(plan.name, pending, opening, plan.results)
+    # No run gets a head start, or pays for an import: their times are compared.
+    with console.status("Starting Prefect") as status, spare_server() as spare:
+        if any(models_used(plan.members[run_id].settings) for run_id in pending):
+            litellm()
+        from flows.compare import compare
+        from flows.server.connection import connected
+
+        with connected(spare):
+            compare(plan.name, pending, opening, plan.results)
 
 
 def _heading(plan: ComparisonPlan, status: str) -> dict[str, object]:

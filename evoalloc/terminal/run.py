@@ -47,21 +47,20 @@ class TerminalRun:
 
     def execute(self, opener: Callable[[], "Session"]) -> None:
         """Open a run, take it to its end, and sum it up however it ended."""
-        from evoalloc.terminal.progress import showing_progress
-        from tasks.run.expecting import tell_what_to_expect
-
         set_up_process()
-        from flows.server.connection import connecting
+        from flows.server.launcher import spare_server
 
-        with connecting() as connection:
+        with spare_server() as spare:
+            from evoalloc.terminal.progress import showing_progress
+            from flows.starting import go_ahead, report
+            from tasks.run.expecting import tell_what_to_expect
+
             session = opener()
             try:
                 with suppress(Paused), session, showing_progress(session, self.console):
                     tell_what_to_expect(session, partial(say, self.console))
-                    from flows.evolve import evolve
-
-                    with connection:
-                        evolve(session.run_id)
+                    go_ahead(session)
+                    report(session, spare)
             except KeyboardInterrupt:
                 self._sum_up(session.run_id)
                 raise typer.Exit(130) from None

@@ -103,7 +103,8 @@ class Driver:
     free_proposals: bool = False
     workers: int = 1
     holdout_work: float = 0.0
-    agent_premium: float = 1.0
+    agent_premium: Callable[[], float] = lambda: 1.0
+    """Asked for only once there is something to decide, as prices take seconds to load."""
     proposes: bool = True
     """False if the caller brings the candidates, so that a model is there only to allocate."""
 
@@ -147,7 +148,7 @@ class Driver:
             free_proposals=self.free_proposals,
             prices=pace.prices,
             scarcity=pace.scarcity,
-            agent_premium=self.agent_premium,
+            agent_premium=self.agent_premium() if generation else 1.0,
             lag=max(0, generation - 1 - known.generation),
             can_pause=not (gpu and self.plan.staged),
             front=self.front(known) if known.front else None,

@@ -89,7 +89,7 @@ class Search:
         workers, contract = max(1, self.evaluations.workers.runner.capacity), self.evaluations.contract
         holdout = 2 * len(contract.holdout) / len(contract.instances)  # the seed's and the winner's
         parts = self.plan, self.allocator, self.prompts, self.history, self.codes
-        return Driver(settings, *parts, free, workers, holdout, self._agent_premium)
+        return Driver(settings, *parts, free, workers, holdout, lambda: self._agent_premium)
 
     def propose(self, assignment: Assignment, journal: Journal, generation: int) -> Proposal:
         """By the coding agent if the assignment is its own, and otherwise by the mutator."""

@@ -2,16 +2,20 @@
 
 import re
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import httpx
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
 from evoalloc_core.base.errors import EvoAllocError
 from evoalloc_core.base.proxies import exempt_loopback
+from evoalloc_core.base.threads import spawn
 from flows.server.internals import flush
-from flows.server.launcher import Starter, is_up, leased, own_server
+from flows.server.launcher import Spare, Starter, is_up, leased, own_server
 
 _NOT_THE_API = (
     "Check PREFECT_API_URL, which ends in /api for a server that you host. "
@@ -20,27 +24,37 @@ _NOT_THE_API = (
 
 
 @contextmanager
-def connected() -> Iterator[None]:
-    """Flows inside report to the configured server, else to `evoalloc ui`, else to a temporary one."""
-    with connecting() as connection, connection:
-        yield
+def connected(spare: Spare | None = None, *, unless: Future[None] | None = None) -> Iterator[None]:
+    """Flows inside report to the configured server, else to `evoalloc ui`, else to a temporary one.
+
+    The temporary one is `spare`, if that is given. If `unless` fails while it starts, that error is raised.
+    """
+    with ExitStack() as stack:
+        url = configured_url() or stack.enter_context(_borrowed())
+        if spare:
+            stack.callback(spare.dismiss)
+        if not url:
+            url = _started(spare.start if spare else stack.enter_context(own_server(temporary=True)), unless)
+        elif spare:
+            spare.dismiss()
+        with _reporting(url):
+            yield
+
+
+def _started(start: Starter, unless: Future[None] | None) -> str:
+    starting = spawn(start, threading.Event())
+    if unless:
+        wait(list[Future[Any]]([starting, unless]), return_when=FIRST_COMPLETED)
+        if not starting.done():
+            unless.result()
+    return starting.result()
 
 
 @contextmanager
-def connecting() -> Iterator[AbstractContextManager[None]]:
-    """`connected` in two steps. Between them a temporary server loads, and can be given up at no cost."""
-    if url := configured_url():
-        yield _reporting(lambda: url)
-    else:
-        with server(temporary=True) as start:
-            yield _reporting(start)
-
-
-@contextmanager
-def _reporting(start: Starter) -> Iterator[None]:
+def _reporting(url: str) -> Iterator[None]:
     earlier = sys.exception()
     try:
-        with using(start()):
+        with using(url):
             yield
     except Exception as error:
         # Interrupted while it sets up a task, Prefect raises another error in its clean-up.
@@ -68,12 +82,22 @@ def without_login(url: str) -> str:
 @contextmanager
 def server(*, temporary: bool, port: int = 0) -> Iterator[Starter]:
     """The server of `evoalloc ui` if it is up, as a run may keep it after that command. Else a new one."""
-    with leased() as url:
-        if url and is_up(url):
+    with _borrowed() as url:
+        if url:
             yield lambda: url
             return
     with own_server(temporary=temporary, port=port) as start:
         yield start
+
+
+@contextmanager
+def _borrowed() -> Iterator[str | None]:
+    """The address of the server of `evoalloc ui`, if that is up. It then stays up until we leave."""
+    with leased() as url:
+        if url and is_up(url):
+            yield url
+            return
+    yield None
 
 
 @contextmanager

@@ -169,3 +169,10 @@ def migrate() -> None:
     from prefect.server.database import provide_database_interface
 
     asyncio.run(provide_database_interface().create_db())
+
+
+def has_unread_events() -> bool:
+    """In the server's process. Its services store what they have read as they stop, but read no more."""
+    from prefect.server.utilities.messaging.memory import Topic
+
+    return any(not each._queue.empty() for each in Topic.by_name("events")._subscriptions)

@@ -1,6 +1,7 @@
 """Starting a Prefect server of our own on loopback, and sharing that of `evoalloc ui` through a lease.
 
-Prefect's launcher would share our terminal, and so our Ctrl-C, and would outlive a `kill -9`.
+Prefect's launcher would share our terminal, and so our Ctrl-C, and would outlive a `kill -9`. This module
+imports Prefect only where it must, so that a server can load while its parent is busy with other things.
 """
 
 import fcntl
@@ -12,17 +13,16 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-
-import httpx
-from filelock import FileLock
-from prefect.settings import get_current_settings
+from typing import IO
 
 from evoalloc_core.base.errors import BadInput, EvoAllocError
 from flows.server.process import REFUSED
 
 START_SECONDS = 180
 STOP_SECONDS = 10
+_LEASE = "evoalloc-ui.lease"
 _TUNING = {
     # Batches cut the server's processor time to about a third.
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "100",
@@ -38,6 +38,9 @@ _TEMPORARY = {
     "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_ENABLED": "0",
     "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "0",
     "PREFECT_SERVER_EVENTS_STREAM_OUT_ENABLED": "0",
+    # Only the UI needs the types of blocks. The note that they are registered must not be written either.
+    "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "0",
+    "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "0",
 }
 
 Starter = Callable[[], str]
@@ -48,13 +51,41 @@ def loopback_url(port: int) -> str:
     return f"http://127.0.0.1:{port}/api"
 
 
+@dataclass(frozen=True)
+class Spare:
+    start: Starter
+    dismiss: Callable[[], None]
+    """Tells it to end, and does not wait for that."""
+
+
+@contextmanager
+def spare_server() -> Iterator[Spare | None]:
+    """A temporary server that loads in case it is needed, unless a glance shows that it will not be.
+
+    Only Prefect's settings can tell for certain, and importing them takes a second.
+    """
+    has_ui = False
+    with suppress(OSError, RuntimeError):
+        has_ui = bool(Path(os.environ.get("PREFECT_HOME", "~/.prefect"), _LEASE).expanduser().read_text())
+    if has_ui or os.environ.get("PREFECT_API_URL") or "prefect" in sys.modules:
+        yield None
+    else:
+        with _launched(temporary=True) as server:
+            yield server
+
+
 @contextmanager
 def own_server(*, temporary: bool, port: int = 0) -> Iterator[Starter]:
     """A server that loads its code at once, and opens its database only when it is started.
 
     A temporary one has no UI and no scheduler.
     """
-    home = lease_file().parent
+    with _launched(temporary=temporary, port=port) as server:
+        yield server.start
+
+
+@contextmanager
+def _launched(*, temporary: bool, port: int = 0) -> Iterator[Spare]:
     with _listening(port) as listener, tempfile.TemporaryFile() as log:
         url = loopback_url(listener.getsockname()[1])
         origin, lease = url.removesuffix("/api"), [] if temporary else [lease_file()]
@@ -70,30 +101,40 @@ def own_server(*, temporary: bool, port: int = 0) -> Iterator[Starter]:
             stderr=log,
             env={**_TUNING, **local, **mode, **os.environ, "PREFECT_API_URL": url},
             pass_fds=[listener.fileno()],
-            start_new_session=True,
+            process_group=0,
         )
         listener.close()
+        assert process.stdin
 
         def start() -> str:
-            with FileLock(home / "evoalloc-start.lock"):  # two servers must not create one database
-                if not _comes_up(url, process):
-                    log.seek(0)
-                    said = log.read().decode(errors="replace").strip().rpartition("\n")[2]
-                    if process.returncode == REFUSED:
-                        raise EvoAllocError(said)
-                    raise EvoAllocError(
-                        f"Prefect's server did not start ({said or 'it timed out'}). "
-                        f"Its settings and files are in {home}; PREFECT_HOME names another folder."
-                    )
+            _start(url, process, log)
             if not temporary:
                 lease_file().write_text(url)
             return url
 
         try:
-            yield start
+            yield Spare(start, process.stdin.close)
         finally:
+            process.stdin.close()
             with suppress(subprocess.TimeoutExpired):  # it ends by itself, after the last run that borrows it
-                process.communicate(timeout=STOP_SECONDS)
+                process.wait(STOP_SECONDS)
+
+
+def _start(url: str, process: subprocess.Popen[bytes], log: IO[bytes]) -> None:
+    from filelock import FileLock
+
+    home = lease_file().parent
+    with FileLock(home / "evoalloc-start.lock"):  # two servers must not create one database
+        if _comes_up(url, process):
+            return
+    log.seek(0)
+    said = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+    if process.returncode == REFUSED:
+        raise EvoAllocError(said)
+    raise EvoAllocError(
+        f"Prefect's server did not start ({said or 'it timed out'}). "
+        f"Its settings and files are in {home}; PREFECT_HOME names another folder."
+    )
 
 
 def _listening(port: int) -> socket.socket:
@@ -119,6 +160,8 @@ def _comes_up(url: str, process: subprocess.Popen[bytes]) -> bool:
 
 def is_up(url: str) -> bool:
     """Whether one of our own servers answers at this address."""
+    import httpx
+
     try:
         return httpx.get(f"{url}/health", timeout=5, trust_env=False, verify=False).is_success
     except httpx.HTTPError:
@@ -127,9 +170,11 @@ def is_up(url: str) -> bool:
 
 def lease_file() -> Path:
     """Holds the server's API address. Borrowers share its lock; the server takes it alone before it ends."""
+    from prefect.settings import get_current_settings
+
     home = get_current_settings().home
     home.mkdir(parents=True, exist_ok=True)
-    return home / "evoalloc-ui.lease"
+    return home / _LEASE
 
 
 @contextmanager

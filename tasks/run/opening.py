@@ -4,6 +4,7 @@ import os
 import re
 import secrets
 import sys
+from concurrent.futures import wait
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -18,12 +19,13 @@ from evoalloc_core.evaluation.runner import Runner
 from evoalloc_core.problems.problem import Contract, Problem
 from evoalloc_core.problems.questions import with_questions
 from evoalloc_core.records.tables import Notice
-from evoalloc_core.search.assembly import assemble
+from evoalloc_core.search.assembly import assemble, models_used
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.settings.run import Settings
 from storage import files
 from storage.store import Store
 from tasks.run import problem_copy
+from tasks.run.head_start import WIND_DOWN
 from tasks.run.session import Session
 from tasks.run.state import DEFINITION, SNAPSHOT, Definition, State, stored_state
 from tasks.run.warm_start import memory_from, with_seeds_from
@@ -40,11 +42,18 @@ def fresh_run_id(problem: str, *, when: datetime | None = None, tag: str | None 
 
 
 def start(
-    store: Store, run_id: str, problem: Problem, settings: Settings, *, grant: str | None = None
+    store: Store,
+    run_id: str,
+    problem: Problem,
+    settings: Settings,
+    *,
+    grant: str | None = None,
+    early: bool = False,
 ) -> Session:
-    """A new run. If anything is wrong with it, the store is left as it was.
+    """A new run. If anything is wrong with it, nothing of it is left in the store.
 
-    `grant` names whoever gave the budget, so that `resume` does not give it to them again.
+    `grant` names whoever gave the budget, so that `resume` does not give it to them again. With `early`, the
+    seeds are scored while the models are checked, and the caller must release the session's head start.
     """
     if settings.seed_from:
         problem = with_seeds_from(store, settings.seed_from, problem)
@@ -70,7 +79,10 @@ def start(
             contract=_with_same_questions(store, settings, runner.describe()),
             checksums=problem_copy.checksums(writer.folder),
         )
-        search = assemble(problem, settings, runner, definition.contract, checkpoints=checkpoints)
+        early &= not _seeds_need_a_model(settings)
+        search = assemble(
+            problem, settings, runner, definition.contract, checkpoints=checkpoints, preflight=not early
+        )
         files.write_atomic(writer.folder / DEFINITION, definition.model_dump_json().encode())
         state = State(
             settings=settings,
@@ -82,8 +94,22 @@ def start(
         store.mark_format()
         notes = filter(None, (outside, by_git, definition.contract.note))
         session.begin([Notice(generation=0, kind="contract", text=note) for note in notes])
+        if early:
+            undo.callback(_call_off, session)
+            session.start_early()
+            search.gateway.preflight(models_used(settings))
         undo.pop_all()
     return session
+
+
+def _seeds_need_a_model(settings: Settings) -> bool:
+    return settings.solver.enabled or bool(settings.screen.embedding_model)
+
+
+def _call_off(session: Session) -> None:
+    """Stop scoring the seeds, before their files are removed."""
+    session.halt()
+    wait(filter(None, [session.head_start.search]), WIND_DOWN)
 
 
 def _with_same_questions(store: Store, settings: Settings, own: Contract) -> Contract:

@@ -1,6 +1,7 @@
 """A run that is open in this process: its search, joined to its writer."""
 
 import dataclasses
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
@@ -25,6 +26,7 @@ from storage import files
 from storage.damage import BEST
 from storage.inbox import Inbox
 from storage.writer import RunWriter
+from tasks.run.head_start import HeadStart, Play
 from tasks.run.state import State
 
 CLOSING = "closing"
@@ -44,6 +46,9 @@ class Session:
         self.inbox = Inbox(writer.folder)
         self.listeners: list[Callable[[Sequence[Row]], None]] = []
         """Called with the rows of each commit."""
+        self.committing = threading.RLock()
+        """Held from a commit until its listeners have heard of it."""
+        self.head_start = HeadStart(search.meter, self._work)
         self.activity = "starting"
         self.opening_notices: Sequence[Notice] = ()
         self._generations: dict[int, Generation] = {}
@@ -59,15 +64,25 @@ class Session:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self.search.meter.halted.set()
         try:
-            self.search.evaluations.workers.runner.close()
-            if error and not self._ended:
-                with suppress(EvoAllocError):  # on a full disk, the lock alone tells that the run is over
-                    self._abandon(error)
+            self.halt()
+            with self.committing, self.writer:
+                if error and not self._ended:
+                    with suppress(EvoAllocError):  # on a full disk, the lock alone tells that the run is over
+                        self._abandon(error)
         finally:
             self.writer.close()
             _open.set({name: other for name, other in _open.get().items() if other is not self})
+
+    def halt(self) -> None:
+        """Start nothing more, and end the evaluations that are under way."""
+        self.search.meter.halted.set()
+        self.search.evaluations.workers.runner.close()
+
+    def start_early(self) -> None:
+        """Start the search now, on a thread, for `run` to join. See `HeadStart`."""
+        if not self.search.plan.timing:  # what else is starting would disturb the stopwatch
+            self.head_start.begin(self._search)
 
     def run(self, play: Callable[[str, int], None]) -> None:
         """Search until a limit is reached. `play(run_id, number)` runs a generation's five tasks.
@@ -75,9 +90,18 @@ class Session:
         Raises `Paused` if the user has paused the run, once all that was in flight is in the journals.
         """
 
+        def subflow(generation: Generation) -> None:
+            play(self.run_id, generation.number)
+
+        if self.head_start.search:
+            self.head_start.follow(subflow, self.halt)
+        else:
+            self._search(subflow)
+
+    def _search(self, play: Play) -> None:
         def launch(generation: Generation) -> None:
             self._generations[generation.number] = generation
-            play(self.run_id, generation.number)
+            play(generation)
             del self._generations[generation.number]
 
         if CLOSING in self.writer.journal_names() and planned(self.writer.journal(CLOSING)):
@@ -89,7 +113,7 @@ class Session:
             self._save([], self.state, [], "failed", stop_reason=reason, error=error)
         else:
             self._close("failed" if error else "completed", reason, error)
-        self._ended = True
+        self._ended, self.activity = True, "reporting to Prefect"
         if error:
             raise EvoAllocError(error)
 
@@ -102,6 +126,19 @@ class Session:
         self.search.meter.check_running()
         self.activity = task
         return self._generations[number]
+
+    def perform(self, number: int, task: str) -> Generation:
+        """Do a task's work for a generation, or join it if it was begun ahead of the task."""
+        if not (generation := self.head_start.join(number, task)):
+            self._work(generation := self._generations[number], task)
+        return generation
+
+    def _work(self, generation: Generation, task: str) -> None:
+        self.enter(generation.number, task)
+        if task == "consolidate":
+            generation.consolidate(self.writer.cases, self.commit)
+        else:
+            getattr(generation, task)()
 
     def journal(self, generation: int) -> Journal:
         return self.writer.journal(f"g{generation}")
@@ -171,11 +208,13 @@ class Session:
             update={"seconds": self.search.meter.seconds, "warned": (*state.warned, *news)}
         )
         run = dataclasses.replace(self._row(state, status), **ending)
-        self.writer.commit(rows, run, state.model_dump_json(), drops=drops)
-        self.state = state
-        self.inbox.discard(rows)
-        for listener in self.listeners:
-            listener(rows)
+        with self.committing:
+            self.writer.commit(rows, run, state.model_dump_json(), drops=drops)
+            self.state = state
+            self.inbox.discard(rows)
+            self.head_start.note(rows, latest)
+            for listener in self.listeners:
+                listener(rows)
         return rows
 
     def _abandon(self, error: BaseException) -> None:

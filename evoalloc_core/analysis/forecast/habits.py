@@ -47,7 +47,7 @@ def deciding(search: Search, driver: Driver, other_tokens: float) -> Guesses:
         return least, most.times(3)
     if share < 1 and other_tokens:
         allowed = most.times(
-            min(1.0, other_tokens * share / (1 - share) / driver.agent_premium / most.tokens)
+            min(1.0, other_tokens * share / (1 - share) / driver.agent_premium() / most.tokens)
         )
         return Rate(), Rate(allowed.tokens, allowed.dollars, 2 * most.seconds)
     return Rate(), Rate(most.tokens, most.dollars, 2 * most.seconds)
