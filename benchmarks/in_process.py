@@ -90,14 +90,17 @@ def search_in_process(
     if adjust:
         adjust(search)
 
+    def commit(new: Sequence[Row], _checkpoint: object) -> None:
+        rows.extend(new)
+
     def play(generation: Generation) -> None:
         generation.mutate()
         generation.screen()
         generation.allocate()
         generation.evaluate()
-        generation.consolidate(lambda _: search.history, lambda new, _: rows.extend(new))
+        generation.consolidate(lambda _: search.history, commit)
 
-    Schedule(search, cache(lambda _: MemoryJournal())).run(play)
+    Schedule(search, cache(lambda _: MemoryJournal()), commit).run(play)
     closing, last = close(search, MemoryJournal(), Closing())
     return Finished(search, closing, [*rows, *last], time.monotonic() - began)
 

@@ -85,17 +85,6 @@ def credit(seeds: range) -> None:
         compare("edit credit", world, on, off)
 
 
-def lag(seeds: range) -> None:
-    """Here a third of the edits help, so a stale parent is a real loss."""
-    world = WORLDS["cheap is enough"]
-    by_lag = {
-        n: [gain(simulate(world, settings_for(s, ("cheap",), {"lag": n}))) for s in seeds]
-        for n in (0, 1, 2, 4)
-    }
-    for n in list(by_lag)[1:]:
-        compare(f"`--lag {n}`", "cheap alone", by_lag[n], by_lag[0])
-
-
 def memory(seeds: range) -> None:
     """Each seed has an earlier run of its own, which goes through a real store."""
     world = replace(WORLDS["only strong helps"], instances=8)
@@ -135,7 +124,7 @@ def _earlier_run(store: Store, world: World, seed: int, limits: Mapping[str, Any
 
 
 PARTS: dict[str, Callable[[range], None]] = {
-    part.__name__: part for part in (bandit, relay, recovery, credit, memory, lag)
+    part.__name__: part for part in (bandit, relay, recovery, credit, memory)
 }
 
 

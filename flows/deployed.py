@@ -51,6 +51,7 @@ def evolve(
     config: form.Config = "",
     settings: form.Assignments = "",
     store: form.StorePath = "",
+    lag: form.Lag = "",
 ) -> State[Any]:
     """Evolve a program, or give a named run a further budget. Retry resumes the run."""
     return _run(_start_or_extend, Form(locals()))
@@ -73,6 +74,7 @@ def resume(
     dask: form.Dask = "",
     settings: form.Assignments = "",
     store: form.StorePath = "",
+    lag: form.Lag = "",
 ) -> State[Any]:
     """Continue a stopped or failed run. Limits are totals: raise one to extend a finished run."""
     return _run(_continue, Form(locals()))

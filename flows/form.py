@@ -52,6 +52,13 @@ MaxCost = Annotated[Float, Field(description="Limit in US dollars, on models and
 MaxTime = Annotated[str, Field(description="Limit on the run's time, such as 90s, 30m or 2h.")]
 Target = Annotated[Float, Field(description="Stop at this score.")]
 Patience = Annotated[Int, Field(description="Stop after this many generations with no new best.")]
+Lag = Annotated[
+    str,
+    Field(
+        description="auto keeps the workers busy; with 0, a run repeats exactly; 1 to 16 lets that many "
+        "generations run ahead. Blank: auto for a new run with max_time, else 0 or the run's own."
+    ),
+]
 Dask = Annotated[str, Field(description="The address of a Dask scheduler, to evaluate on its cluster.")]
 Config = Annotated[
     str,

@@ -60,7 +60,7 @@ class RunFlags(TypedDict, total=False):
     workers: int | None
     dask: str | None
     generation_size: int | None
-    lag: int | None
+    lag: int | Literal["auto"] | None
     budget: float | None
     full_evals: int | None
     max_candidates: int | None

@@ -23,7 +23,10 @@ FLAGS = {
     "workers": ("N", "Evaluations at once. Default: one for each processor."),
     "dask": ("ADDRESS", "Evaluate on the cluster of this Dask scheduler. Empty: on this machine."),
     "generation_size": ("N", "Proposals in a generation. Default: 8."),
-    "lag": ("N", "How many generations may run ahead of the last committed one."),
+    "lag": (
+        "N",
+        "Generations to run ahead, or auto for busy workers. Default: 0, auto with --max-time.",
+    ),
     "budget": ("WORK", "Limit on work, in full evaluations. With no limit: 100, or 20 for a coding agent."),
     "full_evals": ("N", "Limit on the number of full evaluations."),
     "max_candidates": ("N", "Limit on proposals. Default: 20 times the budget, or fewer with a model."),

@@ -18,7 +18,7 @@ _JSON_KEYS = (
     *("seed_score", "best_score", "best_id", "holdout_seed_score", "holdout_best_score"),
     *("noisy", "final_repeats", "best_low", "best_high", "gain_low", "gain_high"),
     *("hidden_bests", "hidden_low", "hidden_high"),
-    *("generations", "candidates", "full_evals", "work", "tokens", "cost", "seconds"),
+    *("generations", "candidates", "full_evals", "work", "tokens", "cost", "seconds", "waiting_seconds"),
 )
 _ACTIONS = {
     "FULL_EVAL": "full",

@@ -28,6 +28,7 @@ STATUS_STYLES = {
 _WARNINGS_SHOWN = 5
 _REQUESTS_SHOWN = 5
 _MEMBERS_SHOWN = 6
+_NOTICEABLE_WAIT = 0.05
 
 
 def print_summary(summary: Summary, console: Console) -> None:
@@ -73,6 +74,7 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "Reopened", f"{count(again.denials, 'denial')}{spare}: {count(again.new_bests, 'new best')}"
     if summary.strategy:
         yield "Strategy", one_line(summary.strategy, 260)
+    yield from _waiting(run)
     yield from _steering(summary)
     for warning in summary.warnings[-_WARNINGS_SHOWN:]:
         yield "Warning", one_line(warning, 400)
@@ -93,6 +95,12 @@ def _front(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "", f"{member['candidate_id']:<{width}}  {' · '.join(values)}"
     if summary.savings.missed() or summary.exploration.explored or summary.reopened.denials:
         yield "", "Below, a new best is any program that joins the front."
+
+
+def _waiting(run: Run) -> Iterator[tuple[str, str]]:
+    if (waited := run.waiting_seconds or 0) >= max(1, _NOTICEABLE_WAIT * run.seconds):
+        saving = f"about {duration(waited)} of the {duration(run.seconds)}"
+        yield "Time", f"--lag auto would have saved {saving}, but such a run does not repeat exactly"
 
 
 def _steering(summary: Summary) -> Iterator[tuple[str, str]]:

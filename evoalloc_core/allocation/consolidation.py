@@ -26,8 +26,7 @@ class Revised:
 def revise_aside(allocator: SelfEvolving) -> Revised:
     """The more overdue of the two revisions, from what was known when its generation began."""
     situation, memory = allocator.situation, allocator.situation.memory
-    # Of the generations that overlap only one revises, so the next to do so has seen its result.
-    if not situation.settings.evolve or situation.generation % (situation.lag + 1):
+    if not situation.settings.evolve:
         return Revised()
     revisions = (memory.outcomes - memory.revised_at) / OUTCOMES_PER_REVISION
     reflections = (memory.outcomes - memory.reflected_at) / strategy.OUTCOMES_PER_REFLECTION

@@ -28,9 +28,15 @@ from evoalloc_core.settings.run import Settings
 
 @dataclass(frozen=True)
 class Knowledge:
-    """What is known once a generation is over. With the cases up to then, it is all that decisions go by."""
+    """What is known after a commit. With the cases up to then, it is all that decisions go by."""
 
     generation: int = -1
+    """The highest of which anything is committed."""
+    unfinished: Mapping[int, int] = field(default_factory=dict)
+    """Under `lag: auto`: the generations up to that one that are still under way, each with the number of its
+    cases that are committed already."""
+    cases: int | None = None
+    """How many are committed. An earlier release did not say, and committed generations in order."""
     ledger: Ledger = field(default_factory=Ledger)
     memory: Memory = field(default_factory=Memory)
     best_id: str | None = None
@@ -41,6 +47,19 @@ class Knowledge:
     """With several objectives: the ids of the front's members."""
     tolerances: tuple[float, ...] = ()
     """For each further objective, the share by which the seed has shown it to vary by chance."""
+
+    def has_committed(self, generation: int) -> bool:
+        return generation <= self.generation and generation not in self.unfinished
+
+    def under_way(self, generation: int) -> int:
+        """How many others this shows to be running beside that one."""
+        return len(self.unfinished.keys() - {generation}) + max(0, generation - 1 - self.generation)
+
+    def unfinished_after(self, generation: int, early: int | None) -> dict[int, int]:
+        """`unfinished` once a generation commits `early` more cases ahead of the rest, or else ends."""
+        after = {**self.unfinished, **dict.fromkeys(range(self.generation + 1, generation + 1), 0)}
+        committed = after.pop(generation)
+        return after if early is None else after | {generation: committed + early}
 
 
 K = TypeVar("K", bound=Knowledge)
@@ -124,6 +143,9 @@ class Driver:
         candidates = limits.max_candidates or self.pace(known).candidate_limit * self.allocator.brood
         return Budget(known.ledger, limits.budget, limits.full_evals, candidates)
 
+    def history_of(self, known: Knowledge) -> History:
+        return self.history.through(known.generation, known.cases)
+
     def front(self, known: Knowledge) -> Front:
         return Front(self.plan, tuple(filter(None, map(self.history.get, known.front))), known.tolerances)
 
@@ -137,7 +159,7 @@ class Driver:
             settings=self.settings.allocator,
             budget=self.budget(known),
             memory=known.memory,
-            history=self.history.through(known.generation),
+            history=self.history_of(known),
             best=self.history.get(known.best_id),
             model=self.settings.allocator_model,
             ask=ask,
@@ -149,7 +171,7 @@ class Driver:
             prices=pace.prices,
             scarcity=pace.scarcity,
             agent_premium=self.agent_premium() if generation else 1.0,
-            lag=max(0, generation - 1 - known.generation),
+            lag=known.under_way(generation),
             can_pause=not (gpu and self.plan.staged),
             front=self.front(known) if known.front else None,
             # On stages, the baselines and the paper's method stay as they are defined.
@@ -174,11 +196,11 @@ class Driver:
         notice = allocator.notice() if isinstance(allocator, Conferring) else None
         return {"allocator": allocator.warning(), "allocator_cost": notice}
 
-    def revise_aside(self, situation: Situation) -> Revised | None:
+    def revise_aside(self, situation: Situation, *, its_turn: bool) -> Revised | None:
         """For `consolidate`: the revision that is due as a generation begins, if the allocator works so."""
         if not (issubclass(self.allocator, SelfEvolving) and self.allocator.revises_aside):
             return None
-        return revise_aside(self.allocator(masked(situation)))
+        return revise_aside(self.allocator(masked(situation))) if its_turn else Revised()
 
     def consolidate(
         self,
@@ -188,20 +210,32 @@ class Driver:
         ask: Ask,
         source: CaseSource | None = None,
         revised: Revised | None = None,
+        *,
+        generation: int | None = None,
+        early: bool = False,
     ) -> tuple[K, list[Row]]:
-        """What is known after the next generation, and the rows of what the allocator learned from it.
+        """What is known after a generation, by default the next, and the rows of what the allocator learned.
 
         The allocator reads the run's cases from `source`, or else from the history. With `revised`, it is
-        asked for no other revision. After a failure, this can be called again.
+        asked for no other revision. If `early`, the generation has more cases to come. After a failure, this
+        can be called again.
         """
-        generation, best = before.generation + 1, self.history.get(before.best_id)
-        self.history.put(len(self.history.through(before.generation)), cases)
+        generation = before.generation + 1 if generation is None else generation
+        best, known = self.history.get(before.best_id), len(self.history_of(before))
+        self.history.put(known, cases)
         for case in cases:
             trusted = case.confirmations or not before.noisy or best is None
             if trusted and self.plan.beats(case.score, best.score if best else None):
                 best = case
         ledger, best_id = before.ledger.after([*cases, *rows]), best.candidate_id if best else None
-        after = replace(before, generation=generation, ledger=ledger, best_id=best_id)
+        after = replace(
+            before,
+            generation=max(generation, before.generation),
+            unfinished=before.unfinished_after(generation, len(cases) if early else None),
+            cases=known + len(cases),
+            ledger=ledger,
+            best_id=best_id,
+        )
         after = self.with_front(after, cases) if self.plan.further and best else after
         after = replace(after, durations=before.durations.after(self.plan, rows))
         allocator = self.allocator(masked(self.situation(generation, after, ask)))

@@ -4,6 +4,7 @@ import contextvars
 import heapq
 import itertools
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
@@ -50,7 +51,7 @@ def fan_out(work: Callable[[T], R], items: Iterable[T], halted: threading.Event)
 
 
 class Turns:
-    """Lets overlapping generations through one at a time, in order. One that fails keeps its turn."""
+    """Lets overlapping generations through one at a time. In order, one that fails keeps its turn."""
 
     def __init__(self, first: int, check: Callable[[], None]) -> None:
         """`check` raises if a turn is no longer worth waiting for."""
@@ -58,12 +59,11 @@ class Turns:
         self._changed = threading.Condition()
 
     @contextmanager
-    def take(self, generation: int) -> Iterator[None]:
+    def take(self, generation: int, *, in_order: bool = True) -> Iterator[None]:
         with self._changed:
-            while not self._changed.wait_for(lambda: self._next >= generation, timeout=0.1):
+            while in_order and not self._changed.wait_for(lambda: self._next >= generation, timeout=0.1):
                 self._check()
-        yield
-        with self._changed:
+            yield
             self._next = max(self._next, generation + 1)
             self._changed.notify_all()
 
@@ -77,10 +77,23 @@ class Slots:
         self._taken = 0
         self._queue: list[tuple[float, int, threading.Event]] = []
         self._tickets = itertools.count()
+        self._busy, self._counted_at = 0.0, time.monotonic()
 
     @property
     def waiting(self) -> int:
         return len(self._queue)
+
+    @property
+    def spare(self) -> int:
+        """The idle slots, less those who wait for one."""
+        with self._lock:
+            return self._capacity() - self._taken - len(self._queue)
+
+    @property
+    def busy_seconds(self) -> float:
+        """For how long slots have been taken, added up."""
+        with self._lock:
+            return self._change(0)
 
     def acquire(self, rank: float) -> None:
         """Wait for a slot. The lowest `rank` is served first, and equal ones in order of arrival."""
@@ -103,7 +116,7 @@ class Slots:
         """Take one that nobody wants. It must be released."""
         with self._lock:
             idle = not self._queue and self._taken < self._capacity()
-            self._taken += idle
+            self._change(idle)
             return idle
 
     def release(self) -> None:
@@ -111,7 +124,13 @@ class Slots:
 
     def _hand_out(self, freed: int = 0) -> None:
         with self._lock:
-            self._taken -= freed
+            self._change(-freed)
             while self._queue and self._taken < self._capacity():
-                self._taken += 1
+                self._change(1)
                 heapq.heappop(self._queue)[-1].set()
+
+    def _change(self, taken: int) -> float:
+        now = time.monotonic()
+        self._busy += self._taken * (now - self._counted_at)
+        self._taken, self._counted_at = self._taken + taken, now
+        return self._busy

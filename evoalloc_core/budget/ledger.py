@@ -38,6 +38,8 @@ class Ledger:
     holdout_seconds: float = 0.0
     seconds: float = 0.0
     """On the clock, from the start of the first generation."""
+    waiting_seconds: float = 0.0
+    """About how many of those `lag: auto` would have saved."""
     tokens: int = 0
     cost: float = 0.0
     """US dollars, for models."""

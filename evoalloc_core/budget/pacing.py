@@ -72,18 +72,18 @@ class Pace:
         """The limit that will be reached first."""
         return min(self.proposals_left, key=self.proposals_left.__getitem__, default=None)
 
-    def affordable(self, reserved: int) -> dict[str, int]:
+    def affordable(self, reserved: int, *, least: int = 1) -> dict[str, int]:
         """For each limit on money or tokens: how many proposals it pays for, after `reserved` in all.
 
-        Where workers are priced, only those that it can evaluate too. Otherwise at least 1, as it is for the
-        meter to say when the limit is reached.
+        Where workers are priced, only those that it can evaluate too. Otherwise `least` or more, as it is for
+        the meter to say when the limit is reached.
         """
         left = {
             name: room + self.spent.candidates - reserved
             for name, room in self.proposals_left.items()
             if name in ("max_cost", "max_tokens")
         }
-        rooms = {name: max(1, math.ceil(min(room, MANY) - 1e-9)) for name, room in left.items()}
+        rooms = {name: max(least, math.ceil(min(room, MANY) - 1e-9)) for name, room in left.items()}
         if self.settings.evaluation.price and "max_cost" in left:
             rooms["max_cost"] = max(0, math.floor(min(left["max_cost"], MANY) + 1e-9))
         return rooms

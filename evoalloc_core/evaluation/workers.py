@@ -38,8 +38,8 @@ class Workers:
     def __init__(self, runner: Runner, spare_memory: Callable[[], bool] = lambda: True) -> None:
         """`spare_memory` says whether one more paused process can be afforded."""
         self.runner, self._spare_memory = runner, spare_memory
-        self._slots = Slots(lambda: self.runner.capacity)
-        self._spreader = Spreader(self._slots, runner)
+        self.slots = Slots(lambda: self.runner.capacity)
+        self._spreader = Spreader(self.slots, runner)
         self._lock = threading.Lock()
         self._paused: set[Claim] = set()
 
@@ -54,7 +54,7 @@ class Workers:
             claim.evaluation.close()
             self._paused.discard(claim)
             if claim.has_worker:
-                self._slots.release()
+                self.slots.release()
 
     def step(
         self, claim: Claim, calls: Sequence[Call], deliver: Deliver, check: Callable[[], None], spread: bool
@@ -65,7 +65,7 @@ class Workers:
         """
         _stop_timer(claim)
         if not claim.has_worker:
-            self._slots.acquire(claim.rank - 0.5 * (claim in self._paused))  # before those not yet begun
+            self.slots.acquire(claim.rank - 0.5 * (claim in self._paused))  # before those not yet begun
             self._paused.discard(claim)
             claim.has_worker = True
         helpers = []
@@ -109,7 +109,7 @@ class Workers:
             if not self._keep_open(claim):
                 if claim.staged:
                     return
-                if not self._slots.waiting:
+                if not self.slots.waiting:
                     self._start_timer(claim)
                     return
                 claim.evaluation.close()
@@ -123,7 +123,7 @@ class Workers:
 
     def _release(self, claim: Claim) -> None:
         claim.has_worker = False
-        self._slots.release()
+        self.slots.release()
 
 
 def _stop_timer(claim: Claim) -> None:

@@ -80,6 +80,8 @@ class Run:
     seconds: float = 0.0
     allocator_seconds: float | None = None
     """The allocator's processor time and its model's response time, added up. Null if not recorded."""
+    waiting_seconds: float | None = None
+    """About how many of its seconds `lag: auto` would have saved. Null if not recorded."""
     started_at: str
     """ISO 8601, UTC."""
     config: str
@@ -94,7 +96,7 @@ class GenerationSummary(Row):
     """Seeds are 0."""
     status: Literal["completed", "failed", "interrupted", "paused"]
     best_score: float | None = None
-    """The best so far."""
+    """The best so far. Under `lag: auto`, it may lack a straggler's score, which the view `progress` has."""
     seconds: float = 0.0
     """What it added to the run's time: what it overlapped with the generation before is left out."""
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from evoalloc_core.allocation.allocator import Brief
-from evoalloc_core.allocation.episode import start_seed
+from evoalloc_core.allocation.episode import Episode, start_seed
 from evoalloc_core.base.text import number, one_line
 from evoalloc_core.evaluation.constraints import why_failed
 from evoalloc_core.programs import blocks
@@ -39,16 +39,15 @@ class Additions(Generation):
             for slot, request in enumerate(self.guidance.requests)
         ]
 
-    def screen(self) -> None:
+    def _verdicts(self) -> list[Candidate]:
         """A repeat passes if that program's outcome is unknown. None is rejected for being merely similar."""
         search = self.search
-        with search.screening.take(self.number):
-            self.screened = self.screened or [
-                search.screen.check(each, matching_seed(search.problem.seeds, each.code or ""), self._unknown)
-                for each in self.proposed
-            ]
+        return [
+            search.screen.check(each, matching_seed(search.problem.seeds, each.code or ""), self._unknown)
+            for each in self.proposed
+        ]
 
-    def allocate(self) -> None:
+    def _opened(self) -> list[Episode]:
         briefs = (
             Brief(
                 candidate_id=each.candidate_id,
@@ -60,7 +59,7 @@ class Additions(Generation):
             )
             for each in self.passed
         )
-        self.episodes = [start_seed(self.situation, brief, "added") for brief in briefs]
+        return [start_seed(self.situation, brief, "added") for brief in briefs]
 
     def _checkpoint(self, before: Checkpoint, after: Checkpoint) -> Checkpoint:
         """These programs say nothing of how the proposals are going, but a new best renews the patience."""

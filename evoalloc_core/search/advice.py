@@ -1,6 +1,5 @@
 """Warnings that a run gives its user, each once."""
 
-import math
 from collections.abc import Iterator
 
 from evoalloc_core.allocation.allocator import Allocator, Conferring
@@ -15,12 +14,9 @@ from evoalloc_core.search.archive import LENGTH
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.search import Search
 from evoalloc_core.settings.evaluation import EvaluationSettings
-from evoalloc_core.settings.run import MAX_LAG
 
 LONG_ENOUGH = 60
-SLOW_GENERATION = 3
-"""Seconds of evaluation."""
-WELL_USED = 0.6
+MUCH_WAITING = 0.4
 ENOUGH_CANDIDATES = 30
 NOTICEABLE_SAVING = 0.05
 SCORE_ONLY = ("cascade", "halving", "race", "rpm")
@@ -106,7 +102,7 @@ def allocation_losses(ledger: Ledger, prices: Prices, kind: type[Allocator]) -> 
 def _about_metrics(search: Search, checkpoint: Checkpoint) -> Iterator[tuple[str, str]]:
     """What the user would not expect of the run's constraints and objectives."""
     plan, name = search.plan, search.settings.allocator_name
-    if checkpoint.best_id is None and (nearest := search.archive(0).nearest_to_feasible()):
+    if checkpoint.best_id is None and (nearest := search.archive(checkpoint).nearest_to_feasible()):
         yield (
             "infeasible",
             "The seed has no score, so the search first looks for a program within the constraints. "
@@ -143,19 +139,11 @@ def _without_steps(settings: EvaluationSettings) -> str | None:
 
 def _idle_workers(search: Search, checkpoint: Checkpoint) -> str | None:
     """Judged on the time since the last resume, as a resume may change the workers and the lag."""
-    settings, workers, opened = search.settings, search.evaluations.workers.runner.capacity, search.opened
-    elapsed = search.meter.seconds - search.meter.earlier_seconds
-    generations = checkpoint.generation - max(0, opened.generation)
-    evaluating = checkpoint.ledger.evaluation_seconds - opened.ledger.evaluation_seconds
-    # Where evaluation is quick, the workers wait for our own bookkeeping, and no lag would fill them.
-    slow = evaluating > SLOW_GENERATION * generations
-    if not slow or elapsed < LONG_ENOUGH or generations < 3 * (settings.lag + 1) or settings.preset:
-        return None
-    busy = evaluating / (workers * elapsed)
-    lag = min(MAX_LAG, math.ceil((settings.lag + 1) / busy) - 1)
-    if busy > WELL_USED or lag <= settings.lag:
+    now, then = checkpoint.ledger, search.opened.ledger
+    elapsed, waited = now.seconds - then.seconds, now.waiting_seconds - then.waiting_seconds
+    if elapsed < LONG_ENOUGH or waited < MUCH_WAITING * elapsed or search.settings.preset:
         return None
     return (
-        f"The {workers} workers have been busy {busy:.0%} of the time. About --lag {lag} would fill them, "
-        "though staler parents can gain less for each candidate. `evoalloc resume` takes it too."
+        f"About {waited / elapsed:.0%} of the time has gone on waiting, which --lag auto would save, though "
+        "staler parents can gain less for each candidate. `evoalloc resume` takes it too."
     )

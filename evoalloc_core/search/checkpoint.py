@@ -1,8 +1,11 @@
-"""A search's state after a generation. With the candidates and their cases, a resume needs nothing else."""
+"""A search's state after a commit. With the candidates and their cases, a resume needs nothing else."""
 
 from dataclasses import dataclass, field
 
+from pydantic import TypeAdapter
+
 from evoalloc_core.allocation.driver import Knowledge
+from evoalloc_core.base.journal import Journal
 from evoalloc_core.budget.reservation import Reservation
 from evoalloc_core.proposal.policy.state import PolicyState
 from evoalloc_core.search.archive import Islands
@@ -39,12 +42,13 @@ class Checkpoint(Knowledge):
     """Known outcomes since the lessons were last distilled."""
     seed_id: str | None = None
     """The best of the seeds."""
-    unusable_streak: int = 0
+    unusable_streak: float = 0
     """Generations in a row with nothing past the screen but repeats, denied again at no cost. Once a
     proposal has been usable, those in which all of a model's failed are left to `failures`."""
     failures: FailureStreak = field(default_factory=FailureStreak)
-    stagnant: int = 0
-    """Generations in a row with no new best."""
+    stagnant: float = 0
+    """Generations in a row with no new best. Here and above, one under `lag: auto` counts as its share of
+    `generation_size`."""
     reconsidering: int = 0
     """Generations in a row that proposed nothing, and reconsidered denials."""
     ended: bool = False
@@ -60,6 +64,10 @@ class Checkpoint(Knowledge):
         """The run-off, unless the search has gone on since."""
         return self.run_off if self.run_off and self.run_off.generation == self.generation else None
 
+    def outstanding(self, generation: int, reservation: Reservation) -> Reservation:
+        """The part of an unfinished generation's reservation that the ledger has not been charged."""
+        return reservation.less(self.unfinished.get(generation, 0))
+
     def keeps_failing(self, settings: Settings) -> bool:
         """A search that has never had a usable proposal ends by `unusable_streak` instead."""
         return bool(self.ledger.usable) and self.failures.streak >= self.failures.limit(settings)
@@ -68,3 +76,14 @@ class Checkpoint(Knowledge):
     def winner_id(self) -> str | None:
         """The program that the run reports as its best."""
         return self.current_run_off.winner_id if self.current_run_off else self.best_id
+
+
+_ADAPTER = TypeAdapter(Checkpoint)
+
+
+def seen(journal: Journal, task: str, latest: Checkpoint) -> Checkpoint:
+    """What a task goes by under `lag: auto`: whatever was the latest checkpoint when it first ran."""
+    if (saved := journal.get(f"seen/{task}")) is not None:
+        return _ADAPTER.validate_python(saved)
+    journal.put(f"seen/{task}", _ADAPTER.dump_python(latest))
+    return latest

@@ -19,20 +19,20 @@ CASES_SHOWN = 30
 def counted(search: Search, checkpoint: Checkpoint, fresh: Sequence[Case], *, postponed: bool) -> int:
     """The next checkpoint's `undistilled`. A generation asks for lessons if its base has them due, unless
     they are `postponed`, as no proposer is expected to read them."""
-    earlier = 0 if _due(search, checkpoint) and not postponed else checkpoint.undistilled
+    earlier = 0 if are_due(search, checkpoint) and not postponed else checkpoint.undistilled
     return earlier + sum(case.outcome is not None for case in fresh)
 
 
-def _due(search: Search, checkpoint: Checkpoint) -> bool:
+def are_due(search: Search, checkpoint: Checkpoint) -> bool:
     interval = search.settings.search.lesson_interval
     return bool(search.settings.models and checkpoint.best_id) and 0 < interval <= checkpoint.undistilled
 
 
 def distil(search: Search, checkpoint: Checkpoint, ask: Ask) -> tuple[str, ...]:
     """New lessons from the cases up to a checkpoint, if they are due and the reply holds any."""
-    if not _due(search, checkpoint):
+    if not are_due(search, checkpoint):
         return ()
-    settings, cases = search.settings, search.history.through(checkpoint.generation)
+    settings, cases = search.settings, search.driver.history_of(checkpoint)
     cards = [card(case) for case in cases.recent(CASES_SHOWN, known=True)]
     user, shorter = (
         search.prompts.render("lessons", cases=cards[-count:], lessons=checkpoint.lessons)

@@ -6,6 +6,7 @@ from typing import cast
 
 from evoalloc_core.allocation.cases import History
 from evoalloc_core.base.randomness import derive
+from evoalloc_core.budget.reservation import Reservation
 from evoalloc_core.proposal.conditions import rough_seconds
 from evoalloc_core.proposal.mutator import Assignment, Attempt, Program
 from evoalloc_core.proposal.policy.bandit import block_odds
@@ -25,8 +26,9 @@ TYPICAL_TOKENS = 3000, 1000
 class Orders:
     """A function of the checkpoint and the seed alone. Follow-ups of failures take the first slots."""
 
-    def __init__(self, search: Search, base: Checkpoint, generation: int, slots: int) -> None:
-        self._search, self._base, self._generation = search, base, generation
+    def __init__(self, search: Search, base: Checkpoint, generation: int, reservation: Reservation) -> None:
+        self._search, self._base = search, base
+        self.generation, self.reservation, slots = generation, reservation, reservation.proposals
         self.choices: list[Choice] = []
         settings, policies, rng = search.settings, base.policies, partial(derive, search.seed, generation, -1)
         prices = {m: search.price(m, *TYPICAL_TOKENS) for m in policies.relay.allowed(settings)}
@@ -40,14 +42,21 @@ class Orders:
         if policies.relay.exploring(settings):
             self.island = self._draw(None, "island", policies.relay.island_odds(settings, rng("islands")))
         self.slots: list[Order] = []
+        due = list(filter(self._is_due, policies.recovery.failures))
         for failure, action, odds in policies.recovery.decide(
-            settings, base.ledger, generation, slots, rng("failures")
+            settings, base.ledger, due, slots, rng("failures")
         ):
             slot = None if action == "drop" else len(self.slots)
             self._note(slot, "failure", action, odds, failure.candidate_id)
             if slot is not None:
                 self.slots.append(self._follow_up(slot, failure, action))
         self.slots += [self._fresh(slot) for slot in range(len(self.slots), slots)]
+
+    def _is_due(self, failure: FailedCandidate) -> bool:
+        """No two generations take up the same one. In order, each has seen the generation that it takes."""
+        if self.reservation.ordered:
+            return failure.generation == self.generation - 1 - self._search.settings.fixed_lag
+        return failure.candidate_id in self.reservation.follows_up
 
     def _fresh(self, slot: int) -> Order:
         lead = slot if self._search.allocator.brood == 1 else 0  # else all share one island
@@ -57,7 +66,7 @@ class Orders:
         operator = self._draw(slot, "operator", operators, noted=model is not None)
         aimed = self._blocks if self._base.best_id else None
         return Order(
-            island=int(self.island or self._generation + lead) % len(self._base.islands),
+            island=int(self.island or self.generation + lead) % len(self._base.islands),
             model=model,
             operator=operator,
             block=int(self._draw(slot, "block", aimed)) if aimed else None,
@@ -72,9 +81,7 @@ class Orders:
         return Order(island=island, model=model, operator=operator, failure=failure, action=action)
 
     def _draw(self, slot: int | None, question: ChoiceTopic, odds: Odds, *, noted: bool = True) -> str:
-        chosen = odds.draw(
-            derive(self._search.seed, self._generation, -1 if slot is None else slot, question)
-        )
+        chosen = odds.draw(derive(self._search.seed, self.generation, -1 if slot is None else slot, question))
         if noted:
             self._note(slot, question, chosen, odds)
         return chosen
@@ -84,8 +91,8 @@ class Orders:
     ) -> None:
         self.choices.append(
             Choice(
-                generation=self._generation,
-                candidate_id=None if slot is None else candidate_id(self._generation, slot),
+                generation=self.generation,
+                candidate_id=None if slot is None else candidate_id(self.generation, slot),
                 question=question,
                 chosen=chosen,
                 probability=odds.chance(chosen),
@@ -105,7 +112,7 @@ def candidate_id(generation: int, slot: int) -> str:
 
 
 def assign(search: Search, base: Checkpoint, generation: int, slot: int, order: Order) -> Assignment:
-    rng, archive = partial(derive, search.seed, generation, slot), search.archive(base.generation)
+    rng, archive = partial(derive, search.seed, generation, slot), search.archive(base)
     lead = slot if search.allocator.brood == 1 else 0  # else all share one parent
     front = search.driver.front(base)
     members = front.members or archive.members(base.islands[order.island])

@@ -48,16 +48,16 @@ def update_policies(
         scale=scale,
         bandit=before.bandit.after([(s.candidate, s.result) for s in slots if not s.order.failure]),
         relay=before.relay,
-        recovery=_recovery(search, checkpoint, slots),
+        recovery=_recovery(search, checkpoint, orders, slots),
         blocks=before.blocks.after(credited, BLOCK_HALF_LIFE),
     )
     # A limit may have kept a slot from being filled.
     filled = {None, *(candidate.candidate_id for candidate in made)}
     choices = [choice for choice in orders.choices if choice.candidate_id in filled]
     checkpoint = replace(checkpoint, policies=policies)
-    if orders.island is None or before.relay.handed_over:
+    if not before.relay.exploring(search.settings):
         return checkpoint, choices
-    checkpoint, handover = _relayed(search, checkpoint, orders.island, slots)
+    checkpoint, handover = _relayed(search, checkpoint, orders, slots)
     return checkpoint, choices + handover
 
 
@@ -69,12 +69,17 @@ def _blocks(search: Search, slot: _Slot) -> Sequence[str]:
     return (str(slot.order.block),)
 
 
-def _recovery(search: Search, checkpoint: Checkpoint, slots: Sequence[_Slot]) -> Recovery:
-    before, settings, generation = checkpoint.policies.recovery, search.settings, checkpoint.generation
+def _recovery(search: Search, checkpoint: Checkpoint, orders: Orders, slots: Sequence[_Slot]) -> Recovery:
+    before, settings, generation = checkpoint.policies.recovery, search.settings, orders.generation
     # Where all proposals share one parent, no slot is left for a follow-up.
     if not settings.proposers or not settings.spending.repairs or search.allocator.brood > 1:
         return replace(before, failures=())
-    failures = [failure for failure in before.failures if failure.generation >= generation - settings.lag]
+    if orders.reservation.ordered:
+        failures = [each for each in before.failures if each.generation >= generation - settings.fixed_lag]
+    else:
+        failures = [
+            each for each in before.failures if each.candidate_id not in orders.reservation.follows_up
+        ]
     spent = before.spent
     for slot in slots:
         case, earlier = slot.case, slot.order.failure
@@ -91,10 +96,10 @@ def _recovery(search: Search, checkpoint: Checkpoint, slots: Sequence[_Slot]) ->
 
 
 def _relayed(
-    search: Search, checkpoint: Checkpoint, island: str, slots: Sequence[_Slot]
+    search: Search, checkpoint: Checkpoint, orders: Orders, slots: Sequence[_Slot]
 ) -> tuple[Checkpoint, list[Choice]]:
     relay, settings = checkpoint.policies.relay, search.settings
-    if checkpoint.best_id is None:
+    if checkpoint.best_id is None or orders.island is None:
         return checkpoint, []
     members = (checkpoint.best_id, *relay.bank, *(slot.candidate.candidate_id for slot in slots))
     scores = {member: score for member in members if (score := search.score(member)) is not None}
@@ -103,12 +108,13 @@ def _relayed(
     merits = {member: search.plan.sign * scaled_difference(score, origin) for member, score in scores.items()}
     bill = yield_of(None, Ledger().after(call for slot in slots for call in slot.calls), None)
     known = any(slot.result.weight for slot in slots)
-    relay = relay.after(island, merits, search.codes, replace(bill, weight=float(known)))
+    share = search.share_of_generation(orders.reservation)
+    relay = relay.after(orders.island, merits, search.codes, replace(bill, weight=float(known)), share)
     if (reason := relay.reason_to_hand_over(settings, checkpoint.ledger)) is None:
         return replace(checkpoint, policies=replace(checkpoint.policies, relay=relay)), []
-    archive = search.archive(checkpoint.generation)
+    archive = search.archive(checkpoint)
     handover = Choice(
-        generation=checkpoint.generation,
+        generation=orders.generation,
         candidate_id=None,
         question="handover",
         chosen=settings.spending.strong_model or "",

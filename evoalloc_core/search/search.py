@@ -14,6 +14,7 @@ from evoalloc_core.base.journal import Journal
 from evoalloc_core.base.prompts import Prompts
 from evoalloc_core.base.threads import Turns
 from evoalloc_core.budget.meter import Meter
+from evoalloc_core.budget.reservation import Reservation
 from evoalloc_core.evaluation.cache import EvaluationCache, Steps
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.models.gateway import Gateway
@@ -25,6 +26,8 @@ from evoalloc_core.screening.screen import Screen
 from evoalloc_core.screening.similarity import Similarity
 from evoalloc_core.search.archive import Archive
 from evoalloc_core.search.checkpoint import Checkpoint
+from evoalloc_core.search.demand import Demand
+from evoalloc_core.search.waiting import Waiting
 from evoalloc_core.settings.run import Settings
 
 PLENTY = 5
@@ -59,11 +62,15 @@ class Search:
     """The latest when this process opened the run."""
     screening: Turns = field(init=False)
     consolidating: Turns = field(init=False)
+    demand: Demand = field(init=False)
+    waiting: Waiting = field(init=False)
 
     def __post_init__(self) -> None:
         self.opened = self.latest
         self.screening = Turns(self.latest.generation + 1, self.meter.check_running)
         self.consolidating = Turns(self.latest.generation + 1, self.meter.check_running)
+        self.demand = Demand(self.settings, self.evaluations.workers)
+        self.waiting = Waiting(self.settings, self.evaluations.workers)
 
     @property
     def seed(self) -> int:
@@ -78,8 +85,12 @@ class Search:
 
     def including(self, checkpoint: Checkpoint) -> tuple[Checkpoint, ...]:
         """The checkpoints to keep once this one is committed."""
+        if not checkpoint.reservation.ordered:  # the journals hold what each generation saw
+            return (checkpoint,)
         older = [kept for kept in self.checkpoints if kept.generation < checkpoint.generation]
-        return (*older, checkpoint)[0 if checkpoint.generation < self.begun else -self.settings.lag - 1 :]
+        return (*older, checkpoint)[
+            0 if checkpoint.generation < self.begun else -self.settings.fixed_lag - 1 :
+        ]
 
     @property
     def driver(self) -> Driver:
@@ -135,6 +146,12 @@ class Search:
         case = self.history.get(candidate_id)
         return case.score if case else None
 
-    def archive(self, generation: int) -> Archive:
-        """With what is known up to this generation."""
-        return Archive(self.settings.search, self.plan.sign, self.history.through(generation), self.codes)
+    def archive(self, known: Checkpoint) -> Archive:
+        history = self.history.through(known.generation, known.cases)
+        return Archive(self.settings.search, self.plan.sign, history, self.codes)
+
+    def share_of_generation(self, reservation: Reservation) -> float:
+        """What it counts for where settings count generations: under `lag: auto`, they may be tiny."""
+        if reservation.ordered or self.allocator.brood > 1:
+            return 1
+        return reservation.proposals / self.settings.generation_size

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from evoalloc_core.allocation.allocator import Brief
-from evoalloc_core.allocation.episode import start_seed
+from evoalloc_core.allocation.episode import Episode, start_seed
 from evoalloc_core.allocation.outcome import case_of, rows_of
 from evoalloc_core.base.errors import SEED_FAILED
 from evoalloc_core.base.threads import gather
@@ -39,18 +39,18 @@ class Seeds(Generation):
             for slot, code in enumerate(self.search.problem.seeds)
         ]
 
-    def allocate(self) -> None:
+    def _opened(self) -> list[Episode]:
         """Every seed is evaluated in full, outside the budget."""
         briefs = (
             Brief(candidate_id=c.candidate_id, slot=c.slot, parent_id=None, operator="seed")
             for c in self.passed
         )
-        self.episodes = [start_seed(self.situation, brief) for brief in briefs]
+        return [start_seed(self.situation, brief) for brief in briefs]
 
     def evaluate(self) -> None:
         """The first seed that runs through also shows whether scores are noisy, and what the plan is."""
         search, settings = self.search, self.search.settings
-        finished, plan, probes = gather(self._finishing()), self.situation.plan, list[Trial]()
+        finished, plan, probes = gather(list(self._finishing().values())), self.situation.plan, list[Trial]()
         noisy = bool(settings.evaluation.noisy) or plan.timing
         if trial := next((each.trial for each in finished if each.trial.ran_through), None):
             if (settings.evaluation.noisy is None or (noisy and plan.further)) and not settings.preset:
@@ -94,7 +94,7 @@ class Seeds(Generation):
 
 def why_no_best(search: Search) -> str:
     """For a search that has ended with no score."""
-    if nearest := search.archive(search.latest.generation).nearest_to_feasible():
+    if nearest := search.archive(search.latest).nearest_to_feasible():
         return (
             "No program has kept to evaluation.constraints. Resume with a higher limit, or start a new run "
             f"with looser ones. The nearest is {nearest.candidate_id}:\n{nearest.feedback}"

@@ -40,7 +40,8 @@ class Requests:
             replace(each, generation=generation) for each in self._untaken() if each.request_id in named
         )
         self._taken |= {request.request_id: request for request in own}
-        return Guidance(hints_in_force(self._taken.values()), own)
+        earlier = (each for each in self._taken.values() if (each.generation or 0) <= generation)
+        return Guidance(hints_in_force(sorted(earlier, key=lambda each: each.generation or 0)), own)
 
     def _untaken(self) -> list[Steering]:
         return [request for request in self._inbox() if request.request_id not in self._taken]

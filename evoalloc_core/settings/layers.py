@@ -92,6 +92,8 @@ def resolve(layers: Sequence[Layer], flags: Sequence[Layer] = ()) -> Settings:
         chosen["solver"] = settings.solver.model_copy(update={"model": settings.models[0].handle})
     if settings.evaluation.timing and "direction" not in settings.model_fields_set:
         chosen["direction"] = "minimize"
+    if settings.max_time and "lag" not in settings.model_fields_set:
+        chosen["lag"] = "auto"
     if settings.evaluation.objectives:
         chosen |= _first_objective(settings, layers, flags)
     if settings.seed is None:

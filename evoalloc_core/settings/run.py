@@ -1,8 +1,9 @@
 """All the settings of a run."""
 
+from contextlib import suppress
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, JsonValue
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
 from evoalloc_core.base.prompts import checked_templates
 from evoalloc_core.records.tables import CODING_AGENT
@@ -31,6 +32,17 @@ AGENT_BUDGET, AGENT_CANDIDATES_PER_UNIT = 20, 3
 """The same with a coding agent, one call of which makes many requests."""
 
 
+def _lag(value: object) -> object:
+    """One message for both forms, where a union would give one for each."""
+    text = str(value).strip().lower()
+    with suppress(ValueError):
+        if float(text) in range(MAX_LAG + 1):
+            return int(float(text))
+    if text != "auto":
+        raise ValueError(f"expected auto, or a whole number from 0 to {MAX_LAG}")
+    return text
+
+
 class Settings(Section):
     description: Annotated[str, Field(max_length=100_000)] = ""
     """What the program is for, in words for the models."""
@@ -51,9 +63,10 @@ class Settings(Section):
     arm: str | None = None
     """Set by `evoalloc compare`: the run's arm."""
     generation_size: Annotated[Count, Field(le=256)] = 8
-    """Proposals in a generation."""
-    lag: Annotated[Natural, Field(le=MAX_LAG)] = 0
-    """How many generations may run ahead of the last commit. It fills workers, but parents get staler."""
+    """Proposals in a generation. With `lag: auto`, the most, unless there are more workers."""
+    lag: Annotated[int | Literal["auto"], BeforeValidator(_lag)] = 0
+    """How many generations may run ahead of the last commit, up to 16. `auto` starts one whenever a worker
+    would otherwise wait, and is the default with `max_time`. With a number, a run repeats exactly."""
     workers: Annotated[Count, Field(le=1024)] | None = None
     """Evaluations that run at once. Default: one for each processor, or for each thread of a cluster.
     With `evaluation.timing`, they divide the cores among them, so there is at most one for each."""
@@ -102,6 +115,11 @@ class Settings(Section):
         """The weight of each model that proposes, by its name or label, and of the coding agent."""
         weights = {m.handle: sum(n.weight for n in self.models if n.handle == m.handle) for m in self.models}
         return weights | ({CODING_AGENT: self.agent.weight} if self.agent.command else {})
+
+    @property
+    def fixed_lag(self) -> int:
+        """How many generations run ahead of the last commit whatever the timing."""
+        return 0 if self.lag == "auto" else self.lag
 
     @property
     def proposals_at_once(self) -> int:

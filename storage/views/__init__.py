@@ -17,6 +17,12 @@ class View:
 
 
 _SIGN = "if(r.direction = 'minimize', -1, 1)"
+_BEST_SO_FAR = f"""if(
+    r.noisy AND r.config NOT LIKE '%"lag":"auto"%',
+    last_value(g.best_score IGNORE NULLS) OVER so_far,
+    {_SIGN} * max({_SIGN} * g.best_score) OVER so_far
+)"""
+"""A run-off can disqualify a best, and under `lag: auto` a generation may not know of an earlier one's."""
 _UNPRICED = f"count(*) FILTER ({UNPRICED})"
 
 VIEWS = {
@@ -44,8 +50,8 @@ VIEWS = {
             FROM llm_calls GROUP BY ALL
         )
         SELECT run_id, generation,
-            last_value(g.best_score IGNORE NULLS) OVER so_far AS best_score,
-            last_value({_SIGN} * g.best_score IGNORE NULLS) OVER so_far
+            {_BEST_SO_FAR} AS best_score,
+            {_SIGN} * {_BEST_SO_FAR}
                 - {_SIGN} * if(r.noisy, first_value(g.best_score) OVER so_far, r.seed_score) AS gain,
             coalesce(sum(p.n) OVER so_far, 0)::BIGINT AS candidates,
             coalesce(sum(e.n) OVER so_far, 0)::BIGINT AS full_evals,

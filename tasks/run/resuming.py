@@ -12,6 +12,7 @@ from evoalloc_core.models.calls import recorded_calls
 from evoalloc_core.problems.problem import Problem
 from evoalloc_core.records.tables import Candidate, Case, GenerationSummary, LlmCall, Notice, Steering
 from evoalloc_core.search.assembly import assemble
+from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.failures import unusable_limit
 from evoalloc_core.search.noise.runoff import planned
 from evoalloc_core.settings.layers import Layer
@@ -50,7 +51,7 @@ def resume(
         pauses = [pause for pause in inbox.pauses() if pause in pauses]
         definition, stored = Definition.load(writer.folder), stored_state(store, run_id)
         problem_copy.require_intact(writer.folder, definition, stored.settings)
-        losses = _losses(writer, stored.checkpoints[-1].generation)
+        losses = _losses(writer, stored.checkpoints[-1])
         try:
             state = _revised(stored, writer, changes, grant, writer.status())
         except FixedSetting as refusal:
@@ -82,27 +83,35 @@ def _calls(writer: RunWriter) -> Iterator[LlmCall]:
         yield from recorded_calls(writer.journal(name))
 
 
-def _losses(writer: RunWriter, committed: int) -> list[Notice]:
+def _losses(writer: RunWriter, latest: Checkpoint) -> list[Notice]:
     """A warning for each journal that has lost results. A generation of proposals that began has one."""
     flaws = [f"The journal {path} is damaged" for path in writer.damaged_journals()]
     flaws += [
         f"The journal of generation {begun.generation} is missing from {writer.folder / 'journals'}"
         for begun in writer.uncommitted(GenerationSummary)
-        if begun.generation > max(0, committed) and f"g{begun.generation}" not in writer.journal_names()
+        if begun.generation
+        and not latest.has_committed(begun.generation)
+        and f"g{begun.generation}" not in writer.journal_names()
     ]
     sequel = (
         "The run goes on: what was lost is asked for and paid for again, and its first cost is not counted."
     )
-    return [Notice(generation=max(0, committed), kind="warning", text=f"{flaw}. {sequel}") for flaw in flaws]
+    return [
+        Notice(generation=max(0, latest.generation), kind="warning", text=f"{flaw}. {sequel}")
+        for flaw in flaws
+    ]
 
 
 def _revised(
     state: State, writer: RunWriter, changes: Sequence[Layer], grant: Grant | None, status: str | None
 ) -> State:
     *older, latest = (with_prices(checkpoint, writer) for checkpoint in state.checkpoints)
-    journals = [writer.journal(name) for name in writer.journal_names()]
+    journals = {name: writer.journal(name) for name in writer.journal_names()}
     reservations = [
-        Reservation.load(journal) or Reservation(confirmations=planned(journal)) for journal in journals
+        latest.outstanding(int(name[1:]), reserved)
+        if (reserved := Reservation.load(journal))
+        else Reservation(confirmations=planned(journal))
+        for name, journal in journals.items()
     ]
     committed = Budget(latest.ledger).reserving(*reservations).spent
     settings, grants = revise(state.settings, changes, committed), state.grants
@@ -113,7 +122,7 @@ def _revised(
             latest = replace(latest, unusable_streak=0)
         if latest.keeps_failing(state.settings):
             latest = replace(latest, failures=replace(latest.failures, streak=0))
-    ended = latest.ended or status == "completed" or any(map(planned, journals))
+    ended = latest.ended or status == "completed" or any(map(planned, journals.values()))
     latest = replace(latest, ended=ended and not raises_a_limit(state.settings, settings))
     return state.model_copy(update={"settings": settings, "grants": grants, "checkpoints": (*older, latest)})
 

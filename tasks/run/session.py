@@ -107,7 +107,7 @@ class Session:
         if CLOSING in self.writer.journal_names() and planned(self.writer.journal(CLOSING)):
             self._close("running")  # its results are paid for, so they count before a raised limit is spent
         requests = Requests(self.inbox.read, self.writer.read(Steering))
-        reason = Schedule(self.search, self.journal, requests).run(launch)
+        reason = Schedule(self.search, self.journal, self.commit, requests).run(launch)
         error = self._failure(reason)
         if reason == KEEPS_FAILING:  # an evaluator that is broken must not score the run-off and the holdout
             self._save([], self.state, [], "failed", stop_reason=reason, error=error)
@@ -156,7 +156,8 @@ class Session:
     def commit(self, rows: Sequence[Row], checkpoint: Checkpoint) -> None:
         state = self.state.model_copy(update={"checkpoints": self.search.including(checkpoint)})
         self._write_best(checkpoint.winner_id)
-        self._save(rows, state, [f"g{checkpoint.generation}"], "running")
+        ended = [f"g{row.generation}" for row in rows if isinstance(row, GenerationSummary)]
+        self._save(rows, state, ended, "running")
 
     def _failure(self, reason: str) -> str | None:
         """Why a search that stopped for this reason has failed, if it has."""
@@ -228,7 +229,7 @@ class Session:
         unfinished = [
             GenerationSummary(generation=number, status=status)
             for number in sorted(self._generations)
-            if number > self.state.checkpoints[-1].generation
+            if not self.state.checkpoints[-1].has_committed(number)
         ]
         run = self._row(self.state, status, calls)
         if failed:
@@ -264,6 +265,7 @@ class Session:
             cost=ledger.known_cost,
             seconds=search.meter.seconds,
             allocator_seconds=ledger.allocator_seconds,
+            waiting_seconds=ledger.waiting_seconds,
             started_at=state.started_at,
             config=search.settings.model_dump_json(),
         )

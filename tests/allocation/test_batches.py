@@ -219,7 +219,6 @@ def test_a_long_diff_keeps_what_it_adds():
         ({"budget": Budget(Ledger(candidates=8), candidates=8)}, []),
         ({"budget": Budget(Ledger(tokens=1000))}, []),
         ({"budget": Budget(Ledger(tokens=10**6)), "memory": warm(outcomes=5, experiences=WORDY)}, [UPDATE]),
-        ({"lag": 2}, []),
     ],
 )
 def test_a_revision_is_asked_for_once_if_it_can_matter_and_is_affordable(fields, roles):

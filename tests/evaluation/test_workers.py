@@ -194,15 +194,15 @@ def test_set_up_inside_the_first_call_is_not_paid_for_every_instance():
     assert len(runner.started) == 1
 
 
-@pytest.mark.parametrize(("evaluating", "told"), [(200, "About --lag 3"), (700, None), (20, None)])
-def test_idle_workers_are_met_with_the_lag_that_would_fill_them(
-    store, tmp_path, monkeypatch, evaluating, told
-):
-    monkeypatch.setattr(Meter, "seconds", 9999 + 100)
+@pytest.mark.parametrize(
+    ("seconds", "waited", "told"), [(100, 70, "About 70%"), (100, 9, None), (9, 8, None)]
+)
+def test_much_waiting_is_met_with_the_lag_that_would_save_it(store, tmp_path, seconds, waited, told):
     with open_run(store, write_problem(tmp_path / "p"), workers=8) as session:
         search = session.search
-        search.meter.earlier_seconds = 9999
-        checkpoint = replace(search.latest, generation=10, ledger=Ledger(evaluation_seconds=evaluating))
+        checkpoint = replace(
+            search.latest, generation=10, ledger=Ledger(seconds=seconds, waiting_seconds=waited)
+        )
         text = dict(advice.warnings(search, checkpoint, final=False)).get("idle")
     assert told in text if told else text is None
 

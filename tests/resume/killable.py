@@ -82,7 +82,8 @@ class KillableRun:
 
     def outcome(self):
         calls = "select * exclude (created_at, seconds) from llm_calls order by all"
-        run = "select * exclude (created_at, started_at, seconds, allocator_seconds, config) from runs"
+        timed = "created_at, started_at, seconds, allocator_seconds, waiting_seconds"
+        run = f"select * exclude ({timed}, config) from runs"
         best = self.store.run_folder("r") / "best" / "initial.py"
         found = {"llm_calls": rows(self.store, calls), "runs": rows(self.store, run)}
         return search_of(self.store, "r") | found | {"best": best.read_text()}

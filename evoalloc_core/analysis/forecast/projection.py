@@ -81,4 +81,4 @@ class Projection:
         proposing = self.proposal.seconds * math.ceil(size / concurrency)
         in_turn = proposing + self.decision.seconds + evaluating + self.overhead
         at_capacity = max(busy / workers, size * self.proposal.seconds / concurrency, self.overhead)
-        return max(in_turn / (settings.lag + 1), at_capacity) / size
+        return max(0 if settings.lag == "auto" else in_turn / (settings.lag + 1), at_capacity) / size

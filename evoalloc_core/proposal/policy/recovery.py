@@ -31,12 +31,16 @@ class Recovery:
     spent: Ledger = field(default_factory=Ledger)
 
     def decide(
-        self, settings: Settings, total: Ledger, generation: int, slots: int, rng: random.Random
+        self,
+        settings: Settings,
+        total: Ledger,
+        due: Sequence[FailedCandidate],
+        slots: int,
+        rng: random.Random,
     ) -> Iterator[tuple[FailedCandidate, str, Odds]]:
         """An action for each failure that is due. `total` is what the run has spent."""
         taken: list[str] = []
-        # Whatever checkpoint it starts from, a generation has seen this one, and no other takes it up.
-        for failure in (f for f in self.failures if f.generation == generation - 1 - settings.lag):
+        for failure in due:
             odds = self._odds(settings, failure, rng)
             action = odds.draw(rng)
             if action != "drop" and len(taken) == slots:
@@ -67,7 +71,7 @@ class Recovery:
             bill = self.spent.tokens, sum(tally.tokens for tally in tallies), total.tokens
         # Each generation in flight may be claiming the same room.
         return all(
-            spent + wanted * (settings.lag + 1) <= settings.spending.repair_share * whole * (1 + 1e-9)
+            spent + wanted * (settings.fixed_lag + 1) <= settings.spending.repair_share * whole * (1 + 1e-9)
             for spent, wanted, whole in (bill, (self.spent.candidates, len(actions), total.candidates))
         )
 

@@ -21,7 +21,7 @@ ISLAND_HALF_LIFE = 4
 class Relay:
     bank: tuple[str, ...] = ()
     islands: Returns = field(default_factory=Returns)
-    dry: int = 0
+    dry: float = 0
     handed_over: bool = False
 
     def exploring(self, settings: Settings) -> bool:
@@ -40,9 +40,17 @@ class Relay:
         return self.islands.odds(dict.fromkeys(islands, 1.0), rng, cost_weight=settings.spending.cost_weight)
 
     def after(
-        self, island: str, merits: Mapping[str, float], codes: Mapping[str, str], bill: Yield
+        self,
+        island: str,
+        merits: Mapping[str, float],
+        codes: Mapping[str, str],
+        bill: Yield,
+        share: float = 1,
     ) -> "Relay":
-        """`merits` are gains over the seed: the bank's, and those of the generation's programs."""
+        """`merits` are gains over the seed: the bank's, and those of the generation's programs.
+
+        `share` is how much of a whole generation it is.
+        """
         top = max(merits.values())
         qualities = {member: max(0.0, merit) / (top or 1) for member, merit in merits.items()}
         old, new = fill_bank({m: qualities[m] for m in self.bank}, codes), fill_bank(qualities, codes)
@@ -50,12 +58,12 @@ class Relay:
         return Relay(
             bank=tuple(new),
             islands=self.islands.after([(island, replace(bill, gain=added))], ISLAND_HALF_LIFE),
-            dry=0 if added > LITTLE * sum(new.values()) else self.dry + bool(bill.weight),
+            dry=0 if added > LITTLE * sum(new.values()) else self.dry + share * bool(bill.weight),
         )
 
     def reason_to_hand_over(self, settings: Settings, spent: Ledger) -> str | None:
         if self.dry >= settings.spending.relay_patience:
-            return f"{self.dry} generations in a row added little to the bank"
+            return f"{self.dry:.0f} generations in a row added little to the bank"
         limits: Sequence[tuple[str, float, float | None]] = (
             ("max_cost", spent.dollars(settings.evaluation.price), settings.max_cost),
             ("max_tokens", spent.limited_tokens, settings.max_tokens),

@@ -1,0 +1,99 @@
+"""How many proposals must be on their way for no worker to wait, under `lag: auto`.
+
+Busy workers use up candidates at some rate, and a new one takes some time to reach them. Their product is the
+number that must be on the way. Any more would only queue, while their parents grow stale.
+"""
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Iterable
+from statistics import fmean
+
+from evoalloc_core.budget.ledger import Ledger
+from evoalloc_core.budget.meter import Meter
+from evoalloc_core.evaluation.workers import Workers
+from evoalloc_core.settings.run import Settings
+
+MARGIN = 0.8
+"""Standard deviations of the number that the workers use up meanwhile, kept on the way besides."""
+INTERVAL = 1.0
+"""Seconds. A generation is large enough to last this long, as each costs a subflow and a commit."""
+REMEMBERED = 40
+"""How many of the latest candidates the rate and the time are measured on."""
+
+Slot = tuple[int, int]
+"""A generation, and a place in it."""
+
+
+class Demand:
+    """Generations report each candidate's progress. A report that is repeated or skipped does no harm."""
+
+    def __init__(self, settings: Settings, workers: Workers) -> None:
+        self._settings, self._workers = settings, workers
+        self.changed = threading.Event()
+        self._lock = threading.Lock()
+        self._proposing: set[Slot] = set()
+        self._on_the_way: dict[Slot, float | None] = {}
+        """Since when, unless it began before a resume."""
+        self._unfinished: set[Slot] = set()
+        self._lead_times = deque[float](maxlen=REMEMBERED)
+        self._worker_times = deque[float](maxlen=REMEMBERED)
+        self._busy_seconds = 0.0
+
+    def wanted(self, spent: Ledger, meter: Meter) -> int:
+        """The size of the generation that should start now, or 0."""
+        settings, workers = self._settings, max(1, self._workers.runner.capacity)
+        usual = spent.evaluation_seconds / (spent.candidates + spent.seed_work or 1)
+        largest = max(settings.generation_size, workers)
+        at_once = settings.proposals_at_once if settings.proposers else 2 * largest
+        with self._lock:
+            if len(self._proposing) >= at_once:
+                return 0
+            lead, supply = self._lead_time(), len(self._on_the_way) - self._workers.slots.spare
+            rate = min(workers / max(fmean([usual, *self._worker_times]), 1e-6), at_once / max(lead, 1e-6))
+        if meter.max_time and meter.seconds + lead > meter.max_time:
+            return 0  # it would be paid for, and never evaluated
+        size, used_up = min(largest, math.ceil(rate * INTERVAL)), rate * lead
+        missing = round(used_up + MARGIN * math.sqrt(used_up)) - supply
+        return size if 2 * missing >= size or supply < 0 else 0
+
+    def expect(self, generation: int, size: int, *, resumed: bool) -> None:
+        slots = {(generation, slot) for slot in range(size)}
+        with self._lock:
+            if not self._unfinished:
+                self._busy_seconds = self._workers.slots.busy_seconds
+            self._proposing |= slots
+            self._unfinished |= slots
+            self._on_the_way |= dict.fromkeys(slots, None if resumed else time.monotonic())
+
+    def proposed(self, generation: int, slot: int) -> None:
+        with self._lock:
+            self._proposing.discard((generation, slot))
+        self.changed.set()
+
+    def arrived(self, generation: int, slot: int) -> None:
+        """It is about to ask for a worker."""
+        with self._lock:
+            if since := self._on_the_way.pop((generation, slot), None):
+                self._lead_times.append(time.monotonic() - since)
+
+    def finished(self, generation: int, slots: Iterable[int]) -> None:
+        """They need no worker any more, or never did."""
+        for slot in slots:
+            self.proposed(generation, slot)
+            self.arrived(generation, slot)
+            with self._lock:
+                if (generation, slot) in self._unfinished:
+                    self._unfinished.remove((generation, slot))
+                    before, self._busy_seconds = self._busy_seconds, self._workers.slots.busy_seconds
+                    self._worker_times.append(self._busy_seconds - before)
+        self.changed.set()
+
+    def _lead_time(self) -> float:
+        """Until one has arrived, it is at least as long as the first has been on its way."""
+        if self._lead_times:
+            return fmean(self._lead_times)
+        now = time.monotonic()
+        return now - min(filter(None, self._on_the_way.values()), default=now)

@@ -1,0 +1,102 @@
+"""How large a generation may be within the run's limits, and why there may be none."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from evoalloc_core.base.journal import Journal
+from evoalloc_core.budget.limits import Budget
+from evoalloc_core.budget.reservation import Reservation
+from evoalloc_core.models.calls import recorded_calls
+from evoalloc_core.search.checkpoint import Checkpoint
+from evoalloc_core.search.failures import KEEPS_FAILING, unusable_limit
+from evoalloc_core.search.noise.confirmation import CONFIRMATIONS
+from evoalloc_core.search.noise.detection import evaluation_limit, nearly_reached, run_off_size
+from evoalloc_core.search.noise.speedups import TIMED_CONFIRMATIONS
+from evoalloc_core.search.reconsideration import worth_reconsidering
+from evoalloc_core.search.search import Search
+from evoalloc_core.search.seeds import repairs
+
+LEAVES_BUDGET = ("max_candidates", "patience", "no_usable_proposals")
+"""The reasons to stop after which what is left of the budget may go to denied candidates."""
+
+
+@dataclass(frozen=True)
+class Sizing:
+    """The reservations that are open to a generation that starts from `base`."""
+
+    search: Search
+    base: Checkpoint
+    under_way: Sequence[Reservation] = ()
+    """What other generations have reserved, and `base` has not been charged."""
+
+    def proposals(self, wanted: int) -> Reservation | str:
+        """For up to this many, or the reason to stop."""
+        if reason := self._stop_reason(self._room(self._budget)):
+            return reason
+        left, brood = self._room(self._rest), self.search.allocator.brood
+        if brood > 1:  # only the winner among them is evaluated
+            return Reservation(min(brood, left["max_candidates"]), 1, self._repeats, self.base.generation)
+        size = min(wanted, *left.values())
+        return Reservation(size, size, self._repeats, self.base.generation)
+
+    def additions(self, waiting: tuple[str, ...]) -> Reservation | None:
+        """For the programs that the user has added, as far as the limits on evaluation allow."""
+        search, room = self.search, self._rest.evaluations_left(len(waiting))
+        if not room or search.meter.reached(spends_tokens=search.settings.solver.enabled):
+            return None
+        return Reservation(0, room, self._repeats, self.base.generation, added=waiting[:room])
+
+    def reconsideration(self, reason: str, journal: Journal) -> Reservation | None:
+        """For denied candidates, in a search that would stop for `reason` with room left for evaluation."""
+        search, base = self.search, self.base
+        if reason not in LEAVES_BUDGET or self.under_way or base.ended or evaluation_limit(search) is None:
+            return None
+        room = 0 if self._metered() else self._rest.evaluations_left(search.settings.generation_size)
+        chosen = tuple(worth_reconsidering(search, base, journal)[:room]) if room else ()
+        if not chosen and not recorded_calls(journal):  # if it asked a model, that must be committed
+            return None
+        return Reservation(0, len(chosen), self._repeats, base.generation, chosen)
+
+    @cached_property
+    def _budget(self) -> Budget:
+        """What is left, less any run-off."""
+        run_off = Reservation(confirmations=run_off_size(self.search, self.base))
+        return self.search.driver.budget(self.base).reserving(*self.under_way, run_off)
+
+    @cached_property
+    def _repeats(self) -> int:
+        """How much of that is for confirming noisy scores."""
+        most = TIMED_CONFIRMATIONS if self.search.plan.timing else CONFIRMATIONS
+        return self._budget.evaluations_left(2 * most) // 2 if self.base.noisy else 0
+
+    @cached_property
+    def _rest(self) -> Budget:
+        return self._budget.reserving(Reservation(confirmations=self._repeats))
+
+    def _room(self, budget: Budget) -> dict[str, int]:
+        """For each limit but that on time, how many more slots it allows."""
+        search, base, reserved = self.search, self.base, budget.spent.candidates
+        if base.best_id is None and not search.archive(base).nearest_to_feasible():
+            return budget.left() | {"seed_repairs": min(2, max(0, repairs(search) - reserved))}
+        pace = search.driver.pace(base)
+        pace = replace(pace, closing_work=pace.closing_work + run_off_size(search, base))
+        # Generations that start one by one would otherwise each find money for one more proposal.
+        least = int(all(each.ordered for each in self.under_way))
+        return budget.left() | pace.affordable(reserved, least=least)
+
+    def _stop_reason(self, left: dict[str, int]) -> str:
+        search, base, limits = self.search, self.base, self.search.settings
+        reasons = {
+            KEEPS_FAILING: base.keeps_failing(limits),
+            "target": limits.target is not None
+            and not search.plan.beats(limits.target, search.score(base.best_id)),
+            **{name: room == 0 for name, room in left.items()},
+            "patience": limits.patience is not None and base.stagnant >= limits.patience,
+            "no_usable_proposals": base.unusable_streak >= unusable_limit(limits),
+        }
+        return next((name for name, reached in reasons.items() if reached), self._metered())
+
+    def _metered(self) -> str:
+        """The limit on time, tokens or money that allows no further generation, if any."""
+        return self.search.meter.reached() or nearly_reached(self.search, self.base) or ""

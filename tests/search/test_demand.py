@@ -1,0 +1,71 @@
+"""How many proposals `lag: auto` keeps on their way, on a clock that the test moves."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from evoalloc_core.budget.ledger import Ledger
+from evoalloc_core.budget.meter import Meter
+from evoalloc_core.search import demand, waiting
+from evoalloc_core.settings.layers import Layer, resolve
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=1.0, monotonic=lambda: clock.now, process_time=lambda: 0.0)
+    monkeypatch.setattr(demand, "time", clock)
+    monkeypatch.setattr(waiting, "time", clock)
+    return clock
+
+
+def parts(workers, spare=0, **given):
+    slots = SimpleNamespace(spare=spare, busy_seconds=0.0)
+    settings = resolve([Layer("the test", {"model": "m"} | given)])
+    return settings, SimpleNamespace(runner=SimpleNamespace(capacity=workers), slots=slots)
+
+
+def started(clock, reply, evaluation, workers=8, meter=None, **given):
+    """The sizes of the generations that start at once, after a first proposal that took `reply` seconds."""
+    wants, sizes = demand.Demand(*parts(workers, **given)), []
+    wants.expect(1, 1, resumed=False)
+    clock.now += reply
+    wants.proposed(1, 0)
+    wants.arrived(1, 0)
+    while size := wants.wanted(Ledger(seed_work=1, evaluation_seconds=evaluation), meter or Meter()):
+        sizes.append(size)
+        wants.expect(len(sizes) + 1, size, resumed=False)
+    return sizes
+
+
+def test_what_busy_workers_use_up_during_a_reply_is_on_its_way(clock):
+    assert started(clock, 30, 30) == [1] * 10
+    assert started(clock, 2, 2) == [4, 4, 4]
+
+
+def test_where_replies_are_quick_a_proposal_waits_for_an_idle_worker(clock):
+    assert started(clock, 5, 3600) == []
+    assert started(clock, 5, 3600, spare=3) == [1] * 3
+
+
+def test_a_queue_at_the_workers_counts_as_supply(clock):
+    assert started(clock, 30, 30, spare=-7) == [1] * 3
+
+
+def test_no_more_are_asked_for_than_the_provider_takes(clock):
+    assert started(clock, 30, 0.01, **{"provider.concurrency": 5}) == [1] * 5
+
+
+def test_generations_grow_with_a_cluster(clock):
+    assert started(clock, 0.5, 1, workers=64)[0] == 64
+
+
+def test_nothing_is_proposed_that_would_arrive_after_the_limit_on_time(clock):
+    assert started(clock, 30, 30, meter=Meter(max_time=20)) == []
+
+
+@pytest.mark.parametrize(("busy", "model", "saved"), [(186, 0, 75), (800, 0, 0), (8, 32 * 46.5, 50)])
+def test_the_time_that_auto_would_save_is_what_neither_workers_nor_models_needed(clock, busy, model, saved):
+    settings, workers = parts(8)
+    waits = waiting.Waiting(settings, workers)
+    workers.slots.busy_seconds = busy
+    assert waits.within(100, model) == pytest.approx(saved)

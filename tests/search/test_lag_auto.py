@@ -1,0 +1,178 @@
+"""`lag: auto`. Evaluations run in this process, and wait for what a test says, never for a time."""
+
+import random
+import threading
+
+import pytest
+
+from evoalloc import Proposal, register_mutator
+from evoalloc_core.base.errors import BadInput, EvoAllocError
+from evoalloc_core.evaluation.local import LocalEvaluation, LocalRunner
+from evoalloc_core.evaluation.results import interpret
+from evoalloc_core.problems.problem import Contract
+from evoalloc_core.search import arrivals
+from evoalloc_core.search.demand import Demand
+from evoalloc_core.settings.layers import Layer, resolve
+from tasks.run.resuming import resume
+from tests.support.runs import SEED, open_run, play, rows, run, write_problem
+from tests.support.waiting import until
+
+AUTO = {"lag": "auto", "allocator": "full", "mutator": "climber", "evaluation.noisy": False}
+
+
+class World:
+    """A program's score is its number, and each proposal has a higher one than all before it."""
+
+    def __init__(self):
+        self.proposed, self.evaluated, self.noise = [], [], 0
+        self.before_proposal = self.before_result = lambda name: None
+        self._lock = threading.Lock()
+
+    def propose(self, assignment, ask):
+        self.before_proposal(assignment.candidate_id)
+        with self._lock:
+            self.proposed.append(assignment.candidate_id)
+            body = f"return {len(self.proposed)}  # {assignment.candidate_id}"
+        return Proposal(code=SEED.replace("return 0.5 * x + 1.0", body), operator="climb")
+
+    def step(self, code, calls, deliver):
+        number, _, name = code.split("return ")[1].splitlines()[0].partition("  # ")
+        for call in calls:
+            self.before_result(name)
+            self.evaluated.append(name)
+            deliver(call, interpret((int(number) if name else 0) + self.noise * random.random(), 0.0, None))
+
+
+@pytest.fixture
+def world(monkeypatch):
+    register_mutator("climber", world := World())
+    monkeypatch.setattr(LocalRunner, "describe", lambda _: Contract("single"))
+    monkeypatch.setattr(LocalEvaluation, "step", lambda own, *rest: world.step(own._code, *rest))
+    monkeypatch.setattr(arrivals, "AT_MOST", 0.05)
+    return world
+
+
+@pytest.fixture
+def problem(tmp_path):
+    return write_problem(tmp_path / "p")
+
+
+def hold(name, condition):
+    return lambda own: own == name and until(condition, pause=0.01)
+
+
+def assert_whole(store, world, candidates):
+    """Each was proposed, evaluated and recorded once, and no journal is left."""
+    assert len(world.proposed) == len(set(world.proposed)) == candidates
+    assert sorted(filter(None, world.evaluated)) == sorted(world.proposed)
+    for table in ("candidates", "episodes", "evaluations"):
+        found = rows(store, f"select candidate_id from {table} where generation > 0")
+        assert sorted(row["candidate_id"] for row in found) == sorted(world.proposed)
+    progress = rows(store, "from progress order by generation")
+    assert [row["generation"] for row in progress] == list(range(len(progress)))
+    scores = [row["best_score"] for row in progress]
+    assert scores == sorted(scores) and scores[-1] == candidates
+    (row,) = rows(store, "from runs")
+    assert (row["status"], row["candidates"], row["work"]) == ("completed", candidates, candidates)
+    assert not list(store.run_folder("r").glob("journals/*"))
+
+
+@pytest.mark.parametrize(
+    ("given", "lag"),
+    [
+        ({}, 0),
+        ({"max_time": "1h"}, "auto"),
+        ({"max_time": 9, "lag": 0}, 0),
+        ({"lag": " Auto"}, "auto"),
+        ({"lag": "2"}, 2),
+        ({"max_time": 9, "preset": "paper"}, 0),
+    ],
+)
+def test_it_is_the_default_with_a_limit_on_time(given, lag):
+    assert resolve([], [Layer("flags", given)]).lag == lag
+
+
+@pytest.mark.parametrize("lag", ["fast", -1, 17, 1.5, True, "nan", None])
+def test_any_other_lag_is_refused_with_both_forms(lag):
+    with pytest.raises(
+        BadInput, match=r"^flags: `lag`: expected auto, or a whole number from 0 to 16[^\n]*$"
+    ):
+        resolve([], [Layer("flags", {"lag": lag})])
+
+
+def test_a_straggler_holds_back_neither_commits_nor_parents(store, problem, world):
+    with open_run(store, problem, max_candidates=40, **AUTO) as session:
+        world.before_result = hold("g1-0", lambda: session.state.checkpoints[-1].ledger.candidates == 39)
+        session.run(play)
+    assert_whole(store, world, 40)
+    order = [case.candidate_id for case in session.search.history.all()]
+    assert order[-1] == "g1-0" and "g1-1" in order
+    parents = {row["parent_id"] for row in rows(store, "from candidates where generation > 1")}
+    assert parents - {"g0-0"} and "g1-0" not in parents
+
+
+def test_a_slow_proposal_holds_back_no_other_generation(store, problem, world):
+    with open_run(store, problem, max_candidates=30, **AUTO) as session:
+        world.before_proposal = hold("g1-0", lambda: session.search.latest.ledger.candidates >= 22)
+        session.run(play)
+    assert_whole(store, world, 30)
+
+
+@pytest.mark.parametrize(("before", "after"), [("auto", "auto"), ("auto", 0), ("auto", 2), (2, "auto")])
+def test_a_run_that_stops_around_a_straggler_resumes_under_any_lag(store, problem, world, before, after):
+    def fail(name):
+        if name == "g1-0":
+            until(lambda: len(world.evaluated) > 12, pause=0.01)
+            raise EvoAllocError("stopped")
+
+    world.before_result = fail
+    with pytest.raises(EvoAllocError, match="stopped"):
+        run(store, problem, max_candidates=40, **AUTO | {"lag": before})
+    world.before_result = lambda name: None
+    with resume(store, "r", [Layer("flags", {"lag": after, "max_candidates": 56})]) as session:
+        session.run(play)
+    assert_whole(store, world, 56)
+
+
+def test_a_lost_journal_ends_its_generation_with_what_it_had_committed(store, problem, world):
+    def fail(name):
+        if name == "g1-0":
+            until(lambda: session.search.latest.unfinished.get(1) == 7, pause=0.01)
+            raise EvoAllocError("stopped")
+
+    world.before_result = fail
+    with pytest.raises(EvoAllocError), open_run(store, problem, max_candidates=16, **AUTO) as session:
+        session.run(play)
+    next(store.run_folder("r").glob("journals/*-g1.jsonl")).unlink()
+    with resume(store, "r") as session:
+        session.run(play)
+    assert rows(store, "select count(distinct candidate_id) as n, count(*) as m from cases") == [
+        {"n": 16, "m": 16}
+    ]
+    assert any("generation 1 is missing" in row["text"] for row in rows(store, "from notices"))
+
+
+@pytest.mark.parametrize("limit", ["budget", "full_evals"])
+def test_confirming_noisy_scores_stays_within_the_limit(store, problem, world, limit):
+    world.noise = 0.1
+    with open_run(store, problem, **AUTO | {"evaluation.noisy": True, limit: 40}) as session:
+        world.before_result = hold("g1-0", lambda: session.search.latest.unfinished.get(1))
+        session.run(play)
+    (row,) = rows(store, "from runs")
+    assert (
+        30
+        < row["work"]
+        == row["full_evals"]
+        == len(list(filter(None, world.evaluated))) + confirmed_seed(store)
+        <= 40
+    )
+
+
+def confirmed_seed(store):
+    return len(rows(store, "from evaluations where candidate_id = 'g0-0' and cause = 'confirm'"))
+
+
+def test_patience_counts_small_generations_as_their_share(store, problem, world, monkeypatch):
+    monkeypatch.setattr(Demand, "wanted", lambda *_: 0)  # so that each has one candidate, and runs alone
+    row = run(store, problem, patience=2, generation_size=4, direction="minimize", **AUTO)
+    assert (row["stop_reason"], row["generations"], row["candidates"]) == ("patience", 8, 8)
