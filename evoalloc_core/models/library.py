@@ -3,6 +3,8 @@
 Every use of a private or undocumented name of it is here, and tests/models/test_library.py checks each.
 """
 
+import contextlib
+import copy
 import functools
 import logging
 import math
@@ -41,7 +43,31 @@ def _imported() -> Any:
         logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)
     # Its types set these off, and no user can act on them.
     warnings.filterwarnings("ignore", "Pydantic serializer warnings|.* the `ReadOnly` qualifier")
+    with contextlib.suppress(ImportError, AttributeError):  # without these, a request only costs more
+        _log_only_for_callbacks(library)
+        _remember_matches()
     return library
+
+
+def _log_only_for_callbacks(library: Any) -> None:
+    """After each reply LiteLLM builds a record for its callbacks, even if there are none."""
+    log = library.utils._schedule_sync_success_logging
+
+    def log_if_wanted(call: Any, *details: object, **more: object) -> None:
+        callbacks = library.callbacks, library.success_callback, call.dynamic_success_callbacks
+        if any(callbacks) or library.max_budget:
+            log(call, *details, **more)
+
+    library.utils._schedule_sync_success_logging = log_if_wanted
+
+
+def _remember_matches() -> None:
+    """For a model that is not in its list, each request tries all of its patterns a hundred times."""
+    from litellm.litellm_core_utils.fallback_generalizations import _registry
+
+    match = _registry.match_capabilities
+    remembered = functools.cache(lambda model, _version: match(model))
+    _registry.match_capabilities = lambda model: copy.copy(remembered(model, _registry.version))
 
 
 def response_cost(response: Any) -> float | None:
