@@ -1,6 +1,7 @@
 """The private and undocumented names of LiteLLM that we use."""
 
 import inspect
+import threading
 
 import pytest
 from pydantic import BaseModel
@@ -34,6 +35,25 @@ def test_an_error_has_the_headers_of_its_response():
     with pytest.raises(litellm().RateLimitError) as caught:
         ask(Raw(429, {"error": {"message": "Slow down."}}, {"retry-after": "7"}))
     assert response_header(caught.value, "retry-after") == "7", CHANGED.format("litellm_response_headers")
+
+
+def test_a_reply_is_logged_only_if_there_is_a_callback(monkeypatch):
+    handled, called, handler = [], threading.Event(), litellm().Logging.success_handler
+    monkeypatch.setattr(litellm().Logging, "success_handler", lambda *it: handled.append(it) or handler(*it))
+    monkeypatch.setattr(litellm(), "success_callback", [])
+    ask("Unheard")
+    litellm().success_callback.append(lambda *_: called.set())
+    ask("Heard")
+    assert called.wait(30)
+    assert len(handled) == 1, CHANGED.format("utils._schedule_sync_success_logging")
+
+
+def test_an_unlisted_model_is_matched_with_the_patterns_only_once(monkeypatch):
+    rules = litellm().litellm_core_utils.fallback_generalizations
+    first = rules.match_capability_generalizations("claude-opus-99-9")
+    monkeypatch.setattr(rules._registry, "capability_rules", ())
+    assert first, CHANGED.format("fallback_generalizations")
+    assert rules.match_capability_generalizations("claude-opus-99-9") == first, CHANGED.format("_registry")
 
 
 def test_a_schema_is_made_strict():
