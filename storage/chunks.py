@@ -59,7 +59,7 @@ class Log:
             self._open = pa.concat_tables([self._open, rows], promote_options="default").combine_chunks()
         number = self.extent.chunk
         files.write_atomic(chunk_path(self._folder, number), to_parquet(self._open), scratch=self._scratch)
-        if self._open.nbytes >= CHUNK_BYTES:
+        if self._open.get_total_buffer_size() >= CHUNK_BYTES:
             number, self._open = number + 1, self._empty
         self.extent, self.uncommitted = Extent(number, len(self._open)), self._empty
 

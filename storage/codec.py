@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cache
+from itertools import repeat
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -36,8 +37,10 @@ def arrow_schema(record: type) -> pa.Schema:
 def encode(record: type, rows: Sequence[object], run_id: str) -> pa.Table:
     """The rows as they are stored, stamped with their run and the time."""
     columns = [_stored(c, [getattr(row, c.name) for row in rows]) for c in record_columns(record)]
-    now = datetime.now(UTC)
-    return pa.table([[run_id] * len(rows), *columns, [now] * len(rows)], schema=arrow_schema(record))
+    stamped = zip(repeat(run_id), *columns, repeat(datetime.now(UTC)))
+    # One conversion for all columns, as each has a fixed cost that is far above that of a commit's few rows.
+    whole = pa.array(list(stamped), pa.struct(arrow_schema(record)))
+    return pa.Table.from_batches([pa.RecordBatch.from_struct_array(whole)])
 
 
 def decode(record: type[R], table: pa.Table) -> list[R]:
