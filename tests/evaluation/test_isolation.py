@@ -99,6 +99,28 @@ def test_imports_are_preloaded_and_generators_reseeded(make_runner):
     assert first.metrics["other"] != second.metrics["other"]
 
 
+def test_the_problems_modules_are_compiled_once_and_a_changed_one_is_read_anew(make_runner):
+    runner = make_runner(files={"helper.py": "VALUE = 1", "tools/__init__.py": "", "tools/more.py": ""})
+    code = """
+        import os, sys
+        compiled = []
+        sys.addaudithook(lambda event, it: event == "compile" and compiled.append(os.path.basename(it[1])))
+        import helper, tools.more
+        result = {"score": helper.VALUE, "compiled": compiled}
+    """
+    cold, warm = runner.result(code), runner.result(code)
+    assert (cold.metrics["compiled"], warm.metrics["compiled"]) == (
+        ["helper.py", "__init__.py", "more.py"],
+        [],
+    )
+    change = "open('helper.py', 'w').write('VALUE = 2'); import helper; result = {'score': helper.VALUE}"
+    assert [runner.result(each).score for each in (change, code)] == [2, 1]
+
+
+def test_a_child_is_forked_without_the_costly_clean_up_of_threads(make_runner):
+    assert make_runner().result("import sys; result = {'score': int('threading' in sys.modules)}").score == 0
+
+
 @pytest.mark.parametrize(
     "path", sorted(Path(sandbox.__file__).parent.glob("*.py")), ids=lambda path: path.name
 )

@@ -7,12 +7,14 @@ import json
 import os
 import re
 import select
-import subprocess
 import sys
 import tempfile
 import tty
 from collections.abc import Sequence
-from typing import IO, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    import subprocess
 
 COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _TAIL_BYTES = 2**20
@@ -71,6 +73,8 @@ def _start(
     errors: IO[bytes] | None = None,
 ) -> subprocess.Popen[bytes]:
     """No shell is involved: each placeholder is filled in inside its own argument."""
+    import subprocess  # which imports `threading`: see `server`
+
     values = {
         "program": program,
         "python": sys.executable,

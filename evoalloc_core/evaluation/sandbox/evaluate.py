@@ -53,7 +53,7 @@ def main(
         return
     sys.argv = [str(workspace.evaluator)]
     evaluator = Evaluator(workspace, terminal)
-    server, pid, known = Wire(channel), os.getpid(), set(sys.modules)
+    server, pid, known = Wire(channel), os.getpid(), next(reversed(sys.modules))
 
     def exchange(query: object) -> object:
         server.send({"query": [query], "seconds": 0})
@@ -69,9 +69,8 @@ def main(
         if os.getpid() != pid:  # the program forked, and both halves returned
             return
         solver.turn.acquire()
-        if len(sys.modules) != len(known):
-            before, known = known, set(sys.modules)
-            answer["imported"] = sorted(known - before)
+        if imported := imports.newer_than(known):
+            answer["imported"], known = sorted(imported), imported[0]
         answer["isolated"] = link.used
         server.send(answer)
 

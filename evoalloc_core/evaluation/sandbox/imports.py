@@ -9,6 +9,7 @@ import hashlib
 import importlib
 import importlib.machinery
 import importlib.util
+import itertools
 import os
 import sys
 import warnings
@@ -44,12 +45,37 @@ def preload(names: Iterable[str]) -> None:
     gc.freeze()  # or a child's collector would touch, and so copy, every inherited page
 
 
+def newer_than(name: str) -> list[str]:
+    """The modules imported after this one, newest first. Reading all names would copy every page with one."""
+    with contextlib.suppress(RuntimeError):  # a thread is importing, and the next answer will tell of it
+        return list(itertools.takewhile(name.__ne__, reversed(sys.modules)))
+    return []
+
+
 def precompile(path: Path) -> None:
     """Compile a module, and run none of it, so that no child has to. A child reports any error."""
     with contextlib.suppress(Exception), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         if path.suffix == ".py" and path.stat().st_size < _PRECOMPILED_BYTES:
             _Loader(path.stem, str(path)).get_code(path.stem)
+
+
+def use_precompiled(scratch: Path) -> None:
+    """Let `import` take what `precompile` has made. No bytecode is written, so each child would compile."""
+    machinery = importlib.machinery
+    find = machinery.FileFinder.path_hook(
+        (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+        (_Loader, machinery.SOURCE_SUFFIXES),
+        (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
+    )
+    inside = f"{scratch}/"
+
+    def finder_for(folder: str) -> Any:
+        if not folder.startswith(inside):
+            raise ImportError
+        return find(folder)
+
+    sys.path_hooks.insert(0, finder_for)
 
 
 def load(path: Path) -> ModuleType:

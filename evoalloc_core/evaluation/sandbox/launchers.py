@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import json
 import mmap
 import os
 import socket
 import sys
-import threading
 from pathlib import Path
 
 from . import candidate, processes
@@ -35,7 +35,7 @@ class ZygoteLink:
         self._readable = readable
         self._inode: int | None = None
         self._ruleset: int | None = None
-        self._lock = threading.Lock()
+        self._lock = _thread.allocate_lock()
         self._used = mmap.mmap(-1, 1)  # shared, so that calls from the evaluator's own forks count
         self.home = sandbox.candidate_home
 

@@ -1,4 +1,7 @@
-"""The fork server. It never runs a user's code, so it can always clean up after it."""
+"""The fork server. It never runs a user's code, so it can always clean up after it.
+
+Nothing here imports `threading`, whose clean-up after a fork would copy 150 pages in every child.
+"""
 
 from __future__ import annotations
 
@@ -62,6 +65,8 @@ def _serve(host: Wire, scratch: Path, tree: ProcessTree) -> None:
     workspace = Workspace(
         Path(setup["folder"]), sandbox.scratch, setup["program"], setup["evaluator"], layout
     )
+    imports.use_precompiled(sandbox.scratch)
+    imported: set[str] = set()
     for served in itertools.count():
         request = host.receive()
         if setup["build_cache"]:
@@ -79,7 +84,12 @@ def _serve(host: Wire, scratch: Path, tree: ProcessTree) -> None:
             output = supervisor.end()
         workspace.sweep()
         sandbox.sweep()
-        imports.preload(request["preload"])
+        # Every child imports the problem's own modules anew, and most children import the same.
+        fresh = [name for name in request["preload"] if name not in imported]
+        imported = set(request["preload"])
+        imports.preload(fresh)
+        for path in workspace.modules(fresh):
+            imports.precompile(path)
         host.send({"output": output, "free_bytes": shutil.disk_usage(scratch).free})
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import _thread
 import os
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -21,7 +21,7 @@ class SolverChannel:
 
     def __init__(self, exchange: Callable[[object], Any]) -> None:
         self.exchange = exchange
-        self.turn = threading.Lock()
+        self.turn = _thread.allocate_lock()
         self.pid = os.getpid()
 
 

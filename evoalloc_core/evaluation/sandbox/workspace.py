@@ -12,7 +12,7 @@ import shutil
 import stat
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from .layout import PARENT, SECRETS, Layout, with_dots
@@ -111,6 +111,12 @@ class Workspace:
                 self._intact[path] = before[path]
                 if self._wanted[path] is None:
                     folders.append(path)
+
+    def modules(self, names: Iterable[str]) -> list[Path]:
+        """After a sweep: the problem's unchanged files that may be the modules of these dotted names."""
+        stems = [name.replace(".", "/") for name in names]
+        endings = tuple(f"/{stem}{end}" for stem in stems for end in (".py", "/__init__.py"))
+        return [Path(path) for path in self._intact if path.endswith(endings)] if endings else []
 
     def without_paths(self, text: str) -> str:
         """The text, plain or JSON, with no mention of where the scratch folder happens to be."""
