@@ -3,8 +3,8 @@
 import gc
 import os
 import signal
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -37,6 +37,17 @@ def set_up_process() -> None:
     os.environ.setdefault("PREFECT_INTERNAL_LOGGING_LEVEL", "CRITICAL")
 
 
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Imports make a million objects that last, and no garbage worth the search."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 class TerminalRun:
     def __init__(self, store: Store, as_json: bool) -> None:
         self.store, self._as_json = store, as_json
@@ -50,7 +61,8 @@ class TerminalRun:
         set_up_process()
         from flows.server.launcher import spare_server
 
-        with spare_server() as spare:
+        with spare_server() as spare, ExitStack() as loading:
+            loading.enter_context(_no_collection())
             from evoalloc.terminal.progress import showing_progress
             from flows.starting import go_ahead, report
             from tasks.run.expecting import tell_what_to_expect
@@ -60,6 +72,7 @@ class TerminalRun:
                 with suppress(Paused), session, showing_progress(session, self.console):
                     tell_what_to_expect(session, partial(say, self.console))
                     go_ahead(session)
+                    loading.close()
                     report(session, spare)
             except KeyboardInterrupt:
                 self._sum_up(session.run_id)

@@ -1,6 +1,6 @@
 """LiteLLM, loaded on first use: the import takes seconds, and a run with no model never needs it.
 
-Every use of a private or undocumented name of it is here, and tests/models/test_library.py checks each.
+Every use of a private or undocumented name of it is here, and tests/models checks each.
 """
 
 import contextlib
@@ -10,10 +10,13 @@ import logging
 import math
 import os
 import re
+import threading
 import warnings
 from typing import Any
 
 from pydantic import BaseModel
+
+from evoalloc_core.models.lazy_exports import lazy_exports
 
 _OFFLINE = {
     "DO_NOT_TRACK": "1",
@@ -23,18 +26,21 @@ _OFFLINE = {
 }
 _REFUSED = frozenset({"default", "minLength", "maxLength"})
 """Keywords that some strict servers reject. The caller validates the reply, so nothing is lost."""
+_importing = threading.Lock()
 
 
 def litellm() -> Any:
     """The module, set up to print nothing and to contact nobody but the model."""
     for name, value in _OFFLINE.items():  # each time: it reads some at a provider's first request
         os.environ.setdefault(name, value)
-    return _imported()
+    with _importing:
+        return _imported()
 
 
 @functools.cache
 def _imported() -> Any:
-    import litellm as library
+    with lazy_exports("openai.types"):  # a quarter of the time
+        import litellm as library
 
     library.disable_hf_tokenizer_download = True
     library.suppress_debug_info = True
@@ -46,7 +52,28 @@ def _imported() -> Any:
     with contextlib.suppress(ImportError, AttributeError):  # without these, a request only costs more
         _log_only_for_callbacks(library)
         _remember_matches()
+        _look_for_files_only_in_lists(library)
+        _load_certificates()
     return library
+
+
+def _look_for_files_only_in_lists(library: Any) -> None:
+    """To look for files in a user's message, LiteLLM imports part of its proxy. Plain text has none."""
+    update = library.main.update_messages_with_model_file_ids
+
+    def update_if_need_be(messages: Any, **more: object) -> Any:
+        is_text = all(isinstance(each.get("content"), str) for each in messages if each.get("role") == "user")
+        return messages if is_text else update(messages, **more)
+
+    library.main.update_messages_with_model_file_ids = update_if_need_be
+
+
+def _load_certificates() -> None:
+    """Once, or each of the requests that start together loads them for itself."""
+    from litellm.llms.custom_httpx.http_handler import get_ssl_configuration
+
+    with contextlib.suppress(OSError):  # the request will say what is wrong with them
+        get_ssl_configuration()
 
 
 def _log_only_for_callbacks(library: Any) -> None:

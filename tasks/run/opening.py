@@ -4,6 +4,7 @@ import os
 import re
 import secrets
 import sys
+import threading
 from concurrent.futures import wait
 from contextlib import ExitStack
 from dataclasses import replace
@@ -12,10 +13,12 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from evoalloc_core.base.errors import BadInput
+from evoalloc_core.base.threads import spawn
 from evoalloc_core.evaluation import ignored, snapshot, surroundings
 from evoalloc_core.evaluation.containment import Containment, gaps
 from evoalloc_core.evaluation.local import LocalRunner
 from evoalloc_core.evaluation.runner import Runner
+from evoalloc_core.models.library import litellm
 from evoalloc_core.problems.problem import Contract, Problem
 from evoalloc_core.problems.questions import with_questions
 from evoalloc_core.records.tables import Notice
@@ -72,6 +75,8 @@ def start(
             ignored=problem.ignored,
         )
         surroundings.add_to(writer.folder / SNAPSHOT, problem, settings, store=store.root)
+        if early and settings.models:  # while the evaluator loads, in a process of its own
+            spawn(litellm, threading.Event())
         runner = runner_for(writer.folder, problem, settings)
         undo.callback(runner.close)
         definition = Definition(
