@@ -29,7 +29,7 @@ class _Finder:
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path) if f"{name}.".startswith(self._prefix) else None
-        if spec and spec.submodule_search_locations and type(spec.loader) is SourceFileLoader:
+        if spec and spec.submodule_search_locations and isinstance(spec.loader, SourceFileLoader):
             spec.loader = _Loader(name, spec.loader.path)
         return spec
 

@@ -19,7 +19,8 @@ T = TypeVar("T")
 
 GRACE = 5
 """The most seconds to go on after the parent has gone, in order to store what it has sent."""
-NICENESS = 10
+NICENESS = 5
+"""A quarter of a core that is wanted by another: a busy search must not starve the server for good."""
 REFUSED = 78
 """The exit code that makes the last line of output a message for the user."""
 

@@ -22,7 +22,7 @@ from evoalloc_core.search.generation import Generation
 T = TypeVar("T")
 
 TASKS = ("mutate", "screen", "allocate", "evaluate", "consolidate")
-MOST_GENERATIONS = 32
+MOST_GENERATIONS = 64
 """A search that is faster than Prefect waits for it after so many, or its flow would never catch up."""
 WIND_DOWN = 3
 """The seconds that generations get to end, once they have been halted."""
@@ -49,7 +49,7 @@ class HeadStart:
         self.search: Future[None] | None = None
         """The outcome of the whole search, if it has been given a head start."""
         self.commits: list[tuple[Sequence[Row], Checkpoint]] = []
-        """Those made before the run's flow began."""
+        """For the log of the run's flow, until that has caught up."""
         self._released, self._subflow = Future[None](), Future[Play]()
         self._lock = threading.Lock()
         self._early: dict[int, _Early] = {}
@@ -98,6 +98,9 @@ class HeadStart:
         except BaseException:
             early.outcomes.clear()
             raise
+        finally:
+            if not early.outcomes:
+                del self._early[number]
         return early.generation
 
     def _play(self, generation: Generation) -> None:
@@ -133,6 +136,7 @@ class HeadStart:
             if self._unreported:
                 return self._unreported.popleft()
             self._subflow.set_result(subflow)
+            self.commits.clear()
             return None
 
     def _await(self, future: Future[T]) -> T:

@@ -78,6 +78,16 @@ def test_each_generation_is_done_once_and_gets_a_subflow(store, problem, monkeyp
     assert search_of(store, "r") == search_of(store, "plain")
 
 
+def test_generations_that_end_in_any_order_each_get_a_subflow(store, problem):
+    with open_run(store, problem, lag="auto", **SEARCH) as session:
+        go_ahead(session)
+        until(lambda: session.search.latest.ledger.candidates)
+        session.run(subflows := Subflows())
+    committed = rows(store, "select generation from generations order by all")
+    assert sorted(subflows.ended) == [row["generation"] for row in committed]
+    assert rows(store, "select status, candidates from runs") == [{"status": "completed", "candidates": 8}]
+
+
 def test_a_task_joins_work_that_is_under_way(store, problem, monkeypatch, evaluated):
     reached, joined, evaluate = threading.Event(), threading.Event(), Generation.evaluate
 
@@ -105,14 +115,14 @@ def test_trouble_that_may_pass_waits_for_the_task_to_retry_it(store, problem, mo
 
     def flaky(generation):
         tries[generation.number] += 1
-        if tries == {1: 1}:
+        if (generation.number, tries[1]) == (1, 1):
             raise TransientError("an outage")
         allocate(generation)
 
     monkeypatch.setattr(Generation, "allocate", flaky)
     with open_run(store, problem, **SEARCH) as session:
         go_ahead(session)
-        until(lambda: tries)
+        until(lambda: tries[1])
         session.run(Subflows())
     assert (tries[1], tries[2]) == (2, 1)
     assert rows(store, "select status from runs") == [{"status": "completed"}]
@@ -122,7 +132,7 @@ def test_a_failure_ends_the_search_at_once_and_then_its_subflow(store, problem, 
     def refuse(_):
         raise BadInput("refused")
 
-    monkeypatch.setattr(Generation, "allocate", refuse)
+    monkeypatch.setattr(Generation, "mutate", refuse)  # the seeds have their own
     with suppress(BadInput), open_run(store, problem, **SEARCH) as session:
         go_ahead(session)
         assert str(session.head_start.search.exception(60)) == "refused"

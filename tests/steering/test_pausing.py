@@ -149,7 +149,8 @@ def test_pausing_a_subflow_pauses_a_run_from_python_and_schedules_leave_it(
     def pause_the_subflow():
         until(held.reached.is_set)
         with using(prefect_url), get_client(sync_client=True) as client:
-            client.set_flow_run_state(flow_runs("sub generation 1")[0].id, PausedState())
+            (subflow,) = until(lambda: flow_runs("sub generation 1"))  # which may follow its work
+            client.set_flow_run_state(subflow.id, PausedState())
 
     with ThreadPoolExecutor() as pool, using(prefect_url):
         pressed = pool.submit(pause_the_subflow)
