@@ -1,7 +1,9 @@
 """Kills runs at random times, resumes them, and compares each with a run that was left alone.
 
-The model is scripted; evaluators, the store and the kills are real. By default each attempt is forked from a
-warm process and runs without Prefect. With --cli it is the `evoalloc` command, with a Prefect server.
+The model is scripted; evaluators, the store and the kills are real. Under `--lag auto` no two runs are alike,
+so their tables are checked against their journals instead, and some evaluations straggle. By default each
+attempt is forked from a warm process and runs without Prefect. With --cli it is the `evoalloc` command, with
+a Prefect server.
 """
 
 import argparse
@@ -19,11 +21,19 @@ import psutil
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from tests.resume.killable import ROOT, KillableRun, begin, survivors
-from tests.resume.model import script
+from tests.resume.model import EVALUATOR, script
 from tests.support.model_server import ModelServer
 from tests.support.runs import rows
 
 CANDIDATES = 16
+STRAGGLING = f"""{EVALUATOR}
+import random, time
+at_once = evaluate_instance
+
+def evaluate_instance(program_path, x):
+    time.sleep(0.02 * random.Random(open(program_path).read()).lognormvariate(0, 1.5))
+    return at_once(program_path, x)
+"""
 WATCHED_COMMAND = """
 import pathlib, sys
 from tests.resume.killable import KillableRun
@@ -36,7 +46,7 @@ main()
 class Forked:
     """Runs without Prefect."""
 
-    def begin(self, killable: KillableRun, lag: int) -> None:
+    def begin(self, killable: KillableRun, lag: str) -> None:
         self._process = begin(killable, {"lag": lag, "max_candidates": CANDIDATES})
         self.pid = self._process.pid
 
@@ -51,7 +61,7 @@ class Commands:
         self._model = ["--model", "openai/scripted", "--api-base", model_url]
         self._environment = {**os.environ, "PREFECT_API_URL": prefect_url, "PYTHONPATH": str(ROOT)}
 
-    def begin(self, killable: KillableRun, lag: int) -> None:
+    def begin(self, killable: KillableRun, lag: str) -> None:
         words = ["resume", "r"]
         if not killable.store.exists("r"):
             words = ["run", killable.problem, "--run-id", "r", "--lag", lag, "--max-candidates", CANDIDATES]
@@ -73,7 +83,7 @@ class Commands:
 
 
 def attempt(
-    launcher: Forked | Commands, killable: KillableRun, lag: int, patience: float
+    launcher: Forked | Commands, killable: KillableRun, lag: str, patience: float
 ) -> tuple[bool, float]:
     """Kill the run `patience` seconds after its first result. Gives whether it was killed, and its time."""
     killable.folder.mkdir(exist_ok=True)
@@ -99,27 +109,30 @@ def attempt(
     ] == "interrupted", seconds
 
 
-def measure(launcher: Forked | Commands, folder: Path, wanted: int, draw: random.Random) -> bool:
+def measure(
+    launcher: Forked | Commands, folder: Path, wanted: int, draw: random.Random, lags: list[str]
+) -> bool:
     references = {}
     kills = runs = differing = twice = kept = 0
     while kills < wanted:
-        lag = runs % 2 * 2
+        lag = lags[runs % len(lags)]
+        evaluator = STRAGGLING if lag == "auto" else EVALUATOR
         if lag not in references:
-            calm = KillableRun(folder / f"calm-{lag}")
+            calm = KillableRun(folder / f"calm-{lag}", evaluator)
             _, seconds = attempt(launcher, calm, lag, float("inf"))
             references[lag] = calm.outcome(), seconds
         expected, seconds = references[lag]
-        killable = KillableRun(folder / str(runs))
+        killable = KillableRun(folder / str(runs), evaluator)
         while attempt(
             launcher, killable, lag, draw.uniform(0, seconds / 5) if kills < wanted else float("inf")
         )[0]:
             kills += 1
         runs += 1
-        differing += killable.outcome() != expected
+        differing += bool(killable.unaccounted()) if lag == "auto" else killable.outcome() != expected
         twice += len(killable.paid_twice())
         kept += len(killable.noted("kept"))
     print(f"{kills} kills in {runs} runs, at lags {sorted(references)}, with a scripted model")
-    print(f"runs that differ from an uninterrupted one: {differing}")
+    print(f"runs that differ from an uninterrupted one, or under auto from their journals: {differing}")
     print(f"journal entries made again after reaching the disk: {twice} of {kept}")
     return not (differing or twice)
 
@@ -128,6 +141,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0, help="decides the times of the kills")
+    parser.add_argument("--lags", nargs="+", default=["0", "2"], help="taken in turns")
     parser.add_argument("--cli", action="store_true", help="kill the real command, which is slower")
     options = parser.parse_args()
     with contextlib.ExitStack() as stack:
@@ -138,7 +152,7 @@ def main() -> None:
 
             model = stack.enter_context(ModelServer(script))
             launcher = Commands(model.url, stack.enter_context(own_server(temporary=True))())
-        sys.exit(0 if measure(launcher, folder, options.kills, random.Random(options.seed)) else 1)
+        sys.exit(not measure(launcher, folder, options.kills, random.Random(options.seed), options.lags))
 
 
 if __name__ == "__main__":

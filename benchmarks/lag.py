@@ -2,10 +2,10 @@
 
 python benchmarks/lag.py [--seeds 40] [--first-seed 3000]
 
-Under `auto` timing matters, so those runs take real time: 2 s for a reply, and a log-normal time for an
-evaluation (median 2 s, sigma 0.8), on 8 workers. They mostly sleep, so many run at once. The asynchronous
-loop is other tools' way: so many jobs, each of which takes a parent from all results so far. It has our
-choice of parents and, on each seed, as many jobs as `auto` had candidates in flight.
+Under `auto` timing matters, so those runs are on a simulated clock: 2 s for a reply, and a log-normal time
+for an evaluation (median 2 s, sigma 0.8), on 8 workers. The asynchronous loop is other tools' way: so many
+jobs, each of which takes a parent from all results so far. It has our choice of parents and, on each seed, as
+many jobs as `auto` had candidates in flight.
 """
 
 import argparse
@@ -14,12 +14,14 @@ import time
 from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from itertools import repeat
 from math import sqrt
 from statistics import mean, stdev
 
 from in_process import FunctionRunner, search_in_process
 from simulated_models import SimulatedGateway, World, gain, settings_for, simulate
 from spending import WORLDS
+from virtual_time import virtual_time
 
 from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.budget.meter import Meter
@@ -66,7 +68,7 @@ class Timed:
     in_flight: float
 
 
-def timed(seed: int, jobs: int = 0) -> Timed:
+def timed(seed: int, greedy: bool, jobs: int = 0) -> Timed:
     """Under `auto`, or with `jobs` as an asynchronous loop. The shares are taken until the last request."""
     world = SlowWorld(WORLD)
 
@@ -76,9 +78,10 @@ def timed(seed: int, jobs: int = 0) -> Timed:
             search.demand = Jobs(search.settings, search.evaluations.workers)
             search.demand.jobs = jobs
 
-    settings = settings_for(seed, ("cheap",), {"lag": "auto"})
+    settings = settings_for(seed, ("cheap",), {"lag": "auto", "search.greedy": greedy})
     runner = FunctionRunner(WORLD.contract, world.evaluate, WORKERS)
-    done = search_in_process(WORLD.problem, settings, runner, adjust)
+    with virtual_time():
+        done = search_in_process(WORLD.problem, settings, runner, adjust)
     proposed = [each for each in world.evaluations if each[0] > world.asked[0]]
     first, last = min(proposed)[0], world.asked[-1]
     busy = sum(max(0.0, min(ended, last) - began) for began, ended in proposed) / (WORKERS * (last - first))
@@ -88,8 +91,8 @@ def timed(seed: int, jobs: int = 0) -> Timed:
     return Timed(gain(done), busy, flying / (last - first))
 
 
-def fixed(seed: int, lag: int) -> float:
-    return gain(simulate(WORLD, settings_for(seed, ("cheap",), {"lag": lag})))
+def fixed(seed: int, greedy: bool, lag: int) -> float:
+    return gain(simulate(WORLD, settings_for(seed, ("cheap",), {"lag": lag, "search.greedy": greedy})))
 
 
 def spread(values: Iterable[float]) -> str:
@@ -97,28 +100,39 @@ def spread(values: Iterable[float]) -> str:
     return f"{mean(values):.1f} ± {1.96 * stdev(values) / sqrt(len(values)):.1f}"
 
 
+def compare(pool: ProcessPoolExecutor, seeds: range, greedy: bool, usual: float | None) -> float:
+    """Print each way's gain as a share of `usual`, by default that of lag 0, which it returns."""
+    given = seeds, repeat(greedy)
+    by_lag = {lag: list(pool.map(fixed, *given, repeat(lag))) for lag in (0, 1, 4)}
+    auto = list(pool.map(timed, *given))
+    loop = list(pool.map(timed, *given, [round(each.in_flight) for each in auto]))
+    usual = usual or mean(by_lag[0])
+    print(f"search.greedy={greedy}")
+    for lag, gains in by_lag.items():
+        print(f"  --lag {lag}: {spread(gains)}, {mean(gains) / usual:.0%}")
+    for name, runs in (("--lag auto", auto), ("asynchronous loop", loop)):
+        gains, busy = [each.gain for each in runs], [each.busy for each in runs]
+        print(
+            f"  {name}: {spread(gains)}, {mean(gains) / usual:.0%}; "
+            f"{mean(each.in_flight for each in runs):.1f} in flight; "
+            f"busy {mean(busy):.1%}, at worst {min(busy):.1%}"
+        )
+    print(
+        f"  auto less the loop: {spread(a.gain - b.gain for a, b in zip(auto, loop, strict=True))}",
+        flush=True,
+    )
+    return usual
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=40)
     parser.add_argument("--first-seed", type=int, default=3000)
-    parser.add_argument("--at-once", type=int, default=20, help="runs that sleep side by side")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)
-    with ProcessPoolExecutor(options.at_once) as pool:
-        auto = list(pool.map(timed, seeds))
-        loop = list(pool.map(timed, seeds, [round(each.in_flight) for each in auto]))
-        by_lag = {lag: list(pool.map(fixed, seeds, [lag] * len(seeds))) for lag in (0, 1, 4)}
-    print(f"A simulated model, {len(seeds)} seeds: the gain, with a 95% interval, and its share of lag 0's")
-    for lag, gains in by_lag.items():
-        print(f"--lag {lag}: {spread(gains)}, {mean(gains) / mean(by_lag[0]):.0%}")
-    for name, runs in (("--lag auto", auto), ("asynchronous loop", loop)):
-        gains, busy = [each.gain for each in runs], [each.busy for each in runs]
-        print(
-            f"{name}: {spread(gains)}, {mean(gains) / mean(by_lag[0]):.0%}; "
-            f"{mean(each.in_flight for each in runs):.1f} in flight; "
-            f"busy {mean(busy):.1%}, at worst {min(busy):.1%}"
-        )
-    print(f"auto less the loop: {spread(a.gain - b.gain for a, b in zip(auto, loop, strict=True))}")
+    print(f"A simulated model, {len(seeds)} seeds: the gain, with a 95% interval, and its share of the first")
+    with ProcessPoolExecutor() as pool:
+        compare(pool, seeds, True, compare(pool, seeds, False, None))
 
 
 if __name__ == "__main__":

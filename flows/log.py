@@ -1,4 +1,4 @@
-"""A flow run's log: one line for each generation."""
+"""A flow run's log: one line for each commit."""
 
 import logging
 from collections import Counter
@@ -25,17 +25,18 @@ def generation_log(session: Session) -> Callable[[Sequence[Row]], None]:
     def note(rows: Sequence[Row], latest: Checkpoint) -> None:
         nonlocal best_id
         is_new, best_id = best_id not in (None, latest.best_id), latest.best_id
-        for summary in (row for row in rows if isinstance(row, GenerationSummary)):
+        summary = next((row for row in rows if isinstance(row, GenerationSummary)), None)
+        if first := summary or next((row for row in rows if isinstance(row, Case)), None):
+            best = number(session.search.score(best_id))
             parts = [
-                f"{'new ' * is_new}best {number(summary.best_score)} ({best_id})" if best_id else "no score",
+                f"{'new ' * is_new}best {best} ({best_id})" if best_id else "no score",
                 *([f"{len(latest.front):,} on the front"] if latest.front else []),
                 _fates(rows),
                 spent_in_words(latest.ledger, session.state.settings.budget),
                 *(one_line(in_words(row), 300) for row in rows if isinstance(row, Steering)),
             ]
-            log.info(
-                "Generation %d, %s: %s", summary.generation, duration(summary.seconds), " · ".join(parts)
-            )
+            took = duration(summary.seconds) if summary else "in part"
+            log.info("Generation %d, %s: %s", first.generation, took, " · ".join(parts))
 
     for commit in session.head_start.commits:
         note(*commit)

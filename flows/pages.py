@@ -51,9 +51,12 @@ class Pages:
                 self._decisions.append(row)
             elif isinstance(row, Notice) and row.kind == "warning":
                 self._warnings[in_plain_words(row.text)] = None
-            elif isinstance(row, GenerationSummary) and row.best_score not in (None, self._best_score):
+            elif isinstance(row, GenerationSummary) and self._is_gain(row):
                 self._gains.append(row)
                 self._best_score = row.best_score
+
+    def _is_gain(self, row: GenerationSummary) -> bool:
+        return self._session.search.plan.beats(row.best_score, self._best_score)
 
     def render(self, *, going: bool = False) -> list[Page]:
         return [

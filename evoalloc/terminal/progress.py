@@ -57,8 +57,8 @@ class _Progress:
                 self.say(f"generation {row.generation}: adopted strategy {self._strategy()}", "cyan")
             elif isinstance(row, Steering):
                 self.say(f"generation {row.generation}: {one_line(in_words(row), 500)}", "cyan")
-            elif isinstance(row, GenerationSummary):
-                self._note_generation(row)
+        if ended := next((row for row in rows if isinstance(row, GenerationSummary | Case)), None):
+            self._note_commit(ended.generation)
 
     def panel(self) -> RenderableType:
         session, meter = self._session, self._session.search.meter
@@ -82,25 +82,24 @@ class _Progress:
         grid.add_row("Now", f"{now} · {runs} · {duration(meter.seconds)}")
         return grid
 
-    def _note_generation(self, row: GenerationSummary) -> None:
+    def _note_commit(self, generation: int) -> None:
         latest = self._session.state.checkpoints[-1]
+        best = self._session.search.score(latest.best_id)
         improved, joined = latest.best_id != self._best_id, len(set(latest.front).difference(self._front))
         self._best_id, self._front = latest.best_id, latest.front
-        if row.generation == 0:
-            score = "has no score" if row.best_score is None else f"scores {number(row.best_score)}"
+        if generation == 0:
+            score = "has no score" if best is None else f"scores {number(best)}"
             self.say(f"generation 0: the seed {score}")
             if latest.noisy:
                 self.say("Scores are noisy: new bests are confirmed, and the run ends in a run-off.", "cyan")
         elif joined:
-            news = f"{joined} joined the front, now of {len(latest.front)} · best {number(row.best_score)}"
-            self.say(f"generation {row.generation}: {news} · {self._spent()}", "green")
+            news = f"{joined} joined the front, now of {len(latest.front)} · best {number(best)}"
+            self.say(f"generation {generation}: {news} · {self._spent()}", "green")
         elif improved:
-            self.say(
-                f"generation {row.generation}: new best {number(row.best_score)} · {self._spent()}", "green"
-            )
+            self.say(f"generation {generation}: new best {number(best)} · {self._spent()}", "green")
         elif not self._console.is_terminal and time.monotonic() - self._said_at > QUIET_SECONDS:
-            status = f"best {number(row.best_score)} · {self._spent()} · {self._candidates()}"
-            self.say(f"generation {row.generation}: {status}")
+            status = f"best {number(best)} · {self._spent()} · {self._candidates()}"
+            self.say(f"generation {generation}: {status}")
 
     def _spent(self) -> str:
         search = self._session.search

@@ -1,5 +1,6 @@
 """The call of the evaluator that each unit of a plan stands for, and its key in the journal."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -16,9 +17,11 @@ RESULTS = "evaluation/"
 """Starts the journal key of every result."""
 
 
-def recorded_seconds(journal: Journal) -> float:
-    """The workers' time for all the results in a journal."""
-    results = (UnitResult(**entry) for key, entry in journal.entries().items() if key.startswith(RESULTS))
+def recorded_seconds(journal: Journal, without: Iterable[str] = ()) -> float:
+    """The workers' time for the results in a journal, but for those of the candidates `without`."""
+    others = tuple(f"{RESULTS}{name}/" for name in without)
+    entries = ((key, entry) for key, entry in journal.entries().items() if key.startswith(RESULTS))
+    results = (UnitResult(**entry) for key, entry in entries if not key.startswith(others))
     return sum(result.seconds + result.setup_seconds for result in results)
 
 

@@ -29,17 +29,20 @@ class Claim:
     staged: bool
     """Whether its process holds what would have to be done again: stages, steps or a gate."""
     has_worker: bool = False
+    has_run: bool = False
     timer: threading.Timer | None = None
     """Between steps: what will pause it."""
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 class Workers:
-    def __init__(self, runner: Runner, spare_memory: Callable[[], bool] = lambda: True) -> None:
-        """`spare_memory` says whether one more paused process can be afforded."""
+    def __init__(
+        self, runner: Runner, spare_memory: Callable[[], bool] = lambda: True, *, eager: bool = False
+    ) -> None:
+        """`spare_memory` says whether one more paused process can be afforded. `eager`: see `Spreader`."""
         self.runner, self._spare_memory = runner, spare_memory
         self.slots = Slots(lambda: self.runner.capacity)
-        self._spreader = Spreader(self.slots, runner)
+        self._spreader = Spreader(self.slots, runner, eager=eager)
         self._lock = threading.Lock()
         self._paused: set[Claim] = set()
 
@@ -54,7 +57,7 @@ class Workers:
             claim.evaluation.close()
             self._paused.discard(claim)
             if claim.has_worker:
-                self.slots.release()
+                self._spreader.release()
 
     def step(
         self, claim: Claim, calls: Sequence[Call], deliver: Deliver, check: Callable[[], None], spread: bool
@@ -72,12 +75,13 @@ class Workers:
         try:
             check()
             if spread and self.runner.capacity > 1:
-                helpers = self._spreader.step(claim.code, claim.evaluation, calls, deliver)
+                helpers = self._spreader.step(claim.code, claim.evaluation, calls, deliver, claim.has_run)
             else:
                 claim.evaluation.step(calls, deliver)
         finally:
             with claim.lock:
                 self._start_timer(claim)
+        claim.has_run = True
         gather(helpers)
 
     def pause(self, claim: Claim) -> None:
@@ -123,7 +127,7 @@ class Workers:
 
     def _release(self, claim: Claim) -> None:
         claim.has_worker = False
-        self.slots.release()
+        self._spreader.release()
 
 
 def _stop_timer(claim: Claim) -> None:

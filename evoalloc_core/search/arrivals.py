@@ -37,12 +37,16 @@ def _next_group(episodes: Mapping[str, Future[Episode]], *others: Future[Any]) -
         over = {name: future.result() for name, future in episodes.items() if _is_over(future)}
         now = time.monotonic()
         if over:
-            gained = any(case_of(each).outcome in ("new_best", "beat_parent") for each in over.values())
+            gained = any(map(is_gain, over.values()))
             due = min(due or now + AT_MOST, now + (BRIEFLY if gained else AT_MOST))
             if due <= now:
                 return list(over)
         wait(pending, due and due - now, FIRST_COMPLETED)
     return []
+
+
+def is_gain(episode: Episode) -> bool:
+    return case_of(episode).outcome in ("new_best", "beat_parent")
 
 
 def _is_over(episode: Future[Episode]) -> bool:

@@ -65,7 +65,7 @@ def assemble(
     history.extend(cases)
     screen = Screen(problem.program, candidates, problem.companions, settings.screen)
     embedded = screen.remembered.values() if embedders else ()
-    workers = Workers(runner, partial(_spare_memory, settings))
+    workers = Workers(runner, partial(_spare_memory, settings), eager=settings.lag == "auto")
     return Search(
         problem=problem,
         settings=settings,

@@ -38,6 +38,8 @@ class Demand:
         self._on_the_way: dict[Slot, float | None] = {}
         """Since when, unless it began before a resume."""
         self._unfinished: set[Slot] = set()
+        self._committing: set[Slot] = set()
+        """Their successors wait for the commit, so as to see it, and not to outrun a slow store."""
         self._lead_times = deque[float](maxlen=REMEMBERED)
         self._worker_times = deque[float](maxlen=REMEMBERED)
         self._busy_seconds = 0.0
@@ -51,7 +53,8 @@ class Demand:
         with self._lock:
             if len(self._proposing) >= at_once:
                 return 0
-            lead, supply = self._lead_time(), len(self._on_the_way) - self._workers.slots.spare
+            lead = self._lead_time()
+            supply = len(self._on_the_way) + len(self._committing) - self._workers.slots.spare
             rate = min(workers / max(fmean([usual, *self._worker_times]), 1e-6), at_once / max(lead, 1e-6))
         if meter.max_time and meter.seconds + lead > meter.max_time:
             return 0  # it would be paid for, and never evaluated
@@ -89,6 +92,15 @@ class Demand:
                     self._unfinished.remove((generation, slot))
                     before, self._busy_seconds = self._busy_seconds, self._workers.slots.busy_seconds
                     self._worker_times.append(self._busy_seconds - before)
+        self.changed.set()
+
+    def committing(self, generation: int, slots: Iterable[int]) -> None:
+        with self._lock:
+            self._committing.update((generation, slot) for slot in slots)
+
+    def committed(self, generation: int, slots: Iterable[int]) -> None:
+        with self._lock:
+            self._committing.difference_update((generation, slot) for slot in slots)
         self.changed.set()
 
     def _lead_time(self) -> float:

@@ -31,7 +31,7 @@ from evoalloc_core.evaluation.cache import Steps
 from evoalloc_core.models.calls import recorded_calls
 from evoalloc_core.proposal.policy.state import Order
 from evoalloc_core.records.tables import Candidate, Case, GenerationSummary, LlmCall, Notice, Row, Steering
-from evoalloc_core.search.arrivals import arrivals
+from evoalloc_core.search.arrivals import arrivals, is_gain
 from evoalloc_core.search.checkpoint import Checkpoint, seen
 from evoalloc_core.search.failures import is_failed_proposal
 from evoalloc_core.search.lessons import are_due, counted, distil
@@ -134,6 +134,7 @@ class Generation:
         gather(everything)
         cases, self.rows = self._settled(gather(list(left.values())), early, 0)
         self.cases, self._early = [*early, *cases], len(early)
+        self.search.demand.committing(self.number, self._last_slots)
         self._lessons, self._revised = distilling.result(), revising.result()
         self._deciding_seconds = sum(episode.seconds for episode in gather(everything[:-2]))
 
@@ -164,6 +165,11 @@ class Generation:
             )
             commit([*cases, *rows, *learned, *lessons, *calls, *self._answered(after), summary], after)
             search.checkpoints, search.committed_at = search.including(after), now
+        search.demand.committed(self.number, self._last_slots)
+
+    @property
+    def _last_slots(self) -> set[int]:
+        return {each.slot for each in self.screened} - {case.slot for case in self.cases[: self._early]}
 
     def _verdicts(self) -> list[Candidate]:
         search = self.search
@@ -190,11 +196,14 @@ class Generation:
     def _commit_early(self, finished: Sequence[Episode], earlier: Sequence[Case], later: int) -> list[Case]:
         """Commit these ahead of the `later` episodes, unless an earlier attempt has. Gives their cases."""
         search, names = self.search, [episode.brief.candidate_id for episode in finished]
+        slots = [episode.brief.slot for episode in finished]
         if search.latest.unfinished.get(self.number, 0) > len(earlier):
+            search.demand.committed(self.number, slots)
             self._early_rows += [row for each in finished for row in rows_of(each)]
             return list(filter(None, map(search.history.get, names)))
         cases, rows = self._settled(finished, earlier, later)
         rows = [*(each for each in self.screened if each.candidate_id in names), *rows]
+        search.demand.committing(self.number, slots)
         with search.consolidating.take(self.number, in_order=False):
             before = search.latest
             after, learned = search.driver.consolidate(
@@ -203,6 +212,7 @@ class Generation:
             after = self._admitted(before, after, rows)
             self._commit([*cases, *rows, *learned], after)
             search.checkpoints = search.including(after)
+        search.demand.committed(self.number, slots)
         self._early_rows += rows
         return cases
 
@@ -339,6 +349,8 @@ class Generation:
 
         def finish_and_report(episode: Episode) -> Episode:
             episode = finish(episode)
+            if not (self.reservation.ordered or self.known.noisy) and is_gain(episode):
+                demand.committing(self.number, [episode.brief.slot])
             demand.finished(self.number, [episode.brief.slot])
             return episode
 

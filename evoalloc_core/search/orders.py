@@ -102,6 +102,8 @@ class Orders:
         )
 
 
+GREEDY_GENERATIONS = 4
+"""With `search.greedy`: after so many with no new best, half of the parents come from the archive."""
 ATTEMPTS_SHOWN = 4
 LEADERS = 8
 """A parent is compared, instance by instance, with this many of each island's best."""
@@ -119,6 +121,8 @@ def assign(search: Search, base: Checkpoint, generation: int, slot: int, order: 
     failed = archive.history.get(order.failure.candidate_id) if order.failure else None
     if failed:  # a follow-up is the failed candidate's sibling, so that it has a score to be judged by
         (parent,) = archive.members([failed.parent_id or ""])
+    elif not front.members and (best := _best_if_greedy(search, base, generation, lead)):
+        parent = best
     elif members:
         dice = derive(search.seed, generation, lead, "parent")
         parent = archive.parent_on(front, dice) if front.members else archive.parent(members, dice)
@@ -143,6 +147,14 @@ def assign(search: Search, base: Checkpoint, generation: int, slot: int, order: 
         model=order.model,
         rng=rng("mutate"),
     )
+
+
+def _best_if_greedy(search: Search, base: Checkpoint, generation: int, slot: int) -> Case | None:
+    if not search.settings.search.greedy or base.policies.relay.exploring(search.settings):
+        return None
+    chance = 1 / (1 + (base.stagnant / GREEDY_GENERATIONS) ** 2)
+    drawn = derive(search.seed, generation, slot, "greedy").random() < chance
+    return search.history.get(base.best_id) if drawn else None
 
 
 def _program(search: Search, case: Case, rivals: Sequence[Case] = ()) -> Program:

@@ -39,6 +39,7 @@ PAPER = {
         "contest_limit": None,
     },
 }
+_ARCHIVE = {"archive_size", "islands", "diversity"}
 _FILES = ("questions.file", "questions.holdout")
 _PATH_LISTS = ("sandbox.read", "sandbox.write")
 """These, `evaluation.python` and the program of `agent.command` are relative to the file that gives them."""
@@ -94,6 +95,9 @@ def resolve(layers: Sequence[Layer], flags: Sequence[Layer] = ()) -> Settings:
         chosen["direction"] = "minimize"
     if settings.max_time and "lag" not in settings.model_fields_set:
         chosen["lag"] = "auto"
+    shaped = settings.preset or settings.search.model_fields_set & {*_ARCHIVE, "greedy"}
+    if chosen.get("lag", settings.lag) == "auto" and (settings.proposers or settings.mutator) and not shaped:
+        chosen["search"] = settings.search.model_copy(update={"greedy": True})
     if settings.evaluation.objectives:
         chosen |= _first_objective(settings, layers, flags)
     if settings.seed is None:
@@ -124,7 +128,7 @@ def _first_objective(
 
 def with_greedy_parents(settings: Settings) -> Settings:
     """The built-in mutator edits only the best program, unless a preset or the user shapes the archive."""
-    shaped = settings.search.model_fields_set & {"archive_size", "islands", "diversity"}
+    shaped = settings.search.model_fields_set & _ARCHIVE
     if settings.proposers or settings.mutator or settings.preset or shaped:
         return settings
     search = settings.search.model_copy(update={"archive_size": 1, "islands": 1})

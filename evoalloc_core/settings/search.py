@@ -18,6 +18,9 @@ class SearchSettings(Section):
     archive_size: Annotated[Count, Field(le=10_000)] = 40
     """How many programs are kept as parents, over all islands. The built-in mutator keeps 1, on 1 island,
     unless this, `search.islands`, `search.diversity` or a preset is given."""
+    greedy: bool = False
+    """While new bests keep coming, edit the best program; the longer there is none, the more often a parent
+    is drawn from the archive. Default: on with `lag: auto`, unless the archive's settings are given."""
     diversity: Annotated[tuple[str, ...], Field(max_length=4)] = ()
     """Metrics along which the archive keeps programs that differ. `length` is the program's own."""
     operators: dict[Operator, Annotated[Number, Field(ge=0)]] = Field(

@@ -17,7 +17,7 @@ from evoalloc_core.search import advice
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.closing import close, with_audit, with_winner
 from evoalloc_core.search.failures import KEEPS_FAILING, has_worked
-from evoalloc_core.search.generation import Generation
+from evoalloc_core.search.generation import Generation, verdicts_in
 from evoalloc_core.search.noise.runoff import planned
 from evoalloc_core.search.schedule import Schedule
 from evoalloc_core.search.search import Search
@@ -55,7 +55,9 @@ class Session:
         self._ended = False
         self._written: str | None = None
         search.meter.spent = search.latest.ledger.after(self._uncommitted_calls())
-        search.meter.charge_worker(sum(recorded_seconds(writer.journal(n)) for n in writer.journal_names()))
+        for journal in map(writer.journal, writer.journal_names()):
+            early = search.history.find([each.candidate_id for each in verdicts_in(journal)])
+            search.meter.charge_worker(recorded_seconds(journal, (case.candidate_id for case in early)))
         search.meter.earlier_seconds = state.seconds
         search.meter.pause_requested = self.inbox.has_pause
 

@@ -85,7 +85,7 @@ def test_an_evaluation_keeps_its_worker_and_process_while_decisions_are_quick(mo
     with cache.open(MemoryJournal(), "c", "racing", PLAN) as step:
         step([0])
         waiting = spawn(lambda: measure(cache, "waiting", [0]), threading.Event())
-        until(lambda: cache.workers._slots.waiting)
+        until(lambda: cache.workers.slots.waiting)
         step([1])
     waiting.result(20)
     assert runner.ran == [("racing", 0), ("racing", 1), ("waiting", 0)]
@@ -115,7 +115,7 @@ def test_with_no_room_to_pause_a_staged_evaluation_keeps_its_worker_and_repeats_
     with cache.open(MemoryJournal(), "c", "built", Plan(2, stage_work=(1, 1))) as step:
         step([0])
         waiting = spawn(lambda: measure(cache, "next", [0]), threading.Event())
-        until(lambda: asked.is_set() and shared._slots.waiting)
+        until(lambda: asked.is_set() and shared.slots.waiting)
         step([1])
     waiting.result(20)
     assert runner.started == ["built", "next"]
@@ -167,7 +167,7 @@ def test_the_oldest_generation_gets_the_next_worker():
     asked = [ask(9)]
     started.wait(20)
     asked += [ask(3), ask(1), ask(2)]
-    while cache.workers._slots.waiting < 3:
+    while cache.workers.slots.waiting < 3:
         go.wait(0.01)
     go.set()
     gather(asked)
@@ -181,7 +181,7 @@ def test_an_evaluation_that_waited_past_the_time_limit_does_not_start():
     first = spawn(lambda: measure(cache, "first", [0]), threading.Event())
     started.wait(20)
     second = spawn(lambda: measure(cache, "second", [0]), threading.Event())
-    while not cache.workers._slots.waiting:
+    while not cache.workers.slots.waiting:
         go.wait(0.01)
     cache.meter.max_time = 0
     go.set()
@@ -263,3 +263,42 @@ def test_with_no_room_one_that_waits_for_a_sibling_gives_up_even_its_stages(monk
         shared.pause(later)
         assert until(spawn(partial(step, earlier), threading.Event()).done)
     assert runner.ran == [("later", 0), ("earlier", 0)]
+
+
+@pytest.mark.parametrize(("eager", "second"), [(True, "older"), (False, "newer")])
+def test_an_eager_worker_helps_a_program_that_works_before_it_begins_another(eager, second):
+    free, held = threading.Event(), threading.Event()
+
+    def score(code, index):
+        assert code != "other" or free.wait(20)
+        if (code, index) == ("older", 4):
+            held.set()
+            until(lambda: len(runner.started) > 2)
+        return 1.0
+
+    cache = cache_of(runner := Slow(2, score), eager=eager)
+
+    def ask(code, units):
+        return spawn(lambda: measure(cache, code, units), threading.Event())
+
+    asked = [ask("other", [0])]
+    until(lambda: runner.started)
+    asked.append(ask("older", range(12)))
+    held.wait(20)
+    asked.append(ask("newer", [0]))
+    until(lambda: cache.workers.slots.waiting)
+    free.set()
+    gather(asked)
+    assert runner.started[:3] == ["other", "older", second]
+
+
+def test_a_program_that_hangs_at_once_keeps_one_eager_worker():
+    hanging, over = threading.Event(), threading.Event()
+    runner = Slow(4, lambda code, _: 1.0 if code != "hangs" else (hanging.set(), over.wait(20), None)[2])
+    cache = cache_of(runner, eager=True)
+    measure(cache, "timed", range(12))
+    hung = spawn(lambda: measure(cache, "hangs", range(12)), threading.Event())
+    hanging.wait(20)
+    measure(cache, "next", range(12))
+    over.set()
+    assert len(hung.result()) == runner.started.count("hangs") == 1

@@ -39,6 +39,7 @@ class KillableRun:
     """A folder with a problem, a store for its run `r`, and a log of the run's paid results."""
 
     folder: Path
+    evaluator: str = EVALUATOR
 
     @property
     def store(self):
@@ -46,7 +47,7 @@ class KillableRun:
 
     @property
     def problem(self):
-        return write_problem(self.folder / "line", evaluator=EVALUATOR, settings=SETTINGS)
+        return write_problem(self.folder / "line", evaluator=self.evaluator, settings=SETTINGS)
 
     def note(self, event, name):
         with (self.folder / "log").open("a") as log:
@@ -79,6 +80,24 @@ class KillableRun:
             elif name in kept:
                 twice.append(name)
         return twice
+
+    def unaccounted(self):
+        """How far the tables' counts of proposals and replies are from what reached the journals.
+
+        Under `lag: auto` no two runs are alike, so this stands in for `outcome`.
+        """
+        kept = {name for _, name in self.noted("kept")}
+        counts = {
+            "proposal/": "select count(*) as n from candidates where operator not in ('seed', 'reconsider')",
+            "llm/": "select count(*) as n from llm_calls where status = 'ok'",
+        }
+        paid = {name for _, name in self.noted("paid")}
+        faults = len(rows(self.store, "select candidate_id from episodes group by all having count(*) > 1"))
+        for kind, sql in counts.items():
+            least, most = (sum(f" {kind}" in name for name in names) for names in (kept, paid))
+            found = rows(self.store, sql)[0]["n"]
+            faults += max(0, least - found, found - most)
+        return faults
 
     def outcome(self):
         calls = "select * exclude (created_at, seconds) from llm_calls order by all"

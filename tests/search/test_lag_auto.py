@@ -172,6 +172,22 @@ def confirmed_seed(store):
     return len(rows(store, "from evaluations where candidate_id = 'g0-0' and cause = 'confirm'"))
 
 
+@pytest.mark.parametrize(
+    ("given", "greedy"),
+    [({}, True), ({"search.islands": 4}, False), ({"search.greedy": False}, False), ({"lag": 1}, False)],
+)
+def test_parents_are_greedy_unless_the_user_shapes_the_archive(given, greedy):
+    assert resolve([Layer("flags", {"model": "m", "max_time": 9} | given)]).search.greedy is greedy
+
+
+@pytest.mark.parametrize(("direction", "least", "most"), [("maximize", 1, 1), ("minimize", 0, 0.7)])
+def test_greedy_parents_are_the_best_while_gains_come(store, problem, world, direction, least, most):
+    settings = AUTO | {"lag": 0, "search.greedy": True, "generation_size": 2, "direction": direction}
+    run(store, problem, max_candidates=40, **settings)
+    (found,) = rows(store, "select avg((parent_score = best_score)::int) as share from cases")
+    assert least <= found["share"] <= most
+
+
 def test_patience_counts_small_generations_as_their_share(store, problem, world, monkeypatch):
     monkeypatch.setattr(Demand, "wanted", lambda *_: 0)  # so that each has one candidate, and runs alone
     row = run(store, problem, patience=2, generation_size=4, direction="minimize", **AUTO)
