@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextvars import copy_context
 
 from prefect.logging import get_run_logger
 
@@ -40,7 +41,8 @@ def generation_log(session: Session) -> Callable[[Sequence[Row]], None]:
 
     for commit in session.head_start.commits:
         note(*commit)
-    return lambda rows: note(rows, session.state.checkpoints[-1])
+    context = copy_context()  # a generation that began ahead of the flow does not know of its server
+    return lambda rows: context.copy().run(note, rows, session.state.checkpoints[-1])
 
 
 def _fates(rows: Sequence[Row]) -> str:
