@@ -118,7 +118,10 @@ class _Server(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        length = int(self.headers.get("Content-Length", 1))
+        if len(received := self.rfile.read(length)) < length:  # the client was killed
+            return
+        body = json.loads(received)
         headers = {name.lower(): value for name, value in self.headers.items()}
         answer = self.server.respond(Received(self.path, body, headers))
         payload = (answer.body if isinstance(answer.body, str) else json.dumps(answer.body)).encode()

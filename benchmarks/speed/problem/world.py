@@ -6,14 +6,15 @@ its time on each instance follow from its text alone, and the text shows nothing
 The figures are those of 2,357 edits of the best program so far, in 26 public runs of LLaMEA on BBOB. Sizes
 are in units of the median gain.
 
-| of the edits                                  | recorded                          | here                  |
-| --------------------------------------------- | --------------------------------- | --------------------- |
-| help                                          | 14% early in a run, then 9 to 12% | 14%, falling to 10%   |
-| fail; change no score                         | 6%; 7%                            | the same              |
-| a gain, quartiles                             | 0.3, 1, 2.3                       | 0.4, 1, 2             |
-| a loss, quartiles                             | 1.4, 3.1, 7.6                     | 1.3, 3, 7             |
-| child less parent, standard error of the mean | 1.3; 0.7 to 1.6 in three others   | 1, so 7 an instance   |
-| spread over instances, against that noise     | 2.7; 1.1 to 1.3 in three others   | 1.3                   |
+| of the edits                                | recorded                            | here                |
+| ------------------------------------------- | ----------------------------------- | ------------------- |
+| help                                        | 14% early in a run, then 9 to 12%   | 14%, falling to 9%  |
+| fail; change no score                       | 6%; 7%                              | the same            |
+| a gain, quartiles                           | 0.3, 1, 2.3                         | 0.4, 1, 2           |
+| a loss, quartiles                           | 1.4, 3.1, 7.6                       | 1.3, 3, 7           |
+| child less parent: standard error of mean   | 1.3; 0.7 to 1.6 in three other sets | 1, so 7 an instance |
+| that noise, four edits apart over one apart | 1.05; 1.24 in one other set         | 1                   |
+| spread over instances, over that noise      | 2.7; 1.1 to 1.3 in three other sets | 1.3                 |
 
 It assumes the rest. There are 48 instances, as in the problem `scheduling`; the recorded runs have 3 to 300.
 Their times are log-normal, and a full evaluation takes about six of the model's replies. Their noise is

@@ -18,7 +18,7 @@ from benchmarks.speed.tree import Usage
 from tests.support.model_server import ModelServer
 
 CANDIDATES = 5000
-"""Every tool's limit, which none comes near."""
+"""The peers' limit, which neither comes near."""
 _FILES = ("world.py", "harness.py")
 
 
@@ -53,7 +53,7 @@ class EvoAlloc:
     def run(self, start: Start) -> Usage:
         return replace(start.tools, prefect_home=start.folder / "prefect").command(
             start.folder,
-            *("run", "./problem", "--workers", WORKERS, "--seed", start.seed, "--max-candidates", CANDIDATES),
+            *("run", "./problem", "--workers", WORKERS, "--seed", start.seed),
             *("--model", "openai/scripted", "--api-base", start.url, *self.flags),
             until=start.until,
         )
@@ -73,7 +73,13 @@ class _Peer:
 class OpenEvolve(_Peer):
     def run(self, start: Start) -> Usage:
         setup, plan = self.setup, self.setup.plan
-        greedy = {"num_islands": 1, "exploration_ratio": 0, "exploitation_ratio": 1}
+        islands = 1 if setup.queued == setup.jobs else setup.jobs + setup.queued
+        greedy = {
+            "num_islands": islands,
+            "migration_interval": CANDIDATES,
+            "exploration_ratio": 0,
+            "exploitation_ratio": 1,
+        }
         settings = {
             "max_iterations": CANDIDATES,
             "checkpoint_interval": CANDIDATES,

@@ -19,7 +19,7 @@ from benchmarks.speed.tools import Tools
 AIM = 1 / 3
 SPACING = 12
 """Seconds between the starts of runs that are side by side, as it is start-up that needs the processors."""
-OURS = {"timed": "EvoAlloc, --max-time", "untimed": "EvoAlloc, no --max-time"}
+OURS = {"timed": "EvoAlloc, --max-time", "untimed": "EvoAlloc, --target"}
 
 
 def add_options(group: _ArgumentGroup) -> None:
@@ -38,10 +38,9 @@ def add_options(group: _ArgumentGroup) -> None:
 
 
 def measure(tools: Tools, options: Namespace) -> None:
-    timed = ("--max-time", "1h")
-    ours: dict[str, Arm] = {
-        OURS[arm]: EvoAlloc(timed if arm == "timed" else ()) for arm in options.score_arms
-    }
+    timed = ("--max-time", f"{options.score_limit:g}s")
+    limits = {"timed": timed, "untimed": ("--target", str(world.TARGET))}  # with none, a budget would end it
+    ours: dict[str, Arm] = {OURS[arm]: EvoAlloc(limits[arm]) for arm in options.score_arms}
     ours |= {f"EvoAlloc, {flags}": EvoAlloc((*timed, *shlex.split(flags))) for flags in options.score_flags}
     theirs: dict[str, Arm] = {}
     if tools.openevolve_venv:

@@ -12,9 +12,15 @@ class Setup:
     jobs: int
     """Candidates under way: being proposed, or evaluated."""
     parents: int = 1
-    """A parent is one of this many best programs, on one island. 0 leaves the tool's own choice."""
+    """A parent is one of this many best programs. 0 leaves the tool's own choice."""
     plan: Plan = field(default_factory=Plan)
+    queued: int = 0
+    """Candidates that wait for a job with their parents already picked. ShinkaEvolve has none.
+
+    OpenEvolve has as many as it has jobs, but at least one is under way on each island. So with one island more
+    than jobs, one waits. With an archive of one program, the islands make no other difference.
+    """
 
 
-OPENEVOLVE = Setup(6, 1, Plan(8, (8, 24), (0.5, 0.53)))
-SHINKA = Setup(6, 1, Plan(8, (8, 24), (0.5, 0.53)))
+OPENEVOLVE = Setup(10, 1, Plan(8, (8, 12), (0.58, 0.62)), queued=1)
+SHINKA = Setup(10, 1, Plan(8, (8, 12), (0.58, 0.62)))

@@ -12,7 +12,7 @@ import random
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from statistics import fmean, geometric_mean
 
 from benchmarks.speed.problem import world
@@ -22,15 +22,17 @@ from benchmarks.speed.score.peers import Setup
 
 SEEDS = range(1000, 1060)
 LIMIT = 600
-QUEUED = {"OpenEvolve": 1, "ShinkaEvolve": 0}
-"""For each job, how many more wait with their parents already picked."""
-JOBS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24)
+JOBS = (2, 4, 6, 8, 10, 12, 16, 24)
 THREADS = (1, 2, 4, 8)
 PARENTS = (1, 2, 4)
-STAGES = ((), (4,), (8,), (12,), (16,), (24,), (2, 8), (4, 12), (4, 16), (8, 16), (8, 24), (16, 32))
-THRESHOLDS = (0.46, 0.48, 0.5, 0.51, 0.52, 0.53, 0.54, 0.55, 0.56, 0.58, 0.6, 0.62)
-EARLY_STOPS = tuple(itertools.product((0.52, 0.56, 0.6, 0.64), (0.01, 0.05, 0.2), (3, 6)))
-STARTS = (Setup(5, 1, Plan(8, (8, 24), (0.5, 0.52))), Setup(12, 1, Plan(early_stop=(0.56, 0.05, 3))))
+STAGES = ((), (4,), (8,), (16,), (2, 8), (4, 8), (4, 12), (4, 16), (8, 12), (8, 16), (8, 24), (16, 32))
+THRESHOLDS = (0.48, 0.5, 0.52, 0.53, 0.54, 0.56, 0.58, 0.6, 0.62, 0.63, 0.64, 0.66)
+EARLY_STOPS = tuple(itertools.product((0.56, 0.6, 0.64), (0.01, 0.05, 0.2), (3, 6, 12)))
+STARTS = {
+    "OpenEvolve": Setup(8, 1, Plan(8, (8, 16), (0.53, 0.62)), queued=1),
+    "ShinkaEvolve, cascade": Setup(8, 1, Plan(8, (8, 16), (0.53, 0.62))),
+    "ShinkaEvolve, early stop": Setup(12, 1, Plan(early_stop=(0.6, 0.05, 6))),
+}
 
 Job = Iterator[float | list[float]]
 """Yields a time to wait, or the times of instances to run on the workers."""
@@ -39,8 +41,8 @@ Job = Iterator[float | list[float]]
 class Simulation:
     """One run of a peer."""
 
-    def __init__(self, setup: Setup, queued: int, seed: int) -> None:
-        self._setup, self._queued, self._seed = setup, queued, seed
+    def __init__(self, setup: Setup, seed: int) -> None:
+        self._setup, self._seed = setup, seed
         self._now, self._reached = 0.0, False
         self._events: list[tuple[float, int, Callable[[], None]]] = []
         self._order, self._proposals = itertools.count(), itertools.count()
@@ -60,7 +62,7 @@ class Simulation:
 
     def _start(self) -> Job:
         yield from self._evaluate(world.SEED)
-        self._picked.extend([world.SEED] * self._setup.jobs * self._queued)
+        self._picked.extend([world.SEED] * self._setup.queued)
         for _ in range(self._setup.jobs):
             self._advance(self._job())
 
@@ -118,8 +120,8 @@ class Simulation:
 
 
 @cache
-def typical_seconds(setup: Setup, queued: int) -> float:
-    return geometric_mean(Simulation(setup, queued, seed).seconds() for seed in SEEDS)
+def typical_seconds(setup: Setup) -> float:
+    return geometric_mean(Simulation(setup, seed).seconds() for seed in SEEDS)
 
 
 def neighbours(setup: Setup) -> Iterator[list[Setup]]:
@@ -128,8 +130,8 @@ def neighbours(setup: Setup) -> Iterator[list[Setup]]:
     if plan.early_stop:
         plans = [[plan._replace(early_stop=rule) for rule in EARLY_STOPS]]
     else:
-        gates = [*plan.thresholds, *plan.thresholds, 0.5, 0.5]
-        plans = [[plan._replace(stages=ends, thresholds=tuple(gates[: len(ends)])) for ends in STAGES]]
+        gates = (world.SEED_SCORE, world.SEED_SCORE, *plan.thresholds)
+        plans = [[plan._replace(stages=ends, thresholds=gates[len(gates) - len(ends) :]) for ends in STAGES]]
         for stage in range(len(plan.stages)):
             before, after = plan.thresholds[:stage], plan.thresholds[stage + 1 :]
             plans.append([plan._replace(thresholds=(*before, gate, *after)) for gate in THRESHOLDS])
@@ -140,19 +142,17 @@ def neighbours(setup: Setup) -> Iterator[list[Setup]]:
     yield [replace(setup, parents=parents) for parents in PARENTS]
 
 
-def descend(setup: Setup, queued: int) -> Setup:
+def descend(setup: Setup) -> Setup:
     """Improve one setting at a time, until none can be."""
-    cost = partial(typical_seconds, queued=queued)
-    bests = (min(choices, key=cost) for choices in neighbours(setup))
-    better = next((best for best in bests if cost(best) < cost(setup)), None)
-    return descend(better, queued) if better else setup
+    bests = (min(choices, key=typical_seconds) for choices in neighbours(setup))
+    better = next((best for best in bests if typical_seconds(best) < typical_seconds(setup)), None)
+    return descend(better) if better else setup
 
 
 def main() -> None:
-    for name, queued in QUEUED.items():
-        for start in STARTS:
-            best = descend(start, queued)
-            print(f"{name}: {typical_seconds(best, queued=queued):.0f} s with {best}", flush=True)
+    for name, start in STARTS.items():
+        best = descend(start)
+        print(f"{name}: {typical_seconds(best):.0f} s with {best}", flush=True)
 
 
 if __name__ == "__main__":
