@@ -17,8 +17,8 @@ class Setup:
     queued: int = 0
     """Candidates that wait for a job with their parents already picked. ShinkaEvolve has none.
 
-    OpenEvolve has as many as it has jobs, but at least one is under way on each island. So with one island more
-    than jobs, one waits. With an archive of one program, the islands make no other difference.
+    OpenEvolve shares twice its jobs among its islands, and rounds down. So on one island as many wait as run,
+    and with one island more than jobs, only one. With an archive of one, islands make no other difference.
     """
 
 

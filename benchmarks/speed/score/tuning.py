@@ -22,16 +22,30 @@ from benchmarks.speed.score.peers import Setup
 
 SEEDS = range(1000, 1060)
 LIMIT = 600
-JOBS = (2, 4, 6, 8, 10, 12, 16, 24)
+JOBS = (4, 6, 8, 10, 12, 14, 16, 20, 24)
 THREADS = (1, 2, 4, 8)
 PARENTS = (1, 2, 4)
-STAGES = ((), (4,), (8,), (16,), (2, 8), (4, 8), (4, 12), (4, 16), (8, 12), (8, 16), (8, 24), (16, 32))
+STAGES = (
+    (),
+    (4,),
+    (8,),
+    (16,),
+    (2, 4),
+    (2, 8),
+    (4, 8),
+    (4, 12),
+    (4, 16),
+    (8, 12),
+    (8, 16),
+    (8, 24),
+    (16, 32),
+)
 THRESHOLDS = (0.48, 0.5, 0.52, 0.53, 0.54, 0.56, 0.58, 0.6, 0.62, 0.63, 0.64, 0.66)
-EARLY_STOPS = tuple(itertools.product((0.56, 0.6, 0.64), (0.01, 0.05, 0.2), (3, 6, 12)))
+EARLY_STOPS = tuple(itertools.product((0.6, 0.64, 0.68), (0.01, 0.05, 0.2), (3, 6, 12)))
 STARTS = {
-    "OpenEvolve": Setup(8, 1, Plan(8, (8, 16), (0.53, 0.62)), queued=1),
-    "ShinkaEvolve, cascade": Setup(8, 1, Plan(8, (8, 16), (0.53, 0.62))),
-    "ShinkaEvolve, early stop": Setup(12, 1, Plan(early_stop=(0.6, 0.05, 6))),
+    "OpenEvolve": Setup(12, 1, Plan(8, (4, 8), (0.56, 0.64)), queued=1),
+    "ShinkaEvolve, cascade": Setup(12, 1, Plan(8, (4, 8), (0.56, 0.64))),
+    "ShinkaEvolve, early stop": Setup(12, 1, Plan(early_stop=(0.64, 0.05, 6))),
 }
 
 Job = Iterator[float | list[float]]
