@@ -9,10 +9,10 @@ from itertools import islice
 from evoalloc_core.analysis.compare.curves import Axis
 from evoalloc_core.analysis.compare.headline import COST_NAMES, headline
 from evoalloc_core.analysis.compare.metrics import Comparison
-from evoalloc_core.analysis.savings import Savings, count_fates, fates_in_words
+from evoalloc_core.analysis.savings import Savings, fates_in_words
 from evoalloc_core.base.text import amount, count, fenced, number, plain
 from evoalloc_core.programs import bundle
-from evoalloc_core.records.tables import Case, Decision, GenerationSummary, Notice, Row
+from evoalloc_core.records.tables import Decision, GenerationSummary, Notice, Row
 from tasks.run.session import Session
 
 ROWS_SHOWN = 40
@@ -36,16 +36,11 @@ class Pages:
         self._gains: deque[GenerationSummary] = deque(maxlen=ROWS_SHOWN)
         self._best_score: float | None = None
         self._warnings: dict[str, None] = {}
-        self._fates = count_fates(session.search.history.all(), session.search.history)
-        self._proposed = 0
         writer = session.writer
         decisions = islice((row for row in writer.newest(Decision) if not row.shadow), ROWS_SHOWN)
         self.note([*writer.read(GenerationSummary), *writer.read(Notice), *reversed(list(decisions))])
 
     def note(self, rows: Sequence[Row]) -> None:
-        self._proposed = self._session.state.checkpoints[-1].ledger.candidates
-        cases = (row for row in rows if isinstance(row, Case))
-        self._fates.update(count_fates(cases, self._session.search.history))
         for row in rows:
             if isinstance(row, Decision) and not row.shadow:
                 self._decisions.append(row)
@@ -81,13 +76,14 @@ class Pages:
         }
         if limit := state.settings.full_evals:
             facts["Limit on full evaluations"] = f"{ledger.full_evals:,} of {limit:,} used"
-        fates = {**self._fates, "repeated_or_unusable": self._proposed - self._fates.total()}
-        candidates = f"**Candidates** {self._proposed:,} proposed: {fates_in_words(fates)}".removesuffix(": ")
+        fates = self._session.search.history.through(latest.generation, latest.cases).fates()
+        fates["repeated_or_unusable"] = ledger.candidates - sum(fates.values())
+        candidates = f"**Candidates** {ledger.candidates:,} proposed: {fates_in_words(fates)}"
         gains = [(gain.generation, number(gain.best_score)) for gain in reversed(self._gains)]
         parts = [
             _table(list(facts), [list(facts.values())]),
             *([self._now()] if going else []),
-            candidates,
+            candidates.removesuffix(": "),
             _table(("Generation", "New best"), gains),
         ]
         if self._warnings:

@@ -1,8 +1,7 @@
 """Live progress on a terminal, and plain lines anywhere else."""
 
 import time
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
 from rich.console import Console, RenderableType
@@ -12,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from evoalloc.terminal.parts import say
-from evoalloc_core.analysis.savings import count_fates, fates_in_words
+from evoalloc_core.analysis.savings import fates_in_words
 from evoalloc_core.base.text import count, duration, number, one_line
 from evoalloc_core.records.tables import Case, GenerationSummary, Notice, Row, Steering, Validation
 from evoalloc_core.search.steering import in_words
@@ -37,8 +36,6 @@ def showing_progress(session: Session, console: Console) -> Iterator[None]:
 class _Progress:
     def __init__(self, session: Session, console: Console) -> None:
         self._session, self._console = session, console
-        self._fates = Counter[str]()
-        self._count(session.search.history.all())
         self._best_id, self._front = session.search.latest.best_id, session.search.latest.front
         self._said_at = time.monotonic()
 
@@ -47,7 +44,6 @@ class _Progress:
         self._said_at = time.monotonic()
 
     def note(self, rows: Sequence[Row]) -> None:
-        self._count(row for row in rows if isinstance(row, Case))
         for row in rows:
             if isinstance(row, Notice) and row.kind == "warning":
                 self.say(f"Warning: {row.text}", "yellow")
@@ -117,13 +113,8 @@ class _Progress:
         usage = search.driver.budget(search.latest).usage() | search.meter.usage()
         return max(spent / limit for spent, limit in usage.values())
 
-    def _count(self, cases: Iterable[Case]) -> None:
-        fates = self._fates.copy()  # the display's thread reads the one in use
-        fates.update(count_fates(cases, self._session.search.history))
-        self._fates = fates
-
     def _candidates(self) -> str:
-        return fates_in_words(self._fates) or "none yet"
+        return fates_in_words(self._session.search.history.fates()) or "none yet"
 
     def _strategy(self) -> str:
         strategy = self._session.state.checkpoints[-1].memory.strategy

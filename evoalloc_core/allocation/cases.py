@@ -14,12 +14,14 @@ SIMILARITY_WINDOW = 500
 """How many of the latest known cases are searched for similar ones, so that the cost stays flat."""
 CASES_IN_MEMORY = 2000
 """More than the windows of recent cases hold, with their parents."""
+PROGRAM_FATES = ("evaluated_in_full", "stopped_early", "never_evaluated", "failed")
+"""What can become of a program that passes the screen, as the view `savings` names it."""
 ASKED = "asked"
 """The key, in a verdict's note, that shows that the model was asked for it."""
 
 Group = (
     Literal["all", "proposed", "known", "denied", "reopening", "asked", "asked_unseen", "nearest"]
-    | tuple[Literal["children", "failed_children"], str | None]
+    | tuple[Literal["children", "failed_children", "fate", "superseded"], str | None]
 )
 
 
@@ -41,6 +43,15 @@ def standing(cases: Sequence[Case]) -> list[Case]:
 
 def _is_proposed(case: Case) -> bool:
     return case.cause != "seed" and not case.added
+
+
+def fate_of(case: Case) -> str:
+    """How far a candidate was evaluated, whatever the allocator decided: one of `PROGRAM_FATES`."""
+    if case.outcome == "invalid":
+        return "failed"
+    if case.score is not None:
+        return "evaluated_in_full"
+    return "stopped_early" if case.units else "never_evaluated"
 
 
 def was_asked(case: Case) -> bool:
@@ -131,6 +142,14 @@ class History:
         """Of the programs that have only broken constraints, the latest that did so by the least."""
         return next(reversed(self._group("nearest")), None)
 
+    def fates(self) -> dict[str, int]:
+        """How many proposed programs have each fate. A case that reopens another takes that one's place."""
+        with self._lock:
+            return {
+                fate: len(self._group(("fate", fate))) - len(self._group(("superseded", fate)))
+                for fate in PROGRAM_FATES
+            }
+
     def lineage(self, candidate_id: str | None, limit: int) -> list[Case]:
         """A candidate and its ancestors, nearest first."""
         line: list[Case] = []
@@ -197,6 +216,10 @@ class History:
         yield "all"
         if _is_proposed(latest):
             yield from ("proposed", "known") if latest.outcome else ("proposed",)
+        if latest.generation > 0 and not latest.added:
+            yield "fate", fate_of(latest)
+            if earlier := self.get(latest.reopens):
+                yield "superseded", fate_of(earlier)
         if latest.denied:
             yield "denied"
         if latest.reopens:

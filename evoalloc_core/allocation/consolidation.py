@@ -63,7 +63,7 @@ def learn(
     if not situation.settings.evolve:
         return memory, []
     memory, decided = strategy.score_contest(allocator, memory, fresh)
-    memory, changed = _apply(allocator, memory, cases, revised or _revise(allocator, memory, cases))
+    memory, changed = _apply(allocator, memory, revised or _revise(allocator, memory, cases))
     revised = revised or _reflect(allocator, memory, cases)
     memory = replace(memory, reflected_at=max(memory.reflected_at, revised.reflected_at))
     memory, drafted = strategy.challenge(allocator, memory, revised.draft)
@@ -84,13 +84,11 @@ def _reflect(allocator: SelfEvolving, memory: Memory, cases: CaseSource) -> Revi
     return Revised()
 
 
-def _apply(
-    allocator: SelfEvolving, memory: Memory, cases: CaseSource, revised: Revised
-) -> tuple[Memory, list[Row]]:
+def _apply(allocator: SelfEvolving, memory: Memory, revised: Revised) -> tuple[Memory, list[Row]]:
     """Carry out the operations on the experiences."""
     generation = allocator.situation.generation
     current = {experience.experience_id: experience for experience in memory.experiences}
-    revision = Revision(current, memory.experiences_added, generation, cases)
+    revision = Revision(current, memory.experiences_added, generation, allocator.situation.history)
     dropped: list[Row] = []
     for operation in revised.operations:
         try:

@@ -1,19 +1,15 @@
 """A row of the view `savings`, and the words in which the summary, the report and the artifact tell it."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
-from evoalloc_core.allocation.cases import History
+from evoalloc_core.allocation.cases import PROGRAM_FATES as PROGRAM_FATES, fate_of as fate_of
 from evoalloc_core.base.text import amount, count, duration, money
-from evoalloc_core.records.tables import Case
 
 Currency = Literal["work", "dollars", "tokens", "seconds"]
 Tone = Literal["good", "doubtful", "bad", "plain"]
 
-PROGRAM_FATES = ("evaluated_in_full", "stopped_early", "never_evaluated", "failed")
-"""What can become of a program that passes the screen, as the view's columns name it."""
 _HEADINGS: dict[Currency, str] = {
     "work": "Units of work",
     "dollars": "Money",
@@ -178,26 +174,6 @@ class Savings:
             hourly = money(dollars * 3600 / saved)
             sentence += f"It paid only if a worker's hour is worth over {hourly}: set evaluation.price."
         return Finding("Time, not money", sentence, "doubtful")
-
-
-def fate_of(case: Case) -> str:
-    """How far a candidate was evaluated, whatever the allocator decided: one of `PROGRAM_FATES`."""
-    if case.outcome == "invalid":
-        return "failed"
-    if case.score is not None:
-        return "evaluated_in_full"
-    return "stopped_early" if case.units else "never_evaluated"
-
-
-def count_fates(cases: Iterable[Case], history: History) -> Counter[str]:
-    """What these cases add to the count of each fate. One that reopens another takes that one's place."""
-    fates = Counter[str]()
-    for case in cases:
-        if case.generation > 0 and not case.added:
-            fates[fate_of(case)] += 1
-            if earlier := history.get(case.reopens):
-                fates[fate_of(earlier)] -= 1
-    return fates
 
 
 def fates_in_words(fates: Mapping[str, int]) -> str:
