@@ -63,9 +63,9 @@ class StoredCases:
 
     def _latest(self, limit: int, where: str, **parameters: object) -> list[Case]:
         """Reads no further back than it must, so that the cost does not grow with the run."""
-        select, closed = f"FROM cases WHERE {where} ORDER BY {_NEWEST} LIMIT {limit:d}", 1
+        select, closed = f"FROM cases WHERE {where} ORDER BY {_NEWEST} LIMIT {limit:d}", 0
         while len(found := self._query(select, closed, parameters)) < limit and closed < self.extent.chunk:
-            closed *= 4
+            closed = 4 * closed or 1
         return found[::-1]
 
     def _query(self, select: str, depth: int, parameters: dict[str, object]) -> list[Case]:
