@@ -26,6 +26,8 @@ def measure(tools: Tools, options: Namespace) -> None:
         peer = tools.openevolve(long, 0, workers)
         _summarise("OpenEvolve", peer, long)
         ratio(f"EvoAlloc over OpenEvolve, {long} candidates", ours_long, _each(peer, long), at_most=1)
+        if size == long:
+            ratio("The same from command to exit", ours.usage.cpu, peer.usage.cpu, at_most=1)
 
 
 def _summarise(name: str, outcome: Outcome, size: int) -> None:
