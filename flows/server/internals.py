@@ -5,9 +5,11 @@ Prefect is imported inside the functions, as the server's process and the flows 
 
 import asyncio
 import copy
+import functools
 import random
+import sqlite3
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 from uuid import UUID, uuid4
 
@@ -46,6 +48,7 @@ def as_subflow(flow: "Flow[[str, int], None]", running: set[UUID]) -> Callable[[
     from prefect.states import Running, to_state_create
 
     client, parent_id = get_client(sync_client=True), UUID(own.id)
+    _start_tasks_running(flow)
     flow_id, node = client.create_flow(flow), Task(flow.fn, name=flow.name, version=flow.version)
 
     class Engine(FlowRunEngine[[str, int], None]):
@@ -87,6 +90,21 @@ def as_subflow(flow: "Flow[[str, int], None]", running: set[UUID]) -> Callable[[
         engine.result()
 
     return call
+
+
+@functools.cache
+def _start_tasks_running(flow: "Flow[[str, int], None]") -> None:
+    """This flow's tasks wait for nothing, so a third of their events would tell of an instant of Pending."""
+    from prefect import task_engine
+    from prefect.context import FlowRunContext
+
+    emit = vars(task_engine)["emit_task_run_state_change_event"]
+
+    def emit_unless_new(**change: Any) -> Any:
+        context = FlowRunContext.get()
+        return None if context and context.flow is flow and not change["initial_state"] else emit(**change)
+
+    vars(task_engine)["emit_task_run_state_change_event"] = emit_unless_new
 
 
 def retry_soon(response: httpx.Response) -> None:
@@ -132,7 +150,29 @@ def server_app(*, temporary: bool) -> Callable[..., Awaitable[None]]:
 
     if temporary:  # which has no schedules and deletes nothing, but would poll for such work all the time
         vars(server)["background_worker"] = lambda *_, **__: nullcontext()
+        _query_in_place()
     return server.create_app(ephemeral=temporary, final=True)
+
+
+def _query_in_place() -> None:
+    """aiosqlite goes to a thread four times for a statement. Leave it only what may wait for a lock.
+
+    A slow query would hold up all requests, so this is not for a server with a UI.
+    """
+    from aiosqlite import Connection
+
+    on_thread = vars(Connection)["_execute"]
+
+    async def execute(connection: Connection, call: Any, *arguments: object, **options: object) -> Any:
+        name = call.__name__
+        if name in ("cursor", "fetchall", "commit", "rollback") or (
+            connection.in_transaction if name == "execute" else call.__qualname__ == "Cursor.close"
+        ):
+            with suppress(sqlite3.ProgrammingError):  # a database in memory is bound to its thread
+                return call(*arguments, **options)
+        return await on_thread(connection, call, *arguments, **options)
+
+    setattr(Connection, "_execute", execute)  # noqa: B010 - mypy refuses to assign to a method
 
 
 def revisions(*, sqlite: bool) -> list[str]:

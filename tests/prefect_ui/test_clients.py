@@ -9,6 +9,7 @@ import pytest
 from prefect import flow, task
 from prefect.client.base import PrefectHttpxSyncClient
 from prefect.client.orchestration import get_client
+from prefect.events.worker import EventsWorker
 from prefect.runtime import flow_run
 
 from evoalloc_core.base.threads import fan_out
@@ -25,8 +26,9 @@ def test_a_busy_database_is_asked_again_soon_and_an_outage_is_waited_out(monkeyp
     assert sum(pauses[:3]) < 4 < pauses[3]
 
 
-def test_a_subflow_takes_three_requests_and_ends_as_its_function_does(prefect_url):
-    running, seen, requests = set(), [], []
+def test_a_subflow_takes_three_requests_and_ends_as_its_function_does(prefect_url, monkeypatch):
+    running, seen, requests, events, send = set(), [], [], [], EventsWorker.send
+    monkeypatch.setattr(EventsWorker, "send", lambda it, event: (events.append(event.event), send(it, event)))
 
     @flow(flow_run_name="{run_id} part {number}")
     def part(run_id: str, number: int) -> None:
@@ -51,6 +53,8 @@ def test_a_subflow_takes_three_requests_and_ends_as_its_function_does(prefect_ur
     with using(prefect_url):
         whole()
     assert not running
+    told = [name.removeprefix("prefect.task-run.") for name in events if "task-run" in name]
+    assert told == ["Running", "Completed", "Running", "Failed"]
 
 
 def test_our_own_server_lets_subflows_start_side_by_side(prefect_url):

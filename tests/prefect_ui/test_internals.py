@@ -51,6 +51,11 @@ def test_a_client_has_hooks_for_responses():
         ("prefect.deployments.runner:RunnerDeployment", ["exclude_unset=True"]),
         ("prefect.flow_engine:run_flow_sync", ["engine.start()", "engine.run_context()", "call_flow_fn()"]),
         ("prefect.server.api.server:create_app", ["background_worker("]),
+        (
+            "prefect.task_engine:SyncTaskRunEngine",
+            ["emit_task_run_state_change_event(", "initial_state=None"],
+        ),
+        ("aiosqlite:Cursor", ["self._conn._execute(", "self._execute(self._cursor.execute"]),
     ],
 )
 def test_the_code_that_we_rely_on_is_there(name, texts):
