@@ -36,9 +36,10 @@ class Endpoint:
 
     def __init__(self, settings: ModelSettings) -> None:
         self.settings = settings
+        library = litellm()  # not in the `except`, where Ctrl-C during the import would wait for it again
         try:
-            model, provider, _, _ = litellm().get_llm_provider(settings.name)
-        except litellm().BadRequestError:
+            model, provider, _, _ = library.get_llm_provider(settings.name)
+        except library.BadRequestError:
             raise BadInput(
                 f"Model {settings.name!r} names no provider that LiteLLM knows. Write it as provider/model, "
                 f"such as openai/{settings.name} for any OpenAI-compatible server."
