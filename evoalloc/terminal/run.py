@@ -3,6 +3,7 @@
 import gc
 import os
 import signal
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -14,10 +15,12 @@ from rich.console import Console
 from evoalloc.terminal.json_output import print_json
 from evoalloc.terminal.parts import say
 from evoalloc_core.base.errors import EvoAllocError, Paused
+from evoalloc_core.base.threads import spawn
 from evoalloc_core.settings.run import Settings
 from storage.store import Store
 
 if TYPE_CHECKING:
+    from evoalloc.terminal.run_facts import Summary
     from tasks.run.session import Session
 
 
@@ -67,12 +70,13 @@ class TerminalRun:
             from flows.starting import go_ahead, report
             from tasks.run.expecting import tell_what_to_expect
 
-            session = opener()
+            session, summing_up = opener(), None
             try:
                 with suppress(Paused), session, showing_progress(session, self.console):
                     tell_what_to_expect(session, partial(say, self.console))
                     go_ahead(session)
                     loading.close()
+                    summing_up = spawn(partial(self._summarise_at_end, session), threading.Event())
                     report(session, spare)
             except KeyboardInterrupt:
                 self._sum_up(session.run_id)
@@ -80,13 +84,20 @@ class TerminalRun:
             except EvoAllocError:
                 self._sum_up(session.run_id)
                 raise
-            self._sum_up(session.run_id)
+            self._sum_up(session.run_id, summing_up.result() if summing_up else None)
 
-    def _sum_up(self, run_id: str) -> None:
+    def _summarise_at_end(self, session: "Session") -> "Summary | None":
+        """Of a search that completes, while its flow is still ending."""
+        from evoalloc.terminal.run_facts import summarise
+
+        search = session.head_start.search
+        return summarise(self.store, session.run_id) if search and not search.exception() else None
+
+    def _sum_up(self, run_id: str, summary: "Summary | None" = None) -> None:
         from evoalloc.terminal.run_facts import summarise
         from evoalloc.terminal.summary import print_summary
 
-        summary = summarise(self.store, run_id)
+        summary = summary or summarise(self.store, run_id)
         if self._as_json:
             print_json(summary.to_json())
         else:
