@@ -10,6 +10,7 @@ from unittest import mock
 import pytest
 
 from evoalloc_core.base.errors import BadInput, EvoAllocError
+from evoalloc_core.search.generation import Generation
 from flows.server import internals
 from flows.server.launcher import Spare
 from flows.starting import go_ahead, report
@@ -33,14 +34,20 @@ def test_the_search_starts_without_the_slow_libraries():
     assert {"prefect", "litellm", "scipy", "httpx"}.isdisjoint(loaded.split())
 
 
-def test_a_run_that_ends_before_its_server_is_up_is_reported_whole(store, problem, prefect_url):
+def test_generations_that_are_over_or_under_way_are_reported_whole(store, problem, prefect_url, monkeypatch):
     from prefect import get_client
     from prefect.client.schemas.filters import FlowRunFilter, LogFilter
 
     def late():
-        session.head_start.search.result(60)
+        until(lambda: session.search.latest.generation == 0)
         return prefect_url
 
+    def slow(generation):
+        until(lambda: session.listeners)  # those of the flow
+        evaluate(generation)
+
+    evaluate = Generation.evaluate
+    monkeypatch.setattr(Generation, "evaluate", slow)
     with lent_process(), open_run(store, problem, "ahead", **SEARCH) as session:
         go_ahead(session)
         report(session, spare := Spare(late, mock.Mock()))
