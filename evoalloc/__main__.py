@@ -35,6 +35,7 @@ def _allow_any_text() -> None:
 
 
 def _command() -> None:
+    gc.set_threshold(20_000, 20, 20)  # modules last, and a run's history only grows: little is garbage
     own_modules.prefer()
     from evoalloc_core.base.text import plain
 

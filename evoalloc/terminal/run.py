@@ -33,7 +33,6 @@ def proposers(settings: Settings) -> str:
 
 def set_up_process() -> None:
     """Before Prefect is imported: `kill` stops us as Ctrl-C does, and we print errors, not Prefect."""
-    gc.set_threshold(20_000, 20, 20)  # a run's history only grows, and searching it for garbage is wasted
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     os.environ.setdefault("PREFECT_LOGGING_LEVEL", "WARNING")  # the UI's graph shows each task already
