@@ -1,14 +1,18 @@
 """Real Dask workers, many to a process, on 127.0.0.1. They may also be given evaluations that only sleep."""
 
 import asyncio
+import importlib.metadata
 import random
 import time
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from functools import cache
 
 import dask
 from distributed import Scheduler, Worker
 from distributed.utils import LoopRunner
 
+from evoalloc_core.evaluation.containment import Containment
+from evoalloc_core.evaluation.dask import worker
 from evoalloc_core.evaluation.runner import UnitResult
 from tests.support.evaluations import InProcessRunner
 
@@ -27,8 +31,8 @@ async def workers(address, count, folder):
     async with AsyncExitStack() as stack:
         with dask.config.set(UNMONITORED):
             for _ in range(count):
-                worker = Worker(address, nthreads=1, memory_limit=0, local_directory=str(folder), **LOOPBACK)
-                await stack.enter_async_context(worker)
+                one = Worker(address, nthreads=1, memory_limit=0, local_directory=str(folder), **LOOPBACK)
+                await stack.enter_async_context(one)
         yield
 
 
@@ -60,16 +64,18 @@ class Sleeper(InProcessRunner):
     def step(self, code, calls, deliver):
         for call in calls:
             began, program = time.monotonic(), {}
-            exec(code, program)
             time.sleep(call.instance * random.Random(f"{code}{call.index}").uniform(0.5, 1.5))
-            score = -abs(program["f"](call.index) - (3 * call.index + 7))
+            try:
+                exec(code, program)
+                score = -float(abs(program["f"](call.index) - (3 * call.index + 7)))
+            except Exception:  # noqa: BLE001 - a mutant may do anything
+                score = -1e6
             deliver(call, UnitResult("ok", score, time.monotonic() - began))
 
 
 async def host_sleepers(address, count, folder):
     """Be that many workers until killed."""
-    from evoalloc_core.evaluation.dask import worker
-
-    worker.LocalRunner = Sleeper
+    worker.LocalRunner, Containment.policy = Sleeper, lambda *_: None
+    importlib.metadata.version = cache(importlib.metadata.version)  # or each worker would look it up
     async with workers(address, int(count), folder):
         await asyncio.Event().wait()

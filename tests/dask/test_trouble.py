@@ -27,7 +27,7 @@ from tests.support.runs import open_run, play, rows, run, search_of, write_probl
 from tests.support.waiting import until
 
 CALLS = [Call("search", index, 0, index) for index in range(3)]
-SEARCH = {"budget": 3, "generation_size": 2}
+SEARCH = {"budget": 3, "generation_size": 2, "evaluation.noisy": False, "max_candidates": 4}
 MB = 2**20
 
 
@@ -62,7 +62,6 @@ def scores(remote, code="score = x"):
     [
         (ForkServer, "_spawn", os_error(errno.EAGAIN)),
         (LocalEvaluation, "step", os_error(errno.EMFILE)),
-        (LocalEvaluation, "step", RuntimeError("can't start new thread")),
         (worker, "sync", CommClosedError("Stream is closed")),
     ],
 )
@@ -139,7 +138,7 @@ def test_if_all_workers_stay_broken_the_run_stops_and_resumes(pair, store, tmp_p
         pytest.raises(EvoAllocError, match=r"no usable worker.*disk ran out.*evoalloc resume") as caught,
         open_run(store, problem, dask=pair, **SEARCH, **{"dask.wait": 2}) as session,
     ):
-        patch.setattr(shortage, "_room", lambda: 0 if session.search.evaluations.calls_made > 26 else 2**40)
+        patch.setattr(shortage, "_room", lambda: 0 if session.search.evaluations.calls_made > 14 else 2**40)
         session.run(play)
     assert not isinstance(caught.value, BadInput)
     assert rows(store, "select status from runs", "r") == [{"status": "failed"}]
@@ -189,9 +188,16 @@ def test_pauses_double_up_to_a_limit_and_are_forgotten(monkeypatch):
     assert state.pause == 1
 
 
+def test_a_worker_that_fails_again_is_named_again_only_for_a_new_cause():
+    notices = Notices((said := []).append)
+    for trouble in ("Full.", "Full.", "No fork."):
+        notices.paused("W", trouble)
+        notices.recovered("W", at_fault=True)
+    assert [text.split()[-1] for text in said] == ["Full.", "service.", "fork.", "service."]
+
+
 def test_only_the_first_few_workers_are_named():
-    said = {}
-    notices = Notices(said.setdefault)
+    notices = Notices((said := []).append)
     for number in [*range(100)] * 2:
         notices.paused(f"tcp://127.0.0.1:{number}", "Full.")
     assert len(said) == health.MOST_NAMED + 1

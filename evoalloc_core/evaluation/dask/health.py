@@ -36,25 +36,28 @@ class Health:
 
 
 class Notices:
-    """Tells of a worker's first pause and first return, for the first few workers."""
+    """Tells of each worker's trouble once, and of its return, however often it is tried."""
 
     def __init__(self, warn: Callable[[str], None]) -> None:
-        """`warn` must drop a text that it has had before."""
         self._warn = warn
-        self._named: set[str] = set()
+        self._told: set[tuple[str, str]] = set()
+        self._out: set[str] = set()
+        """The workers that the user believes to be paused."""
         self._waited = False
 
     def paused(self, address: str, trouble: str) -> None:
-        if address in self._named:
+        if address in self._out or (address, trouble) in self._told or len(self._told) > MOST_NAMED:
             return
-        if len(self._named) == MOST_NAMED:
+        self._told.add((address, trouble))
+        if len(self._told) > MOST_NAMED:
             self._warn("More Dask workers are paused, and will be tried again. Their own logs say why.")
             return
-        self._named.add(address)
+        self._out.add(address)
         self._warn(f"The Dask worker {address} is paused, and will be tried again. {trouble}")
 
     def recovered(self, address: str, *, at_fault: bool) -> None:
-        if address in self._named:
+        if address in self._out:
+            self._out.remove(address)
             cause = "" if at_fault else " The trouble was a candidate's, which has failed."
             self._warn(f"The Dask worker {address} is back in service.{cause}")
 

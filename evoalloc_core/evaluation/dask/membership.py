@@ -81,7 +81,7 @@ class Membership:
     def __init__(self, settings: DaskSettings, setup: RunSetup, warn: Callable[[str], None]) -> None:
         self._settings, self._setup = settings, setup
         self._warn = cache(warn)  # each thing is said once
-        self._notices = Notices(self._warn)
+        self._notices = Notices(warn)
         self._archive = pack(setup.problem.folder)
         self._admissions = threading.Semaphore(ADMISSIONS)
         self._lock = threading.RLock()
@@ -225,8 +225,10 @@ class Membership:
         lease = None
         try:
             lease = scheduler.lease(worker.address)
-            while not lease.future.done():
-                if self._closed.wait(0.02) or worker.gone:
+            done = threading.Event()
+            lease.future.add_done_callback(lambda _: done.set())
+            while not done.wait(POLL_SECONDS):
+                if self._closed.is_set() or worker.gone:
                     return
             if error := lease.future.exception():
                 raise error

@@ -205,8 +205,8 @@ class DaskEvaluation:
         with self._runner.pool.thread_for(self._placement, alone=alone) as worker:
             try:
                 yield worker
-            except passing:
-                raise
+            except passing as error:
+                raise type(error)(f"On the Dask worker {worker.address}: {error}") from error
             except Exception as error:  # noqa: BLE001 - whatever a program does is a result, not an error
                 self.close()
                 self._members.check()

@@ -15,7 +15,7 @@ from pathlib import Path
 from distributed import Worker
 from distributed.utils import sync
 
-from evoalloc_core.base.errors import Interrupted
+from evoalloc_core.base.errors import Interrupted, TransientError
 from evoalloc_core.evaluation.containment import Containment, gaps
 from evoalloc_core.evaluation.dask.messages import STARTED, Step, StillOpen
 from evoalloc_core.evaluation.dask.shortage import ShortageGuard
@@ -162,7 +162,14 @@ def unpack(archive: bytes, folder: Path) -> None:
 async def enter(lease: str, setup: RunSetup, archive: bytes, slots: int, dask_worker: Worker) -> list[str]:
     """Unpack a run's problem, and say what this machine cannot enforce. `slots` are the whole machine's."""
     missing = gaps(setup.containment.settings)
-    _hosted[lease] = hosted = await asyncio.to_thread(_HostedRun, dask_worker, lease, setup, archive, slots)
+    try:
+        hosted = await asyncio.to_thread(_HostedRun, dask_worker, lease, setup, archive, slots)
+    except OSError as error:
+        raise TransientError(
+            f"The problem could not be copied there: {error.strerror or error}. "
+            f"Check {Path(dask_worker.local_directory).parent}, or start it with another --local-directory."
+        ) from error
+    _hosted[lease] = hosted
     threading.Thread(target=hosted.watch, args=[asyncio.get_running_loop()], daemon=True).start()
     return missing
 
