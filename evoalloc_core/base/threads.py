@@ -101,7 +101,7 @@ class Slots:
         with self._lock:
             heapq.heappush(self._queue, (rank, next(self._tickets), turn))
         self._hand_out()
-        while not turn.wait(1):
+        while not turn.wait(min(1, 0.05 * max(1, self.waiting))):  # all who wait look 20 times a second
             self._hand_out()  # nothing announces that a cluster has grown
 
     @contextmanager

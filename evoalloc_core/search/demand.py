@@ -20,8 +20,8 @@ MARGIN = 0.8
 """Standard deviations of the number that the workers use up meanwhile, kept on the way besides."""
 INTERVAL = 1.0
 """Seconds. A generation is large enough to last this long, as each costs a subflow and a commit."""
-REMEMBERED = 40
-"""How many of the latest candidates the rate and the time are measured on."""
+REMEMBERED, MOST_REMEMBERED = 40, 2048
+"""How many of the latest candidates are measured. For the rate, it is at least two for each worker."""
 
 Slot = tuple[int, int]
 """A generation, and a place in it."""
@@ -41,7 +41,7 @@ class Demand:
         self._committing: set[Slot] = set()
         """Their successors wait for the commit, so as to see it, and not to outrun a slow store."""
         self._lead_times = deque[float](maxlen=REMEMBERED)
-        self._worker_times = deque[float](maxlen=REMEMBERED)
+        self._worker_times = deque[float](maxlen=MOST_REMEMBERED)
         self._busy_seconds = 0.0
 
     def wanted(self, spent: Ledger, meter: Meter) -> int:
@@ -49,13 +49,15 @@ class Demand:
         settings, workers = self._settings, max(1, self._workers.runner.capacity)
         usual = spent.evaluation_seconds / (spent.candidates + spent.seed_work or 1)
         largest = max(settings.generation_size, workers)
-        at_once = settings.proposals_at_once if settings.proposers else 2 * largest
+        at_once = settings.proposals_at_once if settings.proposers or settings.mutator else largest
         with self._lock:
             if len(self._proposing) >= at_once:
                 return 0
             lead = self._lead_time()
-            supply = len(self._on_the_way) + len(self._committing) - self._workers.slots.spare
-            rate = min(workers / max(fmean([usual, *self._worker_times]), 1e-6), at_once / max(lead, 1e-6))
+            supply = self._coming(lead) + len(self._committing) - self._workers.slots.spare
+            # Quick failures end first, so the first results alone would be far too short.
+            recent = [*[usual] * workers, *self._worker_times][-max(REMEMBERED, 2 * workers) :]
+        rate = min(workers / max(fmean(recent), 1e-6), at_once / max(lead, 1e-6))
         if meter.max_time and meter.seconds + lead > meter.max_time:
             return 0  # it would be paid for, and never evaluated
         size, used_up = min(largest, math.ceil(rate * INTERVAL)), rate * lead
@@ -74,6 +76,8 @@ class Demand:
     def proposed(self, generation: int, slot: int) -> None:
         with self._lock:
             self._proposing.discard((generation, slot))
+            if not self._lead_times and (since := self._on_the_way.get((generation, slot))):
+                self._lead_times.append(time.monotonic() - since)
         self.changed.set()
 
     def arrived(self, generation: int, slot: int) -> None:
@@ -103,8 +107,18 @@ class Demand:
             self._committing.difference_update((generation, slot) for slot in slots)
         self.changed.set()
 
+    def _coming(self, lead: float) -> int:
+        """Those on their way, less the generations that wait for a reply that is overdue."""
+        waiting, due = (
+            {generation for generation, _ in self._proposing},
+            time.monotonic() - 2 * lead - INTERVAL,
+        )
+        return sum(
+            g not in waiting or (since or math.inf) > due for (g, _), since in self._on_the_way.items()
+        )
+
     def _lead_time(self) -> float:
-        """Until one has arrived, it is at least as long as the first has been on its way."""
+        """Until one has been proposed, it is at least as long as the first has been on its way."""
         if self._lead_times:
             return fmean(self._lead_times)
         now = time.monotonic()

@@ -21,27 +21,26 @@ from evoalloc_core.allocation.driver import drive
 from evoalloc_core.allocation.episode import Episode
 from evoalloc_core.allocation.outcome import rows_of
 from evoalloc_core.allocation.siblings import Siblings
-from evoalloc_core.base.errors import BadInput, Interrupted, TransientError
+from evoalloc_core.base.errors import Interrupted, TransientError
 from evoalloc_core.base.journal import Journal
 from evoalloc_core.base.threads import fan_out, gather, spawn
 from evoalloc_core.budget.ledger import Ledger
-from evoalloc_core.budget.meter import LimitReached
 from evoalloc_core.budget.reservation import Reservation
 from evoalloc_core.evaluation.cache import Steps
 from evoalloc_core.models.calls import recorded_calls
-from evoalloc_core.proposal.policy.state import Order
 from evoalloc_core.records.tables import Candidate, Case, GenerationSummary, LlmCall, Notice, Row, Steering
 from evoalloc_core.search.arrivals import arrivals, is_gain
 from evoalloc_core.search.checkpoint import Checkpoint, seen
+from evoalloc_core.search.commits import Commit, Commits, Results
 from evoalloc_core.search.failures import is_failed_proposal
 from evoalloc_core.search.lessons import are_due, counted, distil
-from evoalloc_core.search.orders import Orders, assign, candidate_id
+from evoalloc_core.search.orders import Orders
 from evoalloc_core.search.policy_update import update_policies
+from evoalloc_core.search.proposing import proposed
 from evoalloc_core.search.search import Search
 from evoalloc_core.search.settling import settled
 from evoalloc_core.search.steering import Guidance
 
-Commit = Callable[[Sequence[Row], Checkpoint], None]
 VERDICTS = "screened"
 
 
@@ -65,18 +64,16 @@ class Generation:
     ) -> None:
         self.search, self.journal, self.number = search, journal, number
         self.base, self.reservation, self.guidance = base, reservation, guidance or Guidance()
-        self.known, self._commit = base, commit_early
+        self.known = base
         self.ask = search.gateway.bind(journal, number)
         self.situation = search.driver.situation(number, base, self.ask)
         self.orders: Orders | None = None
         self.proposed: list[Candidate] = []
         self.screened: list[Candidate] = []
         self.episodes: list[Episode] = []
-        self.cases: list[Case] = []
-        self.rows: list[Row] = []
-        self._early = 0
-        """How many of the cases are committed ahead of the rest. `rows` are those of the rest."""
-        self._early_rows: list[Row] = []
+        self._early, self._last = Results(), Results()
+        """Those that are committed ahead of a straggler, and the rest."""
+        self._commits = Commits(search, number, reservation, self.ask, commit_early)
         self._lessons: tuple[str, ...] = ()
         self._revised: Revised | None = None
         self._deciding_seconds = 0.0
@@ -87,11 +84,15 @@ class Generation:
     def passed(self) -> list[Candidate]:
         return [candidate for candidate in self.screened if candidate.screen == "passed"]
 
+    @property
+    def cases(self) -> list[Case]:
+        return [*self._early.cases, *self._last.cases]
+
     def mutate(self) -> None:
         orders = Orders(self.search, self.base, self.number, self.reservation)
 
         def propose(slot: int) -> Candidate | None:
-            candidate = self._propose(slot, orders.slots[slot])
+            candidate = proposed(self.search, self.journal, orders, slot, self.guidance.hints)
             self.search.demand.proposed(self.number, slot)
             return candidate
 
@@ -122,54 +123,45 @@ class Generation:
         """
         distilling = spawn(self._distil, self._halted)
         revising = spawn(self._revise, self._halted)
-        left, early, self._early_rows = self._finishing(), list[Case](), []
-        everything = list[Future[Any]]([*left.values(), distilling, revising])
-        groups = () if self.reservation.ordered else arrivals(self.journal, dict(left), distilling, revising)
+        finishing, early = self._finishing(), Results()
+        everything, left = list[Future[Any]]([*finishing.values(), distilling, revising]), dict(finishing)
+        groups = () if self.reservation.ordered else arrivals(self.journal, finishing, distilling, revising)
         try:
             for names in groups:
-                early += self._commit_early(gather([left.pop(name) for name in names]), early, len(left))
+                early += self._committed_early(gather([left.pop(name) for name in names]), early, len(left))
         except (Interrupted, TransientError):
             gather(everything)  # what is in flight reaches the journal, and one may know the cause
             raise
         gather(everything)
-        cases, self.rows = self._settled(gather(list(left.values())), early, 0)
-        self.cases, self._early = [*early, *cases], len(early)
-        self.search.demand.committing(self.number, self._last_slots)
+        cases, rows = self._settled(gather(list(left.values())), early, 0)
+        rest = [candidate for candidate in self.screened if candidate not in early.candidates]
+        self._early, self._last = early, Results(rest, cases, rows)
+        self.search.demand.committing(self.number, self._last.slots)
         self._lessons, self._revised = distilling.result(), revising.result()
-        self._deciding_seconds = sum(episode.seconds for episode in gather(everything[:-2]))
+        self._deciding_seconds = sum(future.result().seconds for future in finishing.values())
 
     def consolidate(self, source_of: Callable[[Sequence[Case]], CaseSource], commit: Commit) -> None:
         """Learn and commit, in turn. `source_of` gives the run's cases, given those not yet committed."""
-        search = self.search
+        search, last = self.search, self._last
         with search.consolidating.take(self.number, in_order=self.reservation.ordered):
             if (before := search.latest).has_committed(self.number):
                 return
-            early, cases = {c.candidate_id for c in self.cases[: self._early]}, self.cases[self._early :]
-            rows = [*(each for each in self.screened if each.candidate_id not in early), *self.rows]
-            after, learned = search.driver.consolidate(
-                before, cases, rows, self.ask, source_of(cases), self._revised, generation=self.number
-            )
+            after, rows = self._commits.including(before, last, source_of(last.cases), self._revised)
             calls, now = recorded_calls(self.journal), time.monotonic()
             seconds = now - max(self._began, search.committed_at)
-            after = self._checkpoint(before, self._timed(self._admitted(before, after, rows), calls, seconds))
+            after = self._checkpoint(before, self._timed(after, calls, seconds))
             if self.orders:
-                paid = [*self._early_rows, *rows, *calls]
+                paid = [*self._early.rows, *last.rows, *calls]
                 after, choices = update_policies(search, after, self.orders, self.screened, paid)
                 rows += choices
             lessons = [Notice(generation=self.number, kind="lesson", text=text) for text in self._lessons]
+            best = self._commits.best_score(after, self.cases, self.base, self.known)
             summary = GenerationSummary(
-                generation=self.number,
-                status="completed",
-                best_score=self._best_score(after),
-                seconds=seconds,
+                generation=self.number, status="completed", best_score=best, seconds=seconds
             )
-            commit([*cases, *rows, *learned, *lessons, *calls, *self._answered(after), summary], after)
+            commit([*rows, *lessons, *calls, *self._answered(after), summary], after)
             search.checkpoints, search.committed_at = search.including(after), now
-        search.demand.committed(self.number, self._last_slots)
-
-    @property
-    def _last_slots(self) -> set[int]:
-        return {each.slot for each in self.screened} - {case.slot for case in self.cases[: self._early]}
+        search.demand.committed(self.number, last.slots)
 
     def _verdicts(self) -> list[Candidate]:
         search = self.search
@@ -186,50 +178,25 @@ class Generation:
         return fan_out(lambda each: each if each.trial.results else drive(each), opened, self._halted)
 
     def _settled(
-        self, finished: Sequence[Episode], earlier: Sequence[Case], later: int
+        self, finished: Sequence[Episode], early: Results, later: int
     ) -> tuple[list[Case], list[Row]]:
-        """Their cases and rows. They share the reservation with the `earlier` cases and `later` episodes."""
+        """Their cases and rows. They share the reservation with the `early` cases and `later` episodes."""
         reserved = self.reservation.episodes + self.reservation.confirmations
-        reserved -= later + sum(math.ceil(case.work - 1e-9) for case in earlier)
+        reserved -= later + sum(math.ceil(case.work - 1e-9) for case in early.cases)
         return settled(self.search, self.known, finished, reserved, self._opener)
 
-    def _commit_early(self, finished: Sequence[Episode], earlier: Sequence[Case], later: int) -> list[Case]:
-        """Commit these ahead of the `later` episodes, unless an earlier attempt has. Gives their cases."""
+    def _committed_early(self, finished: Sequence[Episode], early: Results, later: int) -> Results:
+        """Commit these ahead of the `later` episodes, unless an earlier attempt has."""
         search, names = self.search, [episode.brief.candidate_id for episode in finished]
-        slots = [episode.brief.slot for episode in finished]
-        if search.latest.unfinished.get(self.number, 0) > len(earlier):
-            search.demand.committed(self.number, slots)
-            self._early_rows += [row for each in finished for row in rows_of(each)]
-            return list(filter(None, map(search.history.get, names)))
-        cases, rows = self._settled(finished, earlier, later)
-        rows = [*(each for each in self.screened if each.candidate_id in names), *rows]
-        search.demand.committing(self.number, slots)
-        with search.consolidating.take(self.number, in_order=False):
-            before = search.latest
-            after, learned = search.driver.consolidate(
-                before, cases, rows, self.ask, revised=Revised(), generation=self.number, early=True
-            )
-            after = self._admitted(before, after, rows)
-            self._commit([*cases, *rows, *learned], after)
-            search.checkpoints = search.including(after)
-        search.demand.committed(self.number, slots)
-        self._early_rows += rows
-        return cases
-
-    def _admitted(self, before: Checkpoint, after: Checkpoint, rows: Sequence[Row]) -> Checkpoint:
-        """`after`, in which the driver has done its part, with the candidates of `rows` in the archive."""
-        search, fresh = self.search, [row for row in rows if isinstance(row, Candidate)]
-        # The first programs with a score, seeds as a rule, go to every island. So do the user's own.
-        homes = {c.candidate_id: c.island if before.best_id and c.parent_id else None for c in fresh}
-        scored = {name: home for name, home in homes.items() if search.score(name) is not None}
-        migrate = after.ledger.candidates % search.settings.search.migration_interval < len(fresh)
-        migrate &= not before.policies.relay.exploring(search.settings)
-        return replace(
-            after,
-            reservation=self.reservation,
-            islands=search.archive(after).admit(before.islands, scored, migrate=migrate),
-            stagnant=before.stagnant if (after.best_id, after.front) == (before.best_id, before.front) else 0,
-        )
+        candidates = [each for each in self.screened if each.candidate_id in names]
+        if cases := list(filter(None, map(search.driver.history_of(search.latest).get, names))):
+            results = Results(candidates, cases, [row for each in finished for row in rows_of(each)])
+        else:
+            results = Results(candidates, *self._settled(finished, early, later))
+            search.demand.committing(self.number, results.slots)
+            self._commits.early(results)
+        search.demand.committed(self.number, results.slots)
+        return results
 
     def _timed(self, after: Checkpoint, calls: Sequence[LlmCall], seconds: float) -> Checkpoint:
         """With the generation's requests and its time in the ledger."""
@@ -261,48 +228,9 @@ class Generation:
             ended=False,
         )
 
-    def _best_score(self, after: Checkpoint) -> float | None:
-        """Of this and earlier generations. Out of order, it is the best that this one knows of."""
-        search = self.search
-        if (best := search.history.get(after.best_id)) is None or best.generation <= self.number:
-            return search.score(after.best_id)
-        own = [case for case in self.cases if case.confirmations or not after.noisy]
-        line = [*own, search.history.get(self.base.best_id), search.history.get(self.known.best_id)]
-        scores = (c.score for c in line if c and c.generation <= self.number and c.score is not None)
-        return max(scores, key=lambda score: search.plan.sign * score, default=None)
-
     def _answered(self, after: Checkpoint) -> list[Steering]:
         """The rows of the user's requests that took effect in this generation."""
         return list(self.guidance.requests)
-
-    def _propose(self, slot: int, order: Order) -> Candidate | None:
-        """Every proposal is journalled: a plug-in may be costly, and may never give the same code twice."""
-        key = f"proposal/{candidate_id(self.number, slot)}"
-        if (stored := self.journal.get(key)) is not None:
-            return Candidate(**stored)
-        assignment = assign(self.search, self.base, self.number, slot, order)
-        assignment = replace(assignment, hints=self.guidance.hints)
-        try:
-            proposal = self.search.propose(assignment, self.journal, self.number)
-        except LimitReached:
-            return None
-        texts = proposal.code, proposal.model, proposal.operator, proposal.description, proposal.fault
-        if not all(isinstance(text, str | None) for text in texts):  # in the journal, it would be for good
-            raise BadInput(f"The mutator {self.search.settings.mutator} must put only text in a Proposal.")
-        candidate = Candidate(
-            candidate_id=assignment.candidate_id,
-            generation=self.number,
-            slot=slot,
-            parent_id=assignment.parent.candidate_id,
-            island=assignment.island,
-            code=proposal.code,
-            model=proposal.model,
-            operator=proposal.operator,
-            description=proposal.description or "",
-            screen_detail=proposal.fault,
-        )
-        self.journal.put(key, vars(candidate))
-        return candidate
 
     @property
     def _reflects(self) -> bool:

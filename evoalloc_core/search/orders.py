@@ -27,7 +27,7 @@ class Orders:
     """A function of the checkpoint and the seed alone. Follow-ups of failures take the first slots."""
 
     def __init__(self, search: Search, base: Checkpoint, generation: int, reservation: Reservation) -> None:
-        self._search, self._base = search, base
+        self._search, self.base = search, base
         self.generation, self.reservation, slots = generation, reservation, reservation.proposals
         self.choices: list[Choice] = []
         settings, policies, rng = search.settings, base.policies, partial(derive, search.seed, generation, -1)
@@ -64,9 +64,9 @@ class Orders:
         # The built-in mutator has operators of its own, so there is no decision to record.
         operators = self._operators(model)
         operator = self._draw(slot, "operator", operators, noted=model is not None)
-        aimed = self._blocks if self._base.best_id else None
+        aimed = self._blocks if self.base.best_id else None
         return Order(
-            island=int(self.island or self.generation + lead) % len(self._base.islands),
+            island=int(self.island or self.generation + lead) % len(self.base.islands),
             model=model,
             operator=operator,
             block=int(self._draw(slot, "block", aimed)) if aimed else None,
@@ -77,7 +77,7 @@ class Orders:
         if action != "escalate" and model not in self._models.weights:
             model = self._draw(slot, "model", self._models)
         operator = self._draw(slot, "operator", self._operators(model)) if action == "resample" else "repair"
-        island = failure.island % len(self._base.islands)
+        island = failure.island % len(self.base.islands)
         return Order(island=island, model=model, operator=operator, failure=failure, action=action)
 
     def _draw(self, slot: int | None, question: ChoiceTopic, odds: Odds, *, noted: bool = True) -> str:

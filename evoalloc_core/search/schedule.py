@@ -12,7 +12,8 @@ from evoalloc_core.base.threads import gather, spawn
 from evoalloc_core.budget.reservation import Reservation
 from evoalloc_core.search.additions import Additions
 from evoalloc_core.search.checkpoint import Checkpoint, seen
-from evoalloc_core.search.generation import Commit, Generation, verdicts_in
+from evoalloc_core.search.commits import Commit
+from evoalloc_core.search.generation import Generation, verdicts_in
 from evoalloc_core.search.reconsideration import Reconsideration
 from evoalloc_core.search.search import Search
 from evoalloc_core.search.seeds import Seeds, why_no_best

@@ -14,6 +14,7 @@ from evoalloc_core.evaluation.results import CHOOSE_OBJECTIVE
 from evoalloc_core.evaluation.trial import Trial
 from evoalloc_core.records.tables import Candidate, Case, Row
 from evoalloc_core.search.checkpoint import Checkpoint
+from evoalloc_core.search.commits import Results
 from evoalloc_core.search.generation import Generation
 from evoalloc_core.search.noise.confirmation import CONFIRMATIONS, confirm
 from evoalloc_core.search.noise.detection import detect, tolerances
@@ -69,7 +70,7 @@ class Seeds(Generation):
                 opener = self._opener(case.candidate_id)
                 cases[slot], repeats = confirm(search.plan, case, None, CONFIRMATIONS, opener, "seed")
                 rows += repeats
-        self.cases, self.rows, self._noisy = cases, rows, noisy
+        self._last, self._noisy = Results(self.screened, cases, rows), noisy
 
     def _on_one_scale(self, case: Case, earlier: Sequence[Case]) -> tuple[Case, list[Row]]:
         """The first seed with a score sets the scale of a timed run, and the others are timed beside it."""

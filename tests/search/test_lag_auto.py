@@ -18,6 +18,7 @@ from tests.support.runs import SEED, open_run, play, rows, run, write_problem
 from tests.support.waiting import until
 
 AUTO = {"lag": "auto", "allocator": "full", "mutator": "climber", "evaluation.noisy": False}
+AUTO["provider.concurrency"] = 4
 
 
 class World:
