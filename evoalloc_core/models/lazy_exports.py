@@ -16,25 +16,25 @@ from types import ModuleType
 @contextmanager
 def lazy_exports(package: str) -> Iterator[None]:
     """If this package or one below it is first imported inside, each of its names loads when it is used."""
-    sys.meta_path.insert(0, finder := _Finder(package))
+    sys.meta_path.insert(0, finder := _LazyFinder(package))
     try:
         yield
     finally:
         sys.meta_path = [each for each in sys.meta_path if each is not finder]  # a thread may be reading it
 
 
-class _Finder:
+class _LazyFinder:
     def __init__(self, package: str) -> None:
         self._prefix = f"{package}."
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path) if f"{name}.".startswith(self._prefix) else None
         if spec and spec.submodule_search_locations and isinstance(spec.loader, SourceFileLoader):
-            spec.loader = _Loader(name, spec.loader.path)
+            spec.loader = _LazyLoader(name, spec.loader.path)
         return spec
 
 
-class _Loader(SourceFileLoader):
+class _LazyLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         statements = ast.parse(self.get_data(self.path)).body
         origins = {
