@@ -212,7 +212,7 @@ def migrate() -> None:
 
 
 def has_unread_events() -> bool:
-    """In the server's process. Its services store what they have read as they stop, but read no more."""
-    from prefect.server.utilities.messaging.memory import Topic
+    """In the server's process. As they stop, its services store one batch more and drop the rest."""
+    from prefect.server.utilities.messaging.memory import METRICS
 
-    return any(not each._queue.empty() for each in Topic.by_name("events")._subscriptions)
+    return METRICS["events"]["consumed"] < METRICS["events"]["published"]
