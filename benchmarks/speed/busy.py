@@ -8,8 +8,12 @@ from benchmarks.speed.problem.harness import WORKERS
 from benchmarks.speed.tools import Outcome, Tools
 
 BUSY = 0.93
-OPENEVOLVE_JOBS, SHINKA_JOBS = 24, 24
-"""The evaluator's locks hold every tool to 8 evaluations at once, however many jobs it has in flight."""
+OPENEVOLVE_JOBS, SHINKA_JOBS = 20, 24
+"""The evaluator's locks hold every tool to 8 evaluations at once, however many jobs it has in flight.
+
+An ideal queue gets through these sleeps in 179 s with 8 jobs, 108 s with 16, and 105 s, or 96% busy, from 20
+up. More only cost start-up. ShinkaEvolve's jobs spend longer outside the model and the evaluator.
+"""
 
 
 class Wall(NamedTuple):

@@ -12,8 +12,8 @@ from dataclasses import replace
 
 from benchmarks.speed.figures import say
 from benchmarks.speed.problem import world
-from benchmarks.speed.score import peers
 from benchmarks.speed.score.arms import Arm, EvoAlloc, OpenEvolve, Result, ShinkaEvolve, time_run
+from benchmarks.speed.score.peers import OPENEVOLVE, SHINKA
 from benchmarks.speed.tools import Tools
 
 AIM = 1 / 3
@@ -26,9 +26,14 @@ def add_options(group: _ArgumentGroup) -> None:
     group.add_argument(
         "--score-seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5], help="tune from 1000 up"
     )
-    group.add_argument("--score-limit", type=float, default=400, help="seconds until a run is censored")
-    group.add_argument("--score-together", type=int, default=1, help="runs side by side")
+    group.add_argument("--score-limit", type=float, default=300, help="seconds until a run is censored")
+    group.add_argument(
+        "--score-together", type=int, default=1, help="runs side by side; for trials, as they slow each other"
+    )
     group.add_argument("--score-arms", nargs="*", choices=OURS, default=list(OURS), help="EvoAlloc's")
+    group.add_argument(
+        "--score-peers", nargs="+", choices=OPENEVOLVE | SHINKA, default=["best"], help="theirs"
+    )
     group.add_argument(
         "--score-flags",
         action="append",
@@ -43,10 +48,12 @@ def measure(tools: Tools, options: Namespace) -> None:
     ours: dict[str, Arm] = {OURS[arm]: EvoAlloc(limits[arm]) for arm in options.score_arms}
     ours |= {f"EvoAlloc, {flags}": EvoAlloc((*timed, *shlex.split(flags))) for flags in options.score_flags}
     theirs: dict[str, Arm] = {}
-    if tools.openevolve_venv:
-        theirs["OpenEvolve"] = OpenEvolve(peers.OPENEVOLVE)
-    if tools.shinka_venv:
-        theirs["ShinkaEvolve"] = ShinkaEvolve(peers.SHINKA)
+    for peer, venv, setups in (
+        (OpenEvolve, tools.openevolve_venv, OPENEVOLVE),
+        (ShinkaEvolve, tools.shinka_venv, SHINKA),
+    ):
+        chosen = [name for name in options.score_peers if venv and name in setups]
+        theirs |= {f"{peer.__name__}, {name}": peer(setups[name]) for name in chosen}
     say(f"From {world.SEED_SCORE} to {world.TARGET}, on a simulated problem with a scripted model.")
     if ours:
         tools = replace(tools, prefect_home=tools.warm_home)
@@ -97,7 +104,7 @@ def _results(
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     yield running.pop(future), future.result()
             running[pool.submit(time_run, tools, arms[name], seed, limit)] = name, seed
-            time.sleep(SPACING)
+            time.sleep(SPACING * (together > 1))
         for future in as_completed(running):
             yield running[future], future.result()
 

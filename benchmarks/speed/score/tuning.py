@@ -3,7 +3,7 @@
     python -m benchmarks.speed.score.tuning
 
 The model has the problem, the workers, the evaluator's plan and the moment at which a peer picks a parent.
-It leaves out start-up and CPU time, so what it finds is then tried with the real tool.
+It leaves out start-up and CPU time. `peers` has what it found.
 """
 
 import heapq
@@ -43,9 +43,9 @@ STAGES = (
 THRESHOLDS = (0.48, 0.5, 0.52, 0.53, 0.54, 0.56, 0.58, 0.6, 0.62, 0.63, 0.64, 0.66)
 EARLY_STOPS = tuple(itertools.product((0.6, 0.64, 0.68), (0.01, 0.05, 0.2), (3, 6, 12)))
 STARTS = {
-    "OpenEvolve": Setup(12, 1, Plan(8, (4, 8), (0.56, 0.64)), queued=1),
-    "ShinkaEvolve, cascade": Setup(12, 1, Plan(8, (4, 8), (0.56, 0.64))),
-    "ShinkaEvolve, early stop": Setup(12, 1, Plan(early_stop=(0.64, 0.05, 6))),
+    "OpenEvolve": Setup(12, 1, Plan(8, (4, 8), (0.5, 0.64)), queued=1),
+    "ShinkaEvolve, cascade": Setup(12, 1, Plan(8, (4, 8), (0.5, 0.64))),
+    "ShinkaEvolve, early stop": Setup(16, 1, Plan(early_stop=(0.64, 0.05, 6))),
 }
 
 Job = Iterator[float | list[float]]
