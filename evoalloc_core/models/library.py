@@ -12,6 +12,7 @@ import os
 import re
 import threading
 import warnings
+from contextvars import ContextVar
 from typing import Any
 
 from pydantic import BaseModel
@@ -24,6 +25,8 @@ _OFFLINE = {
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
     "LITELLM_MODE": "PRODUCTION",  # in any other mode the import reads a `.env` file
 }
+UNPRICED: ContextVar[frozenset[str]] = ContextVar("unpriced", default=frozenset())
+"""In this context, LiteLLM looks for no price for a reply that names one of these models."""
 _REFUSED = frozenset({"default", "minLength", "maxLength"})
 """Keywords that some strict servers reject. The caller validates the reply, so nothing is lost."""
 _importing = threading.Lock()
@@ -52,6 +55,7 @@ def _imported() -> Any:
     with contextlib.suppress(ImportError, AttributeError):  # without these, a request only costs more
         _log_only_for_callbacks(library)
         _remember_matches()
+        _skip_missing_prices(library)
         _look_for_files_only_in_lists(library)
         _load_certificates()
     return library
@@ -95,6 +99,17 @@ def _remember_matches() -> None:
     match = _registry.match_capabilities
     remembered = functools.cache(lambda model, _version: match(model))
     _registry.match_capabilities = lambda model: copy.copy(remembered(model, _registry.version))
+
+
+def _skip_missing_prices(library: Any) -> None:
+    """LiteLLM remembers no price that it failed to find, and the search is a third of a request's work."""
+    calculate = library.Logging.response_cost_calculator
+
+    def unless_unpriced(call: Any, result: Any, *details: object, **more: object) -> Any:
+        is_unpriced = getattr(result, "model", None) in UNPRICED.get()
+        return None if is_unpriced else calculate(call, result, *details, **more)
+
+    library.Logging.response_cost_calculator = unless_unpriced
 
 
 def response_cost(response: Any) -> float | None:
