@@ -22,8 +22,8 @@ import psutil
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from evoalloc_core.base.errors import Interrupted
-from evoalloc_core.base.threads import spawn
-from evoalloc_core.evaluation.runner import Call
+from evoalloc_core.base.threads import fan_out, spawn
+from evoalloc_core.evaluation.runner import Call, UnitResult
 from storage.store import Store
 from tests.dask.clusters import Cluster
 from tests.support.runs import SEED, open_run, play, search_of, write_problem
@@ -59,6 +59,7 @@ class Load(NamedTuple):
     """The mean of an evaluator call, which varies by half."""
     instances: int
     settings: dict[str, object]
+    """With none there is no search: each worker is sent one call after another, each as a step."""
 
 
 def loads(workers: int, *, smallest: bool, largest: bool) -> Iterator[Load]:
@@ -67,10 +68,12 @@ def loads(workers: int, *, smallest: bool, largest: bool) -> Iterator[Load]:
     if smallest:
         yield Load(workers, 1, 2, {"allocator": "full"})
         yield Load(workers, 0.25, 8, {"allocator": "learned", "lag": "auto"})
-    yield Load(workers, 1, 2, filling)
+    if smallest or largest:
+        yield Load(workers, 1, 2, filling)
     yield Load(workers, 1, 2, {"allocator": "full", "lag": "auto"})
     if largest:
-        yield Load(workers, 0.02, 100, filling)
+        yield Load(workers, 0.02, 50, filling)
+        yield Load(workers, 0.02, 1, {})
 
 
 def cpu_seconds(*pids: int | None) -> float:
@@ -124,28 +127,42 @@ def under_load(cluster: Cluster, load: Load, window: float) -> str:
         done = search.meter.spent.evaluation_seconds, search.evaluations.calls_made
         return [time.monotonic(), *done, *(cpu_seconds(*pids) for pids in processes)]
 
+    def count_in(call: Call, result: UnitResult) -> None:
+        search.meter.charge_worker(result.seconds)
+        search.evaluations.calls_made += 1
+
+    def keep_stepping(_: int) -> None:
+        with closing(search.evaluations.workers.runner.open(SEED)) as evaluation:
+            while not halted.is_set():
+                evaluation.step([Call("search", 0, 0, load.seconds)], count_in)
+        raise Interrupted
+
     run_id, endless = next(_run_ids), {"budget": 10**6, "evaluation.noisy": False}
     problem = write_problem(cluster.folder / run_id, evaluator=SIMULATED.format(**load._asdict()))
     settings = endless | load.settings | {"dask": cluster.address, "workers": None}
     with open_run(Store(cluster.folder / "store"), problem, run_id, **settings) as session:
-        search = session.search
+        search, halted = session.search, session.search.meter.halted
         until(lambda: search.evaluations.workers.runner.capacity >= load.workers, 300)
-        flight = spawn(lambda: session.run(play), threading.Event())
-        until(lambda: flight.done() or search.latest.generation >= 0)
+        if load.settings:
+            flight = spawn(lambda: session.run(play), threading.Event())
+            until(lambda: flight.done() or search.latest.generation >= 0, 300)
+        else:
+            flight = spawn(lambda: fan_out(keep_stepping, range(load.workers), halted), halted)
         time.sleep(WARM_UP_SECONDS)
         before = totals()
         time.sleep(window)
         seconds, busy, calls, *cpu = (now - then for now, then in zip(totals(), before, strict=True))
-        search.meter.halted.set()
+        halted.set()
         if not isinstance(flight.exception(), Interrupted):
             sys.exit(f"The search ended too soon: {flight.result()}")
+    named = ", ".join(f"{name} {value}" for name, value in load.settings.items())
     cells = (
         load.workers,
-        ", ".join(f"{name} {value}" for name, value in load.settings.items()).removeprefix("allocator "),
+        named.removeprefix("allocator ") or "none: steps alone",
         f"{load.instances} x {load.seconds:g} s",
         f"{busy / seconds / load.workers:.0%}",
         f"{calls / seconds:.0f}",
-        *(f"{1000 * each / calls:.1f} ms" for each in cpu[:2]),
+        *(f"{1000 * each / max(calls, 1):.1f} ms" for each in cpu[:2]),
         ", ".join(f"{each / seconds:.2f}" for each in cpu),
     )
     return f"| {' | '.join(map(str, cells))} |"
@@ -190,7 +207,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", default=["step", "scale"], help="default: step scale")
     parser.add_argument("--workers", type=int, nargs="+", default=[64, 128, 256], help="scale: the sizes")
-    parser.add_argument("--window", type=float, default=6.0, help="scale: seconds measured of each search")
+    parser.add_argument("--window", type=float, default=5.0, help="scale: seconds measured of each search")
     parser.add_argument("--candidates", type=int, default=48, help="speedup")
     parser.add_argument("--sleep", type=float, default=1.0, help="speedup: seconds for each instance")
     parser.add_argument("--lag", type=int, default=0, help="speedup")

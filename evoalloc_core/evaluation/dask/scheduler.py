@@ -66,6 +66,7 @@ class SchedulerClient:
     def __init__(self, settings: DaskSettings) -> None:
         self._settings = settings
         self._reports: dict[str, queue.SimpleQueue[str | None]] = {}
+        self._version = importlib.metadata.version("evoalloc")
         self.topic = fresh_key("results")
         try:
             self._client: Any = Client(settings.address, timeout=patience(settings), set_as_default=False)
@@ -92,10 +93,9 @@ class SchedulerClient:
 
     def lease(self, address: str) -> Lease:
         """Raises unless the worker has our version."""
-        ours = importlib.metadata.version("evoalloc")
         theirs = self.call(address, importlib.metadata.version, "evoalloc")
-        if theirs != ours:
-            raise BadInput(f"It has EvoAlloc {theirs}. Install {ours} there.")
+        if theirs != self._version:
+            raise BadInput(f"It has EvoAlloc {theirs}. Install {self._version} there.")
         messages = Queue(key := fresh_key("lease"), self._client)
         return Lease(address, self._submit(address, key, importlib.import_module, worker.__name__), messages)
 
