@@ -75,11 +75,11 @@ class DaskRunner:
         self.members.close()
 
 
-class _Lost(Exception):
+class _WorkerLost(Exception):
     """The worker has died or left."""
 
 
-class _Failed(Exception):
+class _WorkerFailed(Exception):
     """The worker could not do what it was asked, and has been paused."""
 
     def __init__(self, worker: DaskWorker, error: Exception) -> None:
@@ -109,11 +109,11 @@ class DaskEvaluation:
                                 deaths, ran_short = 0, []
                                 suspected.close()
                                 _hand_over(result, pending, deliver)
-                except _Lost:
+                except _WorkerLost:
                     if (deaths := deaths + started) == DEATHS:
                         cause = f"{DEATHS} workers in a row died under this program."
                         _hand_over(failure("error", cause, 0.0), pending, deliver)
-                except _Failed as failed:
+                except _WorkerFailed as failed:
                     if not isinstance(failed.error, Shortage):
                         continue
                     ran_short.append(failed.worker)
@@ -135,9 +135,9 @@ class DaskEvaluation:
                     contract: Contract = task.future.result()
                     self._members.clear(worker)
                     return contract
-            except _Lost:
+            except _WorkerLost:
                 deaths += 1
-            except _Failed:
+            except _WorkerFailed:
                 continue
         raise BadInput(f"{DEATHS} workers in a row died while loading the evaluator. It needs fixing.")
 
@@ -195,9 +195,9 @@ class DaskEvaluation:
             except queue.Empty:
                 self._members.check()
                 if not worker.is_there:
-                    raise _Lost from None
+                    raise _WorkerLost from None
         if not worker.is_there or task.future.cancelled() or not task.future.result():
-            raise _Lost
+            raise _WorkerLost
 
     @contextmanager
     def _thread(self, *, alone: bool, passing: tuple[type[Exception], ...] = ()) -> Iterator[DaskWorker]:
@@ -210,11 +210,11 @@ class DaskEvaluation:
             except Exception as error:  # noqa: BLE001 - whatever a program does is a result, not an error
                 self.close()
                 self._members.check()
-                if isinstance(error, _Lost | KilledWorker) or not worker.is_there:
+                if isinstance(error, _WorkerLost | KilledWorker) or not worker.is_there:
                     self._members.drop(worker)
-                    raise _Lost from None
+                    raise _WorkerLost from None
                 self._members.pause(worker, error)
-                raise _Failed(worker, error) from None
+                raise _WorkerFailed(worker, error) from None
 
 
 def _hand_over(result: UnitResult, pending: deque[Call], deliver: Deliver) -> None:
