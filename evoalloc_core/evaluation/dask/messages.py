@@ -18,7 +18,7 @@ class StillOpen:
 
 
 @dataclass(frozen=True)
-class Step:
+class StepRequest:
     """Calls to make in an evaluation, which is opened if the worker has none of that number."""
 
     task: str

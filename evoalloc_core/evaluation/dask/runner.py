@@ -13,7 +13,7 @@ from distributed import KilledWorker
 
 from evoalloc_core.base.errors import BadInput, EvoAllocError
 from evoalloc_core.evaluation.dask.membership import POLL_SECONDS, DaskWorker, Membership
-from evoalloc_core.evaluation.dask.messages import STARTED, Step
+from evoalloc_core.evaluation.dask.messages import STARTED, StepRequest
 from evoalloc_core.evaluation.dask.pool import DaskPool, Placement
 from evoalloc_core.evaluation.dask.scheduler import WAY_OUT, DaskTask, fresh_key
 from evoalloc_core.evaluation.dask.shortage import Shortage
@@ -150,7 +150,7 @@ class DaskEvaluation:
         with self._thread(alone=alone) as worker, ExitStack() as give_up:
             idle = None if alone else worker.idle_task()
             key = str(idle.future.key) if idle else fresh_key("evaluate")
-            step = Step(key, self._placement.number, self._code, calls, worker.still_open())
+            step = StepRequest(key, self._placement.number, self._code, calls, worker.still_open())
             assert worker.lease and self._members.scheduler
             task = idle or self._start(
                 worker, key, "serve", self._members.scheduler.topic, pickle.dumps(step)

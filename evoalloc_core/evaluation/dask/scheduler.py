@@ -15,7 +15,7 @@ from distributed import Client, Future, Queue
 
 from evoalloc_core.base.errors import BadInput, EvoAllocError
 from evoalloc_core.evaluation.dask import worker
-from evoalloc_core.evaluation.dask.messages import Step, StillOpen
+from evoalloc_core.evaluation.dask.messages import StepRequest, StillOpen
 from evoalloc_core.settings.evaluation import DaskSettings
 
 CONNECT_SECONDS = 10.0
@@ -42,7 +42,7 @@ class Lease:
     """The module `worker`, on that worker."""
     messages: Queue
 
-    def send(self, message: Step | StillOpen) -> None:
+    def send(self, message: StepRequest | StillOpen) -> None:
         self.messages.put(pickle.dumps(message), callback_timeout=SILENCE_SECONDS)
 
     def release(self) -> None:

@@ -17,7 +17,7 @@ from distributed.utils import sync
 
 from evoalloc_core.base.errors import Interrupted, TransientError
 from evoalloc_core.evaluation.containment import Containment, gaps
-from evoalloc_core.evaluation.dask.messages import STARTED, Step, StillOpen
+from evoalloc_core.evaluation.dask.messages import STARTED, StepRequest, StillOpen
 from evoalloc_core.evaluation.dask.shortage import ShortageGuard
 from evoalloc_core.evaluation.interpreter import find_interpreter
 from evoalloc_core.evaluation.local import LocalRunner
@@ -49,7 +49,7 @@ class _HostedRun:
         self.leaving, self.left = threading.Event(), threading.Event()
         self._open: dict[int, tuple[threading.Lock, OpenEvaluation]] = {}
         self._still_open, self._lock = StillOpen(), threading.Lock()
-        self._inboxes: dict[str, queue.SimpleQueue[Step]] = {}
+        self._inboxes: dict[str, queue.SimpleQueue[StepRequest]] = {}
         self._guard = ShortageGuard(setup.containment.settings.scratch_mb * 2**20)
         with ExitStack() as undo:
             # If the worker is killed, the next one to start sweeps its directory away.
@@ -65,10 +65,10 @@ class _HostedRun:
             undo.callback(self.runner.close)
             self._resources = undo.pop_all()
 
-    def serve(self, topic: str, first: Step) -> None:
+    def serve(self, topic: str, first: StepRequest) -> None:
         """Take this step, and those that follow it closely. See the function `serve`."""
         key, worker = first.task, self._worker
-        step: Step | None = first
+        step: StepRequest | None = first
 
         def report(text: str) -> None:
             if not _wanted(worker, key):
@@ -119,7 +119,7 @@ class _HostedRun:
             elif inbox := self._inboxes.get(message.task):
                 inbox.put(message)
 
-    def _next_step(self, key: str) -> Step | None:
+    def _next_step(self, key: str) -> StepRequest | None:
         worker = self._worker
         for _ in range(round(IDLE_SECONDS / _LOOK_SECONDS)):
             others_wait = worker.state.ready or worker.state.constrained
