@@ -104,6 +104,8 @@ def measure(tools: Tools, options: Namespace) -> None:
         say(f"{tenths.marks[-1].candidates} of {size} candidates in {usage.ended - usage.began:.0f} s")
         ratio("last tenth over first", last, first, at_most=FLAT)
         ratio("the same, each over its fixed loop", last / last_loop, first / first_loop, at_most=FLAT)
+        if len(tenths.costs) > 2:  # in a short run, Prefect may start as late as in the first
+            ratio("last tenth over second", last, tenths.costs[1][0], at_most=FLAT)
         ratio(f"peak memory of all processes (PSS) over {MOST_MB} MB", usage.peak_mb, MOST_MB, at_most=1)
         _resume(tools, folder, size, usage)
 
