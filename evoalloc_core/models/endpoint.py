@@ -13,7 +13,7 @@ from evoalloc_core.models import vectors
 from evoalloc_core.models.billing import Tariff, list_prices
 from evoalloc_core.models.credentials import find_credentials
 from evoalloc_core.models.failures import Failure, diagnose
-from evoalloc_core.models.library import litellm
+from evoalloc_core.models.library import UNPRICED, litellm, response_cost
 from evoalloc_core.models.options import CACHE_MARKER, Options
 from evoalloc_core.settings.models import ModelSettings
 
@@ -46,6 +46,8 @@ class Endpoint:
             ) from None
         self._credentials = find_credentials(settings, provider)
         self._prices = list_prices(provider, model)
+        self._unpriced: frozenset[str] = frozenset()
+        """The models named in replies that counted their tokens, and that LiteLLM had no price for."""
         # Claude caches only what is marked. Other models find a repeated beginning themselves.
         is_claude = provider == "anthropic" or (provider in _CLAUDE_HOSTS and "claude" in model)
         self.accepted = Options({**settings.parameters, CACHE_MARKER: is_claude or None})
@@ -70,6 +72,9 @@ class Endpoint:
         response = self._call("completion", [system, user], options, timeout, messages=messages)
         if isinstance(response, Failure):
             return response
+        counted = getattr(getattr(response, "usage", None), "prompt_tokens", 0)
+        if counted and self._prices is None and not response_cost(response):
+            self._unpriced |= {response.model}
         choice = response.choices[0] if response.choices else None
         text, thoughts, refusal = (
             str(getattr(getattr(choice, "message", None), part, None) or "")
@@ -101,8 +106,10 @@ class Endpoint:
             **{name: value for name, value in options.items() if name != CACHE_MARKER},
             **content,
         }
-        began = time.monotonic()
+        began, unpriced = time.monotonic(), UNPRICED.set(self._unpriced)
         try:
             return getattr(litellm(), function)(**arguments)
         except Exception as error:  # noqa: BLE001 - LiteLLM's errors share no narrower base
             return diagnose(error, prompts, time.monotonic() - began)
+        finally:
+            UNPRICED.reset(unpriced)

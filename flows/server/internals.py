@@ -51,7 +51,7 @@ def as_subflow(flow: "Flow[[str, int], None]", running: set[UUID]) -> Callable[[
     _start_tasks_running(flow)
     flow_id, node = client.create_flow(flow), Task(flow.fn, name=flow.name, version=flow.version)
 
-    class Engine(FlowRunEngine[[str, int], None]):
+    class SubflowEngine(FlowRunEngine[[str, int], None]):
         def create_flow_run(self, client: SyncPrefectClient) -> FlowRun:
             assert self.parameters
             key, name = uuid4().hex, str(flow.flow_run_name).format(**self.parameters)
@@ -79,7 +79,7 @@ def as_subflow(flow: "Flow[[str, int], None]", running: set[UUID]) -> Callable[[
             return super().setup_run_context(informed)
 
     def call(run_id: str, number: int) -> None:
-        engine = Engine(flow=flow, parameters={"run_id": run_id, "number": number})
+        engine = SubflowEngine(flow=flow, parameters={"run_id": run_id, "number": number})
         with engine.start(), ExitStack() as ending:
             assert engine.flow_run
             running.add(engine.flow_run.id)

@@ -6,7 +6,9 @@ import threading
 import pytest
 from pydantic import BaseModel
 
+from evoalloc_core.models.endpoint import Endpoint
 from evoalloc_core.models.library import litellm, response_cost, response_format, response_header, stated_cost
+from evoalloc_core.settings.models import ModelSettings
 from tests.support.model_server import ModelServer, Raw, completion
 
 CHANGED = "LiteLLM has changed `{}`. Adapt evoalloc_core/models/library.py."
@@ -54,6 +56,19 @@ def test_an_unlisted_model_is_matched_with_the_patterns_only_once(monkeypatch):
     monkeypatch.setattr(rules._registry, "capability_rules", ())
     assert first, CHANGED.format("fallback_generalizations")
     assert rules.match_capability_generalizations("claude-opus-99-9") == first, CHANGED.format("_registry")
+
+
+def test_a_missing_price_is_sought_once_for_each_model_that_replies(monkeypatch):
+    sought, calculate = [], litellm().response_cost_calculator
+    monkeypatch.setattr(
+        litellm(), "response_cost_calculator", lambda **it: sought.append(1) or calculate(**it)
+    )
+    names = iter(["own", "own", "gpt-4o", "gpt-4o"])
+    with ModelServer(lambda _: Raw(200, completion("Hello") | {"model": next(names)})) as server:
+        endpoint = Endpoint(ModelSettings(name="openai/router", api_base=server.url))
+        replies = [(endpoint.send("", "Hello", {}, 30).cost, len(sought)) for _ in range(4)]
+    assert [bool(cost) for cost, _ in replies] == [False, False, True, True]
+    assert 0 < replies[0][1] == replies[1][1], CHANGED.format("Logging.response_cost_calculator")
 
 
 def test_a_schema_is_made_strict():
