@@ -23,7 +23,8 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from evoalloc_core.base.errors import Interrupted
 from evoalloc_core.base.threads import fan_out, spawn
-from evoalloc_core.evaluation.runner import Call, UnitResult
+from evoalloc_core.budget.meter import Meter
+from evoalloc_core.evaluation.runner import Call
 from storage.store import Store
 from tests.dask.clusters import Cluster
 from tests.support.runs import SEED, open_run, play, search_of, write_problem
@@ -124,24 +125,25 @@ def under_load(cluster: Cluster, load: Load, window: float) -> str:
 
     def totals() -> list[float]:
         processes = [None], [cluster.scheduler.pid], [worker.pid for worker in cluster.workers]
-        done = search.meter.spent.evaluation_seconds, search.evaluations.calls_made
-        return [time.monotonic(), *done, *(cpu_seconds(*pids) for pids in processes)]
+        return [time.monotonic(), len(spans), *(cpu_seconds(*pids) for pids in processes)]
 
-    def count_in(call: Call, result: UnitResult) -> None:
-        search.meter.charge_worker(result.seconds)
-        search.evaluations.calls_made += 1
+    def note(seconds: float) -> None:
+        spans.append(((now := time.monotonic()) - seconds, now))
+        Meter.charge_worker(search.meter, seconds)
 
     def keep_stepping(_: int) -> None:
         with closing(search.evaluations.workers.runner.open(SEED)) as evaluation:
             while not halted.is_set():
-                evaluation.step([Call("search", 0, 0, load.seconds)], count_in)
+                evaluation.step([Call("search", 0, 0, load.seconds)], lambda _, result: note(result.seconds))
         raise Interrupted
 
+    spans: list[tuple[float, float]] = []
     run_id, endless = next(_run_ids), {"budget": 10**6, "evaluation.noisy": False}
     problem = write_problem(cluster.folder / run_id, evaluator=SIMULATED.format(**load._asdict()))
     settings = endless | load.settings | {"dask": cluster.address, "workers": None}
     with open_run(Store(cluster.folder / "store"), problem, run_id, **settings) as session:
         search, halted = session.search, session.search.meter.halted
+        search.meter.charge_worker = note  # it is told of each result as that arrives
         until(lambda: search.evaluations.workers.runner.capacity >= load.workers, 300)
         if load.settings:
             flight = spawn(lambda: session.run(play), threading.Event())
@@ -151,10 +153,11 @@ def under_load(cluster: Cluster, load: Load, window: float) -> str:
         time.sleep(WARM_UP_SECONDS)
         before = totals()
         time.sleep(window)
-        seconds, busy, calls, *cpu = (now - then for now, then in zip(totals(), before, strict=True))
+        seconds, calls, *cpu = (now - then for now, then in zip(totals(), before, strict=True))
         halted.set()
         if not isinstance(flight.exception(), Interrupted):
             sys.exit(f"The search ended too soon: {flight.result()}")
+    busy = sum(max(0, min(end, before[0] + seconds) - max(start, before[0])) for start, end in spans)
     named = ", ".join(f"{name} {value}" for name, value in load.settings.items())
     cells = (
         load.workers,
