@@ -4,7 +4,7 @@ They were tuned for this problem and this target, which no user could do. Both a
 so far. Their evaluator runs a program's instances side by side, and knows how easy each one is. In the best
 cascade, 8 instances rank the programs, and only one that seems to be at the target gets all 48.
 
-`tuning` tried about 170 setups, over its grids. These are its seconds for OpenEvolve, without start-up, as
+`tuning` tried about 190 setups, over its grids. These are its seconds for OpenEvolve, without start-up, as
 the geometric mean over seeds 1000 to 1059. Each row is a change from the best, which takes 57 s.
 
 | setting                         | tried                           | seconds                      |
