@@ -100,7 +100,7 @@ class Schedule:
         for earlier in range(oldest, number):
             since = [self._reservations[generation] for generation in range(earlier + 1, number)]
             sizing = Sizing(search, self._await_commit(earlier), since)
-            planned = sizing.proposals(search.settings.generation_size)
+            planned = sizing.proposals(sizing.usual_size)
             if not isinstance(planned, str):
                 break
         if isinstance(planned, str):

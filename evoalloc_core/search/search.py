@@ -151,7 +151,8 @@ class Search:
         return Archive(self.settings.search, self.plan.sign, history, self.codes)
 
     def share_of_generation(self, reservation: Reservation) -> float:
-        """What it counts for where settings count generations: under `lag: auto`, they may be tiny."""
-        if reservation.ordered or self.allocator.brood > 1:
-            return 1
-        return reservation.proposals / self.settings.generation_size
+        """What it counts for where settings count generations: their sizes may vary."""
+        share = 1 if self.allocator.brood > 1 else reservation.proposals / self.settings.generation_size
+        if not reservation.ordered:
+            return share
+        return max(1, share) if self.settings.search.growth else 1

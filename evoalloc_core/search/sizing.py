@@ -1,5 +1,6 @@
 """How large a generation may be within the run's limits, and why there may be none."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,6 +20,9 @@ from evoalloc_core.search.seeds import repairs
 
 LEAVES_BUDGET = ("max_candidates", "patience", "no_usable_proposals")
 """The reasons to stop after which what is left of the budget may go to denied candidates."""
+LONG_RUN, DRY_SPELLS, MOST_GROWTH = 1000, 8, 8
+"""After so many candidates, a generation may be an eighth of those since the last new best, and 8 times its
+usual size. The next new best is then put to use about 6% later, at worst."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,15 @@ class Sizing:
     base: Checkpoint
     under_way: Sequence[Reservation] = ()
     """What other generations have reserved, and `base` has not been charged."""
+
+    @property
+    def usual_size(self) -> int:
+        """`generation_size`, or with `search.growth` a multiple of it. It depends on no timing."""
+        settings, stagnant = self.search.settings, self.base.stagnant
+        if not settings.search.growth or self.base.ledger.candidates < LONG_RUN:
+            return settings.generation_size
+        times = min(MOST_GROWTH, stagnant / DRY_SPELLS, (settings.patience or math.inf) - stagnant)
+        return settings.generation_size * max(1, int(times))
 
     def proposals(self, wanted: int) -> Reservation | str:
         """For up to this many, or the reason to stop."""

@@ -18,6 +18,7 @@ from evoalloc_core.base.registry import part_name
 from evoalloc_core.settings.base import words
 from evoalloc_core.settings.files import read_text, read_yaml
 from evoalloc_core.settings.run import LIMITS, Settings
+from evoalloc_core.settings.search import SearchSettings
 from evoalloc_core.settings.spelling import respelled, setting_name
 from evoalloc_core.settings.yaml_text import YamlError, YamlTooLarge, parse_yaml
 
@@ -95,9 +96,7 @@ def resolve(layers: Sequence[Layer], flags: Sequence[Layer] = ()) -> Settings:
         chosen["direction"] = "minimize"
     if settings.max_time and "lag" not in settings.model_fields_set:
         chosen["lag"] = "auto"
-    shaped = settings.preset or settings.search.model_fields_set & {*_ARCHIVE, "greedy"}
-    if chosen.get("lag", settings.lag) == "auto" and (settings.proposers or settings.mutator) and not shaped:
-        chosen["search"] = settings.search.model_copy(update={"greedy": True})
+    chosen["search"] = _with_search_defaults(settings, is_auto=chosen.get("lag", settings.lag) == "auto")
     if settings.evaluation.objectives:
         chosen |= _first_objective(settings, layers, flags)
     if settings.seed is None:
@@ -105,6 +104,19 @@ def resolve(layers: Sequence[Layer], flags: Sequence[Layer] = ()) -> Settings:
     if all(getattr(settings, limit) is None for limit in LIMITS):
         chosen["budget"] = float(settings.default_budget)
     return count_as_preset(settings.model_copy(update=chosen))
+
+
+def _with_search_defaults(settings: Settings, *, is_auto: bool) -> SearchSettings:
+    """Two that are on for a new run, unless the user has shaped what they change. Older runs lack them."""
+    given = settings.search.model_fields_set
+    shaped = settings.preset or given & _ARCHIVE
+    defaults = {
+        "greedy": is_auto and bool(settings.proposers or settings.mutator) and not shaped,
+        "growth": "generation_size" not in settings.model_fields_set,
+    }
+    return settings.search.model_copy(
+        update={name: True for name, on in defaults.items() if on and name not in given}
+    )
 
 
 def _first_objective(

@@ -21,6 +21,9 @@ class SearchSettings(Section):
     greedy: bool = False
     """While new bests keep coming, edit the best program; the longer there is none, the more often a parent
     is drawn from the archive. Default: on with `lag: auto`, unless the archive's settings are given."""
+    growth: bool = False
+    """From 1,000 candidates on, generations grow up to 8 times while there is no new best, which spreads
+    their overhead. Default: on, unless `generation_size` is given."""
     diversity: Annotated[tuple[str, ...], Field(max_length=4)] = ()
     """Metrics along which the archive keeps programs that differ. `length` is the program's own."""
     operators: dict[Operator, Annotated[Number, Field(ge=0)]] = Field(

@@ -64,6 +64,8 @@ def revise(stored: Settings, changes: Sequence[Layer], committed: Ledger) -> Set
     revised = combine([Layer("the run's settings", stored.model_dump()), *changes])
     if revised.preset and revised.budget and revised.full_evals == stored.full_evals:
         revised = revised.model_copy(update={"full_evals": None})  # the new budget replaces it
+    if stored.search.growth and any("generation_size" in layer.values for layer in changes):
+        revised = revised.model_copy(update={"search": revised.search.model_copy(update={"growth": False})})
     revised = count_as_preset(revised)
     revised = _keeping_the_allocator(stored, revised)
     revised = revised.model_copy(update={"models": _models(stored, revised, changes)})
