@@ -15,7 +15,8 @@ from .memory import MemoryLimit
 from .mounts import SHARED_MEMORY
 from .processes import Process, ProcessTree
 
-TICK_SECONDS = 0.02
+TICK_SECONDS, STEADY_TICK_SECONDS = 0.02, 0.1
+"""Between looks: while the processes and their files change in size, and at most while they do not."""
 _PAUSE_FACTOR = 20
 """A costly measurement waits this many times as long as it took."""
 _ENTRIES_AT_ONCE = 4000
@@ -32,6 +33,10 @@ class Watchdog:
         self._since = since
         self._memory = MemoryLimit(self._policy.memory_mb * 2**20)
         self._sizes, self._written = self._new_sizes(), 0
+        self.tick = TICK_SECONDS
+        """Seconds until the next look is due."""
+        self._last_seen: object = None
+        self._last_total = 0
         self._next_count = self._next_measure = time.monotonic() + TICK_SECONDS
 
     def excess(self) -> str | None:
@@ -39,8 +44,10 @@ class Watchdog:
         policy, now = self._policy, time.monotonic()
         if now < self._next_count:
             return None
-        self._next_count = now + TICK_SECONDS / 2
         members = self._tree.members()
+        steady, self._last_seen = self._last_seen == (members, self._last_total), (members, self._last_total)
+        self.tick = min(2 * self.tick, STEADY_TICK_SECONDS) if steady else TICK_SECONDS
+        self._next_count = now + self.tick / 2
         if sum(max(process.threads, 1) for process in members) > policy.processes:
             return f"had over {policy.processes} processes and threads, the setting sandbox.processes"
         if self._memory.is_exceeded(members):
@@ -57,11 +64,11 @@ class Watchdog:
         started = time.process_time()
         part = list(itertools.islice(self._sizes, _ENTRIES_AT_ONCE))
         self._written += sum(part)
-        exceeded = self._written + _unlinked_bytes(members) > self._policy.scratch_mb * 2**20
+        self._last_total = self._written + _unlinked_bytes(members)
         if len(part) < _ENTRIES_AT_ONCE:
             self._sizes, self._written = self._new_sizes(), 0
         self._next_measure = time.monotonic() + _PAUSE_FACTOR * (time.process_time() - started)
-        return exceeded
+        return self._last_total > self._policy.scratch_mb * 2**20
 
     def _new_sizes(self) -> Generator[int, None, None]:
         """What each file and folder is charged."""
