@@ -16,6 +16,8 @@ from uuid import UUID, uuid4
 import httpx
 from pydantic import BaseModel
 
+from flows.server.growth import keep_flat
+
 if TYPE_CHECKING:
     from prefect import Flow, State
 
@@ -148,6 +150,7 @@ def server_app(*, temporary: bool) -> Callable[..., Awaitable[None]]:
         SQLITE_BEGIN_MODE.set("DEFERRED TRANSACTION")  # the same to SQLite; Prefect resets it at the end
         return "BEGIN IMMEDIATE", parameters
 
+    keep_flat()
     if temporary:  # which has no schedules and deletes nothing, but would poll for such work all the time
         vars(server)["background_worker"] = lambda *_, **__: nullcontext()
         _query_in_place()
