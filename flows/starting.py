@@ -6,7 +6,7 @@ In order: `spare_server`, opening the run, `go_ahead`, `report`. Only the last i
 from concurrent.futures import wait
 
 from evoalloc_core.search.assembly import models_used
-from flows.server.launcher import Spare
+from flows.server.launcher import Spare, seems_configured
 from tasks.run.session import Session
 
 FIRST_REQUESTS = 0.5
@@ -14,10 +14,17 @@ FIRST_REQUESTS = 0.5
 
 
 def go_ahead(session: Session) -> None:
-    """Let the search run. Its listeners must be in place."""
+    """Let the search run. Its listeners must be in place.
+
+    A server of the user's own may be down or refuse us, so nothing is paid for until it has answered.
+    """
+    settings = session.search.settings
+    models = models_used(settings)
+    if (models or settings.proposers or settings.mutator) and seems_configured():
+        return
     session.start_early()
     session.head_start.release()
-    if session.head_start.search and models_used(session.search.settings):
+    if session.head_start.search and models:
         wait([session.head_start.search], FIRST_REQUESTS)
 
 
@@ -27,4 +34,5 @@ def report(session: Session, spare: Spare | None) -> None:
     from flows.server.connection import connected
 
     with connected(spare, unless=session.head_start.search):
+        session.head_start.release()
         evolve(session.run_id)

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -61,18 +62,33 @@ class Spare:
 
 @contextmanager
 def spare_server() -> Iterator[Spare | None]:
-    """A temporary server that loads in case it is needed, unless a glance shows that it will not be.
-
-    Only Prefect's settings can tell for certain, and importing them takes a second.
-    """
-    has_ui = False
-    with suppress(OSError, RuntimeError):
-        has_ui = bool(Path(os.environ.get("PREFECT_HOME", "~/.prefect"), _LEASE).expanduser().read_text())
-    if has_ui or os.environ.get("PREFECT_API_URL") or "prefect" in sys.modules:
+    """A temporary server that loads in case it is needed, unless a glance shows that it will not be."""
+    if "prefect" in sys.modules or seems_configured() or _glance_at(_LEASE):
         yield None
     else:
         with _launched(temporary=True) as server:
             yield server
+
+
+def seems_configured() -> bool:
+    """Whether the user names a server. Only Prefect's settings are certain, and take a second to load."""
+    if "prefect.settings" in sys.modules:
+        from prefect.settings import get_current_settings
+
+        return bool(get_current_settings().api.url)
+    profile = {}
+    with suppress(tomllib.TOMLDecodeError, KeyError):
+        saved = tomllib.loads(_glance_at("profiles.toml"))
+        profile = saved["profiles"][os.environ.get("PREFECT_PROFILE") or saved["active"]]
+    return bool(os.environ.get("PREFECT_API_URL") or "PREFECT_API_URL" in profile)
+
+
+def _glance_at(name: str) -> str:
+    """The text of a file in Prefect's folder, or nothing."""
+    try:
+        return Path(os.environ.get("PREFECT_HOME", "~/.prefect"), name).expanduser().read_text()
+    except (OSError, RuntimeError, UnicodeError):
+        return ""
 
 
 @contextmanager

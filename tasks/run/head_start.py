@@ -26,7 +26,7 @@ MOST_GENERATIONS = 64
 """A search that is faster than Prefect waits for it after so many, or its flow would never catch up."""
 WIND_DOWN = 3
 """The seconds that generations get to end, once they have been halted."""
-_POLL = 0.1
+_POLL, _SLOW_POLL = 0.1, 0.5
 
 Play = Callable[[Generation], None]
 
@@ -55,38 +55,41 @@ class HeadStart:
         self._early: dict[int, _Early] = {}
         self._unreported: deque[_Early] = deque()
         self._room = MOST_GENERATIONS
+        self._threads: list[Future[None]] = []
+        """Those of the search, and of the subflows that joined it."""
 
     def begin(self, search: Callable[[Play], None]) -> None:
         """Start `search` on a thread, unless it has been started. No generation ends before `release`."""
-        self.search = self.search or spawn(partial(search, self._play), threading.Event())
+        if not self.search:
+            self.search = spawn(partial(search, self._play), threading.Event())
+            self._threads.append(self.search)
 
     def release(self) -> None:
-        self._released.set_result(None)
+        if not self._released.done():
+            self._released.set_result(None)
+
+    def wind_down(self) -> None:
+        """Once the run is halted: let replies that are arriving reach the journal, and subflows end."""
+        threads, self._threads = self._threads, []
+        wait(threads, WIND_DOWN)
 
     def note(self, rows: Sequence[Row], checkpoint: Checkpoint) -> None:
         if self.search and not self._subflow.done():
             self.commits.append((rows, checkpoint))
 
-    def follow(self, subflow: Play, halt: Callable[[], None]) -> None:
-        """Inside the run's flow: give every generation its subflow, and end as the search does.
-
-        `halt` stops the search, should this thread be interrupted.
-        """
-        assert self.search
-        context, futures = contextvars.copy_context(), [self.search]
-        try:
-            while early := self._next(lambda generation: context.copy().run(subflow, generation)):
-                is_over = all(outcome.done() for outcome in early.outcomes.values())
-                futures.append(spawn(partial(subflow, early.generation), self._meter.halted))
-                early.subflow.set_result(futures[-1])
-                if is_over:
-                    wait(futures[-1:])  # so that they appear in order
-            wait(futures)
-        except BaseException:
-            halt()
-            wait(futures, WIND_DOWN)  # or their subflows would stay "Running"
-            raise
-        gather(futures)
+    def follow(self, subflow: Play) -> None:
+        """Inside the run's flow: give every generation its subflow, and end as the search does."""
+        context, threads = contextvars.copy_context(), self._threads
+        while early := self._next(lambda generation: context.copy().run(subflow, generation)):
+            is_over = all(outcome.done() for outcome in early.outcomes.values())
+            threads.append(spawn(partial(subflow, early.generation), self._meter.halted))
+            early.subflow.set_result(threads[-1])
+            if is_over:
+                wait(threads[-1:])  # so that they appear in order
+        # Prefect times out or cancels a caller's task by an exception, which no endless wait would let in.
+        while wait(threads, _SLOW_POLL).not_done:
+            pass
+        gather(threads)
 
     def join(self, number: int, task: str) -> Generation | None:
         """The generation, once this task's work is done. None if that is left to the task, as in a retry."""

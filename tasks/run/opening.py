@@ -5,7 +5,6 @@ import re
 import secrets
 import sys
 import threading
-from concurrent.futures import wait
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -28,7 +27,6 @@ from evoalloc_core.settings.run import Settings
 from storage import files
 from storage.store import Store
 from tasks.run import problem_copy
-from tasks.run.head_start import WIND_DOWN
 from tasks.run.session import Session
 from tasks.run.state import DEFINITION, SNAPSHOT, Definition, State, stored_state
 from tasks.run.warm_start import memory_from, with_seeds_from
@@ -100,7 +98,7 @@ def start(
         notes = filter(None, (outside, by_git, definition.contract.note))
         session.begin([Notice(generation=0, kind="contract", text=note) for note in notes])
         if early:
-            undo.callback(_call_off, session)
+            undo.callback(session.halt)  # before the files of its seeds are removed
             session.start_early()
             search.gateway.preflight(models_used(settings))
         undo.pop_all()
@@ -109,12 +107,6 @@ def start(
 
 def _seeds_need_a_model(settings: Settings) -> bool:
     return settings.solver.enabled or bool(settings.screen.embedding_model)
-
-
-def _call_off(session: Session) -> None:
-    """Stop scoring the seeds, before their files are removed."""
-    session.halt()
-    wait(filter(None, [session.head_start.search]), WIND_DOWN)
 
 
 def _with_same_questions(store: Store, settings: Settings, own: Contract) -> Contract:

@@ -80,6 +80,7 @@ class Session:
         """Start nothing more, and end the evaluations that are under way."""
         self.search.meter.halted.set()
         self.search.evaluations.workers.runner.close()
+        self.head_start.wind_down()
 
     def start_early(self) -> None:
         """Start the search now, on a thread, for `run` to join. See `HeadStart`."""
@@ -95,10 +96,14 @@ class Session:
         def subflow(generation: Generation) -> None:
             play(self.run_id, generation.number)
 
-        if self.head_start.search:
-            self.head_start.follow(subflow, self.halt)
-        else:
+        if not self.head_start.search:
             self._search(subflow)
+            return
+        try:
+            self.head_start.follow(subflow)
+        except BaseException:
+            self.halt()  # while there is a server, or the subflows would stay "Running"
+            raise
 
     def _search(self, play: Play) -> None:
         def launch(generation: Generation) -> None:

@@ -1,6 +1,7 @@
 """What a run does while its server is not there yet."""
 
 import inspect
+import os
 import subprocess
 import sys
 import threading
@@ -12,10 +13,11 @@ import pytest
 from evoalloc_core.base.errors import BadInput, EvoAllocError
 from evoalloc_core.search.generation import Generation
 from flows.server import internals
-from flows.server.launcher import Spare
+from flows.server.launcher import Spare, seems_configured
 from flows.starting import go_ahead, report
 from tests.resume.model import EVALUATOR
 from tests.support.command import lent_process
+from tests.support.model_server import ModelServer
 from tests.support.runs import open_run, rows, write_problem
 from tests.support.waiting import until
 
@@ -83,6 +85,40 @@ def test_a_server_that_fails_stops_a_run_that_keeps_its_results(store, problem):
     (run,) = rows(store, "from runs")
     assert (run["status"], run["error"]) == ("failed", "It did not start.")
     assert run["candidates"] >= 2
+
+
+def test_nothing_is_paid_for_until_a_server_of_the_users_own_has_answered(store, problem, prefect_url):
+    with (
+        ModelServer(lambda _: pytest.fail("A model was asked.")) as model,
+        pytest.raises(EvoAllocError, match="answers with"),
+        lent_process(f"{prefect_url}/mistyped"),
+        open_run(store, problem, models=[{"name": "openai/m", "api_base": model.url}], **SEARCH) as session,
+    ):
+        session.start_early()
+        go_ahead(session)
+        until(lambda: session.search.evaluations.calls_made)
+        report(session, None)
+    assert rows(store, "select status, tokens from runs") == [{"status": "failed", "tokens": 0}]
+    assert session.search.latest.generation == -1
+
+
+@pytest.mark.parametrize(
+    ("active", "variables", "expected"),
+    [
+        ("'ours'", {}, True),
+        ("'bare'", {}, False),
+        ("'bare'", {"PREFECT_PROFILE": "ours"}, True),
+        ("'bare'", {"PREFECT_API_URL": "http://127.0.0.1:4200/api"}, True),
+        ("'gone'", {}, False),
+        ("not TOML", {}, False),
+    ],
+)
+def test_a_glance_finds_a_configured_server(tmp_path, monkeypatch, active, variables, expected):
+    profiles = "[profiles.bare]\n[profiles.ours]\nPREFECT_API_URL = 'http://127.0.0.1:4200/api'"
+    (tmp_path / "profiles.toml").write_text(f"active = {active}\n{profiles}")
+    monkeypatch.delitem(sys.modules, "prefect.settings", raising=False)
+    with mock.patch.dict(os.environ, PREFECT_HOME=str(tmp_path), **variables):
+        assert seems_configured() is expected
 
 
 def test_a_failed_search_does_not_wait_for_a_temporary_server():

@@ -1,6 +1,7 @@
 """The search that runs before its flow does. Subflows are played here without Prefect."""
 
 import threading
+import time
 from collections import Counter
 from contextlib import suppress
 
@@ -159,7 +160,7 @@ def test_an_interrupt_halts_a_search_that_is_ahead(store, tmp_path, monkeypatch)
     wait = head_start.wait
 
     def interrupted(futures, seconds=None):
-        if seconds is None:
+        if seconds == head_start._SLOW_POLL:
             raise KeyboardInterrupt
         return wait(futures, seconds)
 
@@ -170,6 +171,25 @@ def test_an_interrupt_halts_a_search_that_is_ahead(store, tmp_path, monkeypatch)
         session.run(Subflows())
     assert session.head_start.search.exception(60)
     assert rows(store, "select status from runs") == [{"status": "interrupted"}]
+
+
+def test_a_reply_that_arrives_as_the_server_fails_is_kept(store, problem, monkeypatch):
+    asked = threading.Event()
+
+    def late(generation):
+        asked.set()
+        assert session.search.meter.halted.wait(60)
+        time.sleep(0.2)
+        generation.journal.put("reply", {"text": "paid for"})
+
+    monkeypatch.setattr(Generation, "mutate", late)
+    with suppress(BadInput), open_run(store, problem, **SEARCH) as session:
+        go_ahead(session)
+        assert asked.wait(60)
+        raise BadInput("no server")
+    assert session.head_start.search.done()
+    with resuming.resume(store, "r", []) as session:
+        assert session.journal(1).get("reply") == {"text": "paid for"}
 
 
 def test_the_seed_is_scored_while_models_are_checked_and_a_refusal_leaves_no_run(store, problem, monkeypatch):
