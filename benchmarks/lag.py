@@ -26,6 +26,7 @@ from virtual_time import virtual_time
 from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.budget.meter import Meter
 from evoalloc_core.evaluation.runner import Call
+from evoalloc_core.models.library import litellm
 from evoalloc_core.models.request import Request
 from evoalloc_core.search.demand import Demand
 from evoalloc_core.search.search import Search
@@ -80,6 +81,7 @@ def timed(seed: int, greedy: bool, jobs: int = 0) -> Timed:
 
     settings = settings_for(seed, ("cheap",), {"lag": "auto", "search.greedy": greedy})
     runner = FunctionRunner(WORLD.contract, world.evaluate, WORKERS)
+    litellm()  # what it imports must have real locks
     with virtual_time():
         done = search_in_process(WORLD.problem, settings, runner, adjust)
     proposed = [each for each in world.evaluations if each[0] > world.asked[0]]

@@ -59,6 +59,7 @@ class EvaluationCache:
         *,
         split: Split = "search",
         limited: bool = True,
+        closed: bool = False,
         ask: Ask | None = None,
         rank: int = 0,
         best: Case | None = None,
@@ -67,6 +68,7 @@ class EvaluationCache:
         """One evaluation of a program. Each call of what it gives is a step of it, in the same process.
 
         If `limited`, a step ends early at the limit on time, or on money if workers have a price.
+        If `closed`, it ends where the journal's results do.
         `ask` serves the solver, whose requests always heed the limits. The lowest `rank` gets a worker first.
         `best` is what the program is compared with. Under a timed plan, it takes turns with the text `rival`,
         and scores are on the scale of any `best`.
@@ -75,6 +77,9 @@ class EvaluationCache:
         builds_up = plan.staged or plan.timing or bool(self.settings.gate)
         # Spread calls may run on past a failure, which must cost no tokens.
         spreads = self.settings.spread and not builds_up and not self.solver.enabled
+
+        def recorded(calls: Sequence[Call]) -> list[UnitResult]:
+            return list(filter(None, takewhile(bool, _until_last(journal, map(made.key, calls)))))
 
         def results_of(calls: Sequence[Call], check: Callable[[], None]) -> list[UnitResult]:
             stored = _until_last(journal, map(made.key, calls))
@@ -98,10 +103,11 @@ class EvaluationCache:
                     raise EvoAllocError(
                         f"The solver reached `{limit}` before the seed had a score. Raise that limit."
                     ) from None
-            return list(filter(None, takewhile(bool, _until_last(journal, map(made.key, calls)))))
+            return recorded(calls)
 
         def measure(units: Sequence[int]) -> list[UnitResult]:
-            results = results_of(list(map(made.of, units)), partial(self._check, limited))
+            calls = list(map(made.of, units))
+            results = recorded(calls) if closed else results_of(calls, partial(self._check, limited))
             if not (plan.timing and best):
                 return results
             return list(map(anchored, results, (best.unit_scores[unit % plan.size] for unit in units)))

@@ -41,6 +41,8 @@ class Demand:
         self._committing: set[Slot] = set()
         """Their successors wait for the commit, so as to see it, and not to outrun a slow store."""
         self._lead_times = deque[float](maxlen=REMEMBERED)
+        self._has_arrivals = False
+        """Until then, the times of the replies stand in for lead times."""
         self._worker_times = deque[float](maxlen=MOST_REMEMBERED)
         self._busy_seconds = 0.0
 
@@ -51,9 +53,11 @@ class Demand:
         largest = max(settings.generation_size, workers)
         at_once = settings.proposals_at_once if settings.proposers or settings.mutator else largest
         with self._lock:
-            if len(self._proposing) >= at_once:
+            # Those that wait for the allocator's model leave workers idle, and more would only join them.
+            arrived = len(self._unfinished) - len(self._on_the_way)
+            if len(self._proposing) >= at_once or arrived >= 2 * (largest + at_once):
                 return 0
-            lead = self._lead_time()
+            lead, affordable = self._lead_time(), self._affordable(spent, meter)
             supply = self._coming(lead) + len(self._committing) - self._workers.slots.spare
             # Quick failures end first, so the first results alone would be far too short.
             recent = [*[usual] * workers, *self._worker_times][-max(REMEMBERED, 2 * workers) :]
@@ -62,7 +66,7 @@ class Demand:
             return 0  # it would be paid for, and never evaluated
         size, used_up = min(largest, math.ceil(rate * INTERVAL)), rate * lead
         missing = round(used_up + MARGIN * math.sqrt(used_up)) - supply
-        return size if 2 * missing >= size or supply < 0 else 0
+        return math.ceil(min(size, affordable)) if 2 * missing >= size or supply < 0 else 0
 
     def expect(self, generation: int, size: int, *, resumed: bool) -> None:
         slots = {(generation, slot) for slot in range(size)}
@@ -75,9 +79,10 @@ class Demand:
 
     def proposed(self, generation: int, slot: int) -> None:
         with self._lock:
-            self._proposing.discard((generation, slot))
-            if not self._lead_times and (since := self._on_the_way.get((generation, slot))):
+            since = self._on_the_way.get((generation, slot))
+            if since and not self._has_arrivals:
                 self._lead_times.append(time.monotonic() - since)
+            self._proposing.discard((generation, slot))
         self.changed.set()
 
     def arrived(self, generation: int, slot: int) -> None:
@@ -85,6 +90,7 @@ class Demand:
         with self._lock:
             if since := self._on_the_way.pop((generation, slot), None):
                 self._lead_times.append(time.monotonic() - since)
+                self._has_arrivals = True
 
     def finished(self, generation: int, slots: Iterable[int]) -> None:
         """They need no worker any more, or never did."""
@@ -106,6 +112,19 @@ class Demand:
         with self._lock:
             self._committing.difference_update((generation, slot) for slot in slots)
         self.changed.set()
+
+    def _affordable(self, spent: Ledger, meter: Meter) -> float:
+        """How many more proposals the limits on money and tokens pay for, at the price of those so far.
+
+        Until a reply has shown a price, no more are risked than in a generation that runs alone.
+        """
+        answered = spent.candidates + len(self._unfinished) - len(self._proposing)
+        rooms = [
+            answered * (limit / used - 1) if answered else self._settings.generation_size
+            for name, (used, limit) in meter.usage().items()
+            if name != "max_time" and (used or not answered)
+        ]
+        return max(0, min(rooms, default=math.inf) - len(self._proposing))
 
     def _coming(self, lead: float) -> int:
         """Those on their way, less the generations that wait for a reply that is overdue."""

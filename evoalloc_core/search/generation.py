@@ -96,7 +96,10 @@ class Generation:
             self.search.demand.proposed(self.number, slot)
             return candidate
 
-        made = fan_out(propose, range(len(orders.slots)), self._halted)
+        slots: Sequence[int] = range(len(orders.slots))
+        if self.journal.get(VERDICTS):  # a slot that a limit left empty is too late for the screen
+            slots = [candidate.slot for candidate in verdicts_in(self.journal)]
+        made = fan_out(propose, slots, self._halted)
         self.orders, self.proposed = orders, [candidate for candidate in made if candidate]
 
     def screen(self) -> None:
@@ -148,7 +151,8 @@ class Generation:
                 return
             after, rows = self._commits.including(before, last, source_of(last.cases), self._revised)
             calls, now = recorded_calls(self.journal), time.monotonic()
-            seconds = now - max(self._began, search.committed_at)
+            # Out of order, an older generation may have been running since before this one began.
+            seconds = now - max(self._began if self.reservation.ordered else 0, search.committed_at)
             after = self._checkpoint(before, self._timed(after, calls, seconds))
             if self.orders:
                 paid = [*self._early.rows, *last.rows, *calls]
@@ -201,10 +205,12 @@ class Generation:
     def _timed(self, after: Checkpoint, calls: Sequence[LlmCall], seconds: float) -> Checkpoint:
         """With the generation's requests and its time in the ledger."""
         waited = self.search.waiting.within(seconds, Ledger().after(calls).proposal_seconds)
+        throttled = any(call.status == "rate_limit" for call in calls)  # more at once would be no faster
+        avoidable = self.reservation.ordered and self.reservation.proposals and not throttled
         ledger = after.ledger.after(calls).plus(
             allocator_seconds=self._deciding_seconds,
             seconds=seconds,
-            waiting_seconds=waited if self.reservation.ordered and self.reservation.proposals else 0,
+            waiting_seconds=waited if avoidable else 0,
         )
         return replace(after, ledger=ledger)
 
@@ -259,11 +265,13 @@ class Generation:
         siblings = Siblings(self.episodes if self.reservation.ordered else ())
         conference, demand = Conference(self.episodes), self.search.demand
         at_once = self.search.evaluations.workers.most_open(self.search.settings.fixed_lag + 1)
+        committed = self.search.driver.history_of(self.search.latest)
 
         def finish(episode: Episode) -> Episode:
-            opener = self._opener(
-                episode.brief.candidate_id, plan=episode.trial.plan, best=self.situation.best
-            )
+            name = episode.brief.candidate_id
+            # A case that is committed early stands, even if a resume's settings would now grant it more.
+            closed = committed.get(name) is not None
+            opener = self._opener(name, plan=episode.trial.plan, best=self.situation.best, closed=closed)
             with conference.attend(episode), ExitStack() as evaluation:
                 with siblings.enter(episode, at_once):
                     steps = evaluation.enter_context(opener())

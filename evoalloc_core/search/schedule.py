@@ -1,5 +1,6 @@
 """Which generation starts when."""
 
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import replace
@@ -45,6 +46,7 @@ class Schedule:
     def run(self, play: Play) -> str:
         """Have `play` take each generation through its tasks. Returns why the search stopped."""
         search = self._search
+        search.committed_at = time.monotonic()
         if search.latest.generation < 0:
             play(Seeds(search, self._journals(0), 0, search.latest, Reservation()))
         try:
@@ -71,18 +73,23 @@ class Schedule:
         # One whose journal is lost ends with what it has committed.
         unfinished = {g: cases for g, cases in latest.unfinished.items() if g in begun}
         search.checkpoints = (*search.checkpoints[:-1], replace(latest, unfinished=unfinished))
-        for candidate in (each for g in begun for each in verdicts_in(self._journals(g))):
-            search.screen.remember(candidate)
-            search.similarity.remember(candidate)
+        for number in begun:
+            self._recall_verdicts(number)
         for number, reservation in begun.items():
             self._start(play, number, reservation, resumed=True)
         return max([latest.generation, *begun]) + 1
+
+    def _recall_verdicts(self, number: int) -> None:
+        for candidate in verdicts_in(self._journals(number)):
+            self._search.screen.remember(candidate)
+            self._search.similarity.remember(candidate)
 
     def _reserve(self, number: int) -> Reservation | str:
         """The next generation's reservation, or the reason that there is none."""
         search, journal = self._search, self._journals(number)
         search.meter.kept_dollars = search.driver.pace(search.latest).closing_dollars
         if saved := Reservation.load(journal):
+            self._recall_verdicts(number)  # it has some if `_resume` stopped at a lost journal before it
             return saved
         if self._running and any(self._reservations[g].ordered == self._is_auto for g in self._running):
             self._await_commit(number - 1)  # a resume has changed the lag, and the two kinds do not mix

@@ -108,7 +108,13 @@ class Sizing:
             "patience": limits.patience is not None and base.stagnant >= limits.patience,
             "no_usable_proposals": base.unusable_streak >= unusable_limit(limits),
         }
-        return next((name for name, reached in reasons.items() if reached), self._metered())
+        return next((name for name, reached in reasons.items() if reached), self._metered() or self._late())
+
+    def _late(self) -> str:
+        """Under `lag: auto`, the limit on time is reached once a usual reply would come after it."""
+        settings, spent = self.search.settings, self.base.ledger
+        arrival = self.search.meter.seconds + spent.proposal_seconds / max(1, spent.candidates)
+        return "max_time" if settings.lag == "auto" and arrival > (settings.max_time or arrival) else ""
 
     def _metered(self) -> str:
         """The limit on time, tokens or money that allows no further generation, if any."""

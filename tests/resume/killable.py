@@ -16,6 +16,7 @@ from unittest import mock
 
 import psutil
 
+from evoalloc_core.evaluation.calls import RESULTS
 from evoalloc_core.evaluation.local import LocalEvaluation, LocalRunner
 from evoalloc_core.evaluation.results import failure, interpret
 from evoalloc_core.models import endpoints
@@ -82,7 +83,7 @@ class KillableRun:
         return twice
 
     def unaccounted(self):
-        """How far the tables' counts of proposals and replies are from what reached the journals.
+        """How far the tables' proposals, replies and evaluations are from what reached the journals.
 
         Under `lag: auto` no two runs are alike, so this stands in for `outcome`.
         """
@@ -97,7 +98,9 @@ class KillableRun:
             least, most = (sum(f" {kind}" in name for name in names) for names in (kept, paid))
             found = rows(self.store, sql)[0]["n"]
             faults += max(0, least - found, found - most)
-        return faults
+        evaluated = {name.split("/")[1] for name in kept if f" {RESULTS}" in name}
+        recorded = {row["candidate_id"] for row in rows(self.store, "select candidate_id from evaluations")}
+        return faults + len(evaluated - recorded)
 
     def outcome(self):
         calls = "select * exclude (created_at, seconds) from llm_calls order by all"

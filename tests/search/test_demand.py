@@ -55,6 +55,31 @@ def test_no_more_are_asked_for_than_the_provider_takes(clock):
     assert started(clock, 30, 0.01, **{"provider.concurrency": 5}) == [1] * 5
 
 
+def test_candidates_that_wait_for_the_allocator_do_not_pile_up(clock):
+    wants, number = demand.Demand(*parts(8, spare=8)), 0
+    while number < 100 and wants.wanted(Ledger(seed_work=1, evaluation_seconds=60), Meter()):
+        wants.expect(number := number + 1, 1, resumed=False)
+        wants.proposed(number, 0)
+        wants.arrived(number, 0)
+    assert number == 2 * (8 + 32)
+
+
+def test_no_more_are_asked_for_than_a_limit_on_tokens_pays_for(clock):
+    meter = Meter(max_tokens=5000)
+    assert demand.Demand(*parts(64, spare=64)).wanted(Ledger(), meter) == 8
+    meter.spent = Ledger(tokens=1000)
+    assert started(clock, 30, 0.01, meter=meter) == [2, 2]
+
+
+def test_a_first_reply_that_is_quick_does_not_make_the_others_overdue(clock):
+    wants = demand.Demand(*parts(8))
+    wants.expect(1, 8, resumed=False)
+    for slot in range(7):
+        clock.now += 4
+        wants.proposed(1, slot)
+    assert not wants.wanted(Ledger(seed_work=1, evaluation_seconds=30), Meter())
+
+
 def test_generations_grow_with_a_cluster(clock):
     assert started(clock, 0.5, 1, workers=64)[0] == 64
 

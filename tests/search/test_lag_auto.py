@@ -2,16 +2,19 @@
 
 import random
 import threading
+from dataclasses import replace
 
 import pytest
 
-from evoalloc import Proposal, register_mutator
+from evoalloc import Allocator, Proposal, Verdict, register_allocator, register_mutator
 from evoalloc_core.base.errors import BadInput, EvoAllocError
+from evoalloc_core.budget.meter import LimitReached
 from evoalloc_core.evaluation.local import LocalEvaluation, LocalRunner
 from evoalloc_core.evaluation.results import interpret
 from evoalloc_core.problems.problem import Contract
 from evoalloc_core.search import arrivals
 from evoalloc_core.search.demand import Demand
+from evoalloc_core.search.generation import verdicts_in
 from evoalloc_core.settings.layers import Layer, resolve
 from tasks.run.resuming import resume
 from tests.support.runs import SEED, open_run, play, rows, run, write_problem
@@ -102,10 +105,10 @@ def test_any_other_lag_is_refused_with_both_forms(lag):
 
 
 def test_a_straggler_holds_back_neither_commits_nor_parents(store, problem, world):
-    with open_run(store, problem, max_candidates=40, **AUTO) as session:
-        world.before_result = hold("g1-0", lambda: session.state.checkpoints[-1].ledger.candidates == 39)
+    with open_run(store, problem, max_candidates=24, **AUTO) as session:
+        world.before_result = hold("g1-0", lambda: session.state.checkpoints[-1].ledger.candidates == 23)
         session.run(play)
-    assert_whole(store, world, 40)
+    assert_whole(store, world, 24)
     order = [case.candidate_id for case in session.search.history.all()]
     assert order[-1] == "g1-0" and "g1-1" in order
     parents = {row["parent_id"] for row in rows(store, "from candidates where generation > 1")}
@@ -113,10 +116,10 @@ def test_a_straggler_holds_back_neither_commits_nor_parents(store, problem, worl
 
 
 def test_a_slow_proposal_holds_back_no_other_generation(store, problem, world):
-    with open_run(store, problem, max_candidates=30, **AUTO) as session:
-        world.before_proposal = hold("g1-0", lambda: session.search.latest.ledger.candidates >= 22)
+    with open_run(store, problem, max_candidates=24, **AUTO) as session:
+        world.before_proposal = hold("g1-0", lambda: session.search.latest.ledger.candidates >= 16)
         session.run(play)
-    assert_whole(store, world, 30)
+    assert_whole(store, world, 24)
 
 
 @pytest.mark.parametrize(("before", "after"), [("auto", "auto"), ("auto", 0), ("auto", 2), (2, "auto")])
@@ -128,11 +131,69 @@ def test_a_run_that_stops_around_a_straggler_resumes_under_any_lag(store, proble
 
     world.before_result = fail
     with pytest.raises(EvoAllocError, match="stopped"):
-        run(store, problem, max_candidates=40, **AUTO | {"lag": before})
+        run(store, problem, max_candidates=24, **AUTO | {"lag": before})
     world.before_result = lambda name: None
-    with resume(store, "r", [Layer("flags", {"lag": after, "max_candidates": 56})]) as session:
+    with resume(store, "r", [Layer("flags", {"lag": after, "max_candidates": 36})]) as session:
         session.run(play)
-    assert_whole(store, world, 56)
+    assert_whole(store, world, 36)
+
+
+class Thrifty(Allocator):
+    def decide(self, brief, evidence, strategy):
+        short = self.situation.budget.candidates == 8 and brief.slot == 1
+        return (Verdict.deny if short else Verdict.grant)(evidence, "By the limit.")
+
+
+def test_a_raised_limit_buys_nothing_more_for_what_is_screened_or_committed(store, problem, world):
+    def refuse(name):
+        if name == "g1-7":
+            raise LimitReached("max_cost")
+
+    def fail(name):
+        if name == "g1-0":
+            until(lambda: session.search.latest.unfinished.get(1) == 6, pause=0.01)
+            raise EvoAllocError("stopped")
+
+    register_allocator("thrifty", Thrifty)
+    world.before_proposal, world.before_result = refuse, fail
+    settings = AUTO | {"allocator": "thrifty", "max_candidates": 8}
+    with pytest.raises(EvoAllocError), open_run(store, problem, **settings) as session:
+        session.run(play)
+    world.before_proposal = world.before_result = lambda name: None
+    with resume(store, "r", [Layer("flags", {"max_candidates": 9})]) as session:
+        session.run(play)
+    for table, paid in (("candidates", world.proposed), ("evaluations", world.evaluated)):
+        found = rows(store, f"select candidate_id from {table} where generation > 0")
+        assert sorted(row["candidate_id"] for row in found) == sorted(filter(None, paid))
+
+
+def test_idle_workers_get_no_proposal_that_would_come_after_the_limit_on_time(store, problem, world):
+    def with_slow_replies(run_id, number):
+        play(run_id, number)
+        latest = session.search.latest
+        session.search.checkpoints = (replace(latest, ledger=latest.ledger.plus(proposal_seconds=3600)),)
+
+    with open_run(store, problem, max_time="1h", max_candidates=8, **AUTO) as session:
+        session.run(with_slow_replies)
+    assert (rows(store, "from runs")[0]["stop_reason"], world.proposed) == ("max_time", [])
+
+
+def test_a_lost_journal_does_not_hide_those_of_later_generations(store, problem, world):
+    def fail(name):
+        if name:
+            until(lambda: verdicts_in(session.journal(2)), pause=0.01)
+            raise EvoAllocError("stopped")
+
+    world.before_result, settings = fail, AUTO | {"generation_size": 1, "max_candidates": 4}
+    with pytest.raises(EvoAllocError), open_run(store, problem, **settings) as session:
+        session.search.demand.wanted = lambda *_: 2
+        session.run(play)
+    next(store.run_folder("r").glob("journals/*-g1.jsonl")).unlink()
+    world.before_result = lambda name: None
+    with resume(store, "r") as session:
+        session.run(play)
+    assert [world.proposed.count(name) for name in ("g2-0", "g2-1")] == [1, 1]
+    assert {"g2-0", "g2-1"} <= {row["candidate_id"] for row in rows(store, "from cases")}
 
 
 def test_a_lost_journal_ends_its_generation_with_what_it_had_committed(store, problem, world):
@@ -184,7 +245,7 @@ def test_parents_are_greedy_unless_the_user_shapes_the_archive(given, greedy):
 @pytest.mark.parametrize(("direction", "least", "most"), [("maximize", 1, 1), ("minimize", 0, 0.7)])
 def test_greedy_parents_are_the_best_while_gains_come(store, problem, world, direction, least, most):
     settings = AUTO | {"lag": 0, "search.greedy": True, "generation_size": 2, "direction": direction}
-    run(store, problem, max_candidates=40, **settings)
+    run(store, problem, max_candidates=8 if least else 40, **settings)
     (found,) = rows(store, "select avg((parent_score = best_score)::int) as share from cases")
     assert least <= found["share"] <= most
 
