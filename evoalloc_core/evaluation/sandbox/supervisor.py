@@ -15,7 +15,7 @@ from . import evaluate, kernel, processes
 from .confinement import Sandbox
 from .processes import ProcessTree
 from .steps import StepQueue
-from .watchdog import Watchdog
+from .watchdog import TICK_SECONDS, Watchdog
 from .workspace import Workspace
 from .zygote import Zygote
 
@@ -39,7 +39,7 @@ class Supervisor:
         timed: bool,
     ) -> None:
         """If `timed`, the child's processes run only while it is asked, and only where the server may."""
-        self._timed = timed
+        self._timed, self._tick = timed, _TIMED_TICK_SECONDS if timed else TICK_SECONDS
         self._workspace = workspace
         self._zygote = zygote
         self._tree = tree
@@ -94,8 +94,8 @@ class Supervisor:
 
     def watch_until_asked(self) -> None:
         """What a program left running is bound by the limits between requests too."""
-        is_held = self._timed and self._paused
-        while not self._wait([self._host.fileno()], _HELD_TICK_SECONDS if is_held else self._watchdog.tick):
+        tick = _HELD_TICK_SECONDS if self._timed and self._paused else TICK_SECONDS
+        while not self._wait([self._host.fileno()], tick):
             self._enforce_limits()
 
     def end(self) -> str:
@@ -148,8 +148,7 @@ class Supervisor:
             # Death is polled for, since a grandchild can hold the channel open.
             dead = self._has_exited()
             left = deadline - time.monotonic()
-            tick = _TIMED_TICK_SECONDS if self._timed else self._watchdog.tick
-            ready = self._wait(self._sources, 0 if dead else max(0, min(left, tick)))
+            ready = self._wait(self._sources, 0 if dead else max(0, min(left, self._tick)))
             if self._host.fileno() in ready:
                 raise ConnectionResetError("the host hung up")
             if self._printed in ready:

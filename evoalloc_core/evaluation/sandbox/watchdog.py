@@ -7,7 +7,7 @@ import itertools
 import os
 import stat
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from pathlib import Path
 
 from .confinement import Sandbox
@@ -15,8 +15,9 @@ from .memory import MemoryLimit
 from .mounts import SHARED_MEMORY
 from .processes import Process, ProcessTree
 
-TICK_SECONDS, STEADY_TICK_SECONDS = 0.02, 0.1
-"""Between looks: while the processes and their files change in size, and at most while they do not."""
+TICK_SECONDS = 0.02
+_ASLEEP_SECONDS = 0.1
+"""Between looks while no process runs, and so none can take more of anything."""
 _PAUSE_FACTOR = 20
 """A costly measurement waits this many times as long as it took."""
 _ENTRIES_AT_ONCE = 4000
@@ -33,10 +34,8 @@ class Watchdog:
         self._since = since
         self._memory = MemoryLimit(self._policy.memory_mb * 2**20)
         self._sizes, self._written = self._new_sizes(), 0
-        self.tick = TICK_SECONDS
-        """Seconds until the next look is due."""
-        self._last_seen: object = None
-        self._last_total = 0
+        self._cpu: dict[int, int] = {}
+        self._asleep_until = 0.0
         self._next_count = self._next_measure = time.monotonic() + TICK_SECONDS
 
     def excess(self) -> str | None:
@@ -44,10 +43,12 @@ class Watchdog:
         policy, now = self._policy, time.monotonic()
         if now < self._next_count:
             return None
+        self._next_count = now + TICK_SECONDS / 2
+        if now < self._asleep_until and _cpu_times(self._cpu) == self._cpu:
+            return None
         members = self._tree.members()
-        steady, self._last_seen = self._last_seen == (members, self._last_total), (members, self._last_total)
-        self.tick = min(2 * self.tick, STEADY_TICK_SECONDS) if steady else TICK_SECONDS
-        self._next_count = now + self.tick / 2
+        before, self._cpu = self._cpu, _cpu_times(process.pid for process in members)
+        self._asleep_until = now + _ASLEEP_SECONDS if before and before == self._cpu else 0.0
         if sum(max(process.threads, 1) for process in members) > policy.processes:
             return f"had over {policy.processes} processes and threads, the setting sandbox.processes"
         if self._memory.is_exceeded(members):
@@ -64,11 +65,11 @@ class Watchdog:
         started = time.process_time()
         part = list(itertools.islice(self._sizes, _ENTRIES_AT_ONCE))
         self._written += sum(part)
-        self._last_total = self._written + _unlinked_bytes(members)
+        exceeded = self._written + _unlinked_bytes(members) > self._policy.scratch_mb * 2**20
         if len(part) < _ENTRIES_AT_ONCE:
             self._sizes, self._written = self._new_sizes(), 0
         self._next_measure = time.monotonic() + _PAUSE_FACTOR * (time.process_time() - started)
-        return self._last_total > self._policy.scratch_mb * 2**20
+        return exceeded
 
     def _new_sizes(self) -> Generator[int, None, None]:
         """What each file and folder is charged."""
@@ -84,6 +85,14 @@ class Watchdog:
                             pending.append(entry.path)
                             if not os.access(entry.path, os.R_OK | os.X_OK):
                                 Path(entry.path).chmod(0o700)
+
+
+def _cpu_times(pids: Iterable[int]) -> dict[int, int]:
+    """Each one's nanoseconds, or nothing if one has gone. The clock is what `clock_getcpuclockid` gives."""
+    try:
+        return {pid: time.clock_gettime_ns(~pid << 3 | 2) for pid in pids}
+    except OSError:
+        return {}
 
 
 def _unlinked_bytes(members: list[Process]) -> int:
