@@ -4,6 +4,7 @@ import errno
 import os
 import subprocess
 import threading
+from concurrent.futures import wait
 from contextlib import closing
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from evoalloc_core.base.errors import BadInput, EvoAllocError
 from evoalloc_core.base.threads import spawn
 from evoalloc_core.evaluation.dask import health, membership, shortage, worker
 from evoalloc_core.evaluation.dask.health import Health, Notices
+from evoalloc_core.evaluation.dask.pool import Placement
 from evoalloc_core.evaluation.forkserver import ForkServer
 from evoalloc_core.evaluation.local import LocalEvaluation
 from evoalloc_core.evaluation.runner import Call, UnitResult
@@ -128,6 +130,25 @@ def test_an_evaluator_that_is_refused_a_process_once_is_tried_again(pair, runner
         (always,) = evaluate(remote, f"import errno, os\n{refusal}", CALLS)
         assert always.status == "error" and "BlockingIOError" in always.feedback
         until(lambda: remote.capacity == 2)
+
+
+def test_a_program_is_not_blamed_for_one_workers_shortage_while_the_other_is_busy(pair, runner, monkeypatch):
+    real, refusal = LocalEvaluation.step, UnitResult("error", feedback=str(os_error(errno.EAGAIN)))
+
+    def step(evaluation, calls, deliver):
+        if get_worker().address == sound.address:
+            return real(evaluation, calls, deliver)
+        return deliver(calls[0], refusal)
+
+    with runner(pair) as remote:
+        until(lambda: remote.capacity == 2)
+        monkeypatch.setattr(LocalEvaluation, "step", step)
+        with remote.pool.thread_for(Placement()) as sound:
+            (sick,) = set(remote.members.usable) - {sound}
+            waiting = spawn(lambda: scores(remote), threading.Event())
+            until(lambda: waiting.done() or (sick.health.trouble and sick in remote.members.usable))
+            wait([waiting], 0.2)
+        assert waiting.result(60) == [0, 1, 2]
 
 
 def test_if_all_workers_stay_broken_the_run_stops_and_resumes(pair, store, tmp_path, monkeypatch):

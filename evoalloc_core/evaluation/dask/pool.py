@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from distributed.comm.addressing import get_address_host
+
 from evoalloc_core.evaluation.dask.membership import POLL_SECONDS, DaskWorker, Membership
 from evoalloc_core.evaluation.workers import PATIENCE
 
@@ -21,6 +23,8 @@ class Placement:
     number: int = -1
     patience: float = math.inf
     """Seconds for which it waits for that worker while another is idle."""
+    ran_short: DaskWorker | None = None
+    """Where something ran out during the call that is now tried again."""
 
 
 class DaskPool:
@@ -40,7 +44,7 @@ class DaskPool:
         """Wait for a thread, and place the evaluation there. If `alone`, no other step runs beside it."""
         changed = self._members.changed
         with changed:
-            worker = self._await_own(placement) or self._await_any(alone)
+            worker = self._await_own(placement) or self._await_any(alone, placement.ran_short)
             if worker is not placement.worker:
                 self.vacate(placement)
                 placement.worker, placement.number = worker, next(_numbers)
@@ -90,17 +94,27 @@ class DaskPool:
             if not own.waiting:
                 self._awaited.discard(own)
 
-    def _await_any(self, alone: bool) -> DaskWorker:
+    def _await_any(self, alone: bool, ran_short: DaskWorker | None) -> DaskWorker:
         while True:
             self._members.check_progress()
-            if worker := self._least_loaded(busy_too=alone):
+            if worker := self._least_loaded(busy_too=alone, unlike=ran_short):
                 return worker
             self._members.changed.wait(POLL_SECONDS)
 
-    def _least_loaded(self, *, busy_too: bool = False) -> DaskWorker | None:
-        usable = self._members.usable
+    def _least_loaded(self, *, busy_too: bool = False, unlike: DaskWorker | None = None) -> DaskWorker | None:
+        usable = _least_like(unlike, self._members.usable) if unlike else self._members.usable
         free = (w for w in usable if (busy_too or w.busy + w.waiting < w.slots) and not w.reserved)
         return min((worker for worker in free if worker.is_there), key=_load, default=None)
+
+
+def _least_like(failed: DaskWorker, workers: list[DaskWorker]) -> list[DaskWorker]:
+    """Those least likely to share its trouble, for which a program would get the blame."""
+    host = get_address_host(failed.address)
+    likeness = {
+        w: (w is failed, bool(w.health.trouble), get_address_host(w.address) == host) for w in workers
+    }
+    least = min(likeness.values(), default=None)
+    return [worker for worker in workers if likeness[worker] == least]
 
 
 def _load(worker: DaskWorker) -> tuple[bool, float, float]:

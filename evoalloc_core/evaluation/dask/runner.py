@@ -99,7 +99,7 @@ class DaskEvaluation:
         with ExitStack() as abandon, ExitStack() as suspected:
             abandon.callback(self.close)
             while pending:
-                started = False
+                started, self._placement.ran_short = False, next(iter(ran_short), None)
                 try:
                     # After a death it runs alone, so that its neighbours are not blamed with it.
                     with closing(self._results(list(pending), alone=deaths > 0)) as results:
