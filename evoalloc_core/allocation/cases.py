@@ -127,7 +127,11 @@ class History:
                 return self._cases[candidate_id]
         return None
 
-    def children(self, candidate_id: str | None) -> Cases:
+    def children(self, candidate_id: str | None) -> list[Case]:
+        return list(self.offspring(candidate_id))
+
+    def offspring(self, candidate_id: str | None) -> Cases:
+        """`children`, for a caller that wants only their number or the latest few."""
         return self._group(("children", candidate_id))
 
     def failed_children(self, candidate_id: str | None) -> Cases:

@@ -56,14 +56,14 @@ class Archive:
         spread = median(abs(value - middle) for value in merits) or (max(merits) - min(merits)) or 1.0
         weights = [
             sigmoid(SELECTION_PRESSURE * (value - middle) / spread)
-            / (1 + len(self.history.children(case.candidate_id)))
+            / (1 + len(self.history.offspring(case.candidate_id)))
             for case, value in zip(members, merits, strict=True)
         ]
         return rng.choices(members, weights)[0]
 
     def parent_on(self, front: Front, rng: random.Random) -> Case:
         """A member of the front, weighted by the room around it, and by how little it was tried."""
-        tried = (len(self.history.children(member.candidate_id)) for member in front.members)
+        tried = (len(self.history.offspring(member.candidate_id)) for member in front.members)
         weights = [room / (1 + count) for room, count in zip(front.crowding(), tried, strict=True)]
         return rng.choices(front.members, weights)[0]
 

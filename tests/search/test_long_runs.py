@@ -77,6 +77,7 @@ def test_a_view_sees_only_its_part_of_each_index():
     history.put(4, [case(6, "beat_parent", reopens="c2", notes={"steps": [{ASKED: True}]})])
     early = history.through(2)
     assert ids(early.all()) == ids(history.through(9, 2).all()) == ["c1", "c2"]
+    assert early.children("c0") == [history.get("c1"), history.get("c2")]  # a list, as plug-ins expect
     assert (ids(early.failed_children("c0")), ids(history.failed_children("c0"))) == (
         ["c1"],
         ["c1", "c4", "c3"],

@@ -142,7 +142,9 @@ def _family(situation: Situation, brief: Brief) -> dict[str, Any]:
         family["trend"] = "improving" if rising else "worsening" if falling else "flat"
     if scores and best and best.score is not None:
         family["parent_behind_best_by"] = _short(abs(best.score - scores[-1]))
-    family["siblings"] = [case.outcome or "unknown" for case in history.children(brief.parent_id)[-SIBLINGS:]]
+    family["siblings"] = [
+        case.outcome or "unknown" for case in history.offspring(brief.parent_id)[-SIBLINGS:]
+    ]
     return family
 
 

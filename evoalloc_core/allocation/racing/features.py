@@ -34,7 +34,7 @@ class Features:
         if brief.lines_changed:
             size = "small" if brief.lines_changed <= 4 else "medium" if brief.lines_changed <= 30 else "large"
             found.append(f"the edit is {size}")
-        if siblings := [case.outcome for case in history.children(brief.parent_id)[-6:] if case.outcome]:
+        if siblings := [case.outcome for case in history.offspring(brief.parent_id)[-6:] if case.outcome]:
             gained = any(outcome in ("beat_parent", "new_best") for outcome in siblings)
             found.append("a recent sibling gained" if gained else "no recent sibling gained")
         if brief.operator:
