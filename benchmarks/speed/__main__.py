@@ -1,7 +1,9 @@
 """Usage: python -m benchmarks.speed PART... --openevolve VENV --shinka VENV"""
 
 import argparse
+import compileall
 import os
+import re
 import signal
 import tempfile
 from pathlib import Path
@@ -11,6 +13,7 @@ from benchmarks.speed.score import part as score
 from benchmarks.speed.tools import Tools
 
 PARTS = {"score": score, "busy": busy, "cpu": cpu, "long": long, "start": start, "query": query}
+PACKAGES = ("evoalloc", "evoalloc_core", "flows", "storage", "tasks")
 
 
 def main() -> None:
@@ -24,6 +27,10 @@ def main() -> None:
         part.add_options(parser.add_argument_group(name, part.__doc__))
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that what we started is ended
+    for package in PACKAGES:  # as pip has compiled the peers. A checkout may have no bytecode, and keep none
+        compileall.compile_dir(
+            Path(__file__).parents[2] / package, quiet=1, rx=re.compile("starter/|builtin/")
+        )
     with tempfile.TemporaryDirectory(prefix="evoalloc-speed-") as temporary:
         folder = (options.keep or Path(temporary)).resolve()
         tools = Tools(folder, options.openevolve, options.shinka, options.prefect_home)
