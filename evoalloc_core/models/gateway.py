@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import wait
-from itertools import chain, islice
 from typing import Any
 
 from evoalloc_core.base.errors import BadInput, EvoAllocError
@@ -212,7 +211,9 @@ def _prompt_to_send(request: Request, tries: Tries) -> str | None:
     if tries.given_up or (tries.calls and tries.calls[-1].status in _ANSWERED):
         return None
     overflows = sum(call.status == "overflow" and call.model == request.model for call in tries.calls)
-    return next(islice(chain([request.user], request.shorter), overflows, None), None)
+    shorter = request.shorten() if overflows and request.shorten else request.shorter
+    prompts = [request.user, *shorter]
+    return prompts[overflows] if overflows < len(prompts) else None
 
 
 def _storable(model: ModelSettings, text: str) -> str:

@@ -1,6 +1,6 @@
 """A request to a model and its reply, with no provider's details."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pydantic import BaseModel
@@ -17,8 +17,10 @@ class Request:
     system: str
     """The stable part, first so that providers can cache it."""
     user: str
-    shorter: Iterable[str] = ()
-    """Ever shorter stand-ins for `user`, for a model whose context overflows. Read anew at each overflow."""
+    shorter: tuple[str, ...] = ()
+    """Ever shorter stand-ins for `user`, for a model whose context overflows."""
+    shorten: Callable[[], Sequence[str]] | None = field(default=None, compare=False)
+    """In place of `shorter`, if they are costly to make: it is called only after an overflow."""
     schema: type[BaseModel] | None = None
     """Asked for where the provider can enforce one, under the model's `title`. The caller validates."""
     parameters: Mapping[str, float] = field(default_factory=dict)

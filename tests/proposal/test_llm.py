@@ -92,9 +92,9 @@ def test_prompts_are_bounded_but_never_cut_the_parents_blocks():
         "h", "data()\n" * 20_000 + CODE.replace("x = 1\n", body), 1.0, {"m": "m" * 10**5}, "f" * 10**5
     )
     _, [request] = propose(GOOD, parent=huge, inspirations=(huge,) * 20)
-    sizes = [len(prompt) - len(body) for prompt in (request.user, *request.shorter)]
+    sizes = [len(prompt) - len(body) for prompt in (request.user, *request.shorten())]
     assert 60_000 > sizes[0] > sizes[1] > sizes[2] and sizes[2] < 2_000
-    assert body in list(request.shorter)[-1]
+    assert body in request.shorten()[-1]
 
 
 def fitted(tokens, operator="diff", **fields):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 from evoalloc_core.base.prompts import Prompts
@@ -12,7 +13,7 @@ from evoalloc_core.programs.languages import is_text
 from evoalloc_core.programs.outline import interface
 from evoalloc_core.proposal.conditions import Conditions
 from evoalloc_core.proposal.mutator import Assignment, Proposal
-from evoalloc_core.proposal.mutators.prompt import ProposalPrompt, Shorter
+from evoalloc_core.proposal.mutators.prompt import ProposalPrompt
 from evoalloc_core.settings.search import SearchSettings
 
 _TROUBLES = {
@@ -71,7 +72,7 @@ class ModelMutator:
                 model=model,
                 system=self._system,
                 user=prompt.text(room, fault, previous),
-                shorter=Shorter(prompt, room, fault, previous),
+                shorten=partial(prompt.shorter, room, fault, previous),
                 candidate_id=assignment.candidate_id,
             )
             try:

@@ -1,7 +1,7 @@
 """The user message that asks for a proposal, fitted to a budget of tokens."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import PurePath
@@ -57,21 +57,6 @@ class _Listing:
     """Whether `code` is only how it differs from the parent."""
 
 
-@dataclass(frozen=True)
-class Shorter:
-    """Ever shorter versions of a prompt. Fitting them takes dozens of renderings, so it is done on demand."""
-
-    prompt: "ProposalPrompt"
-    room: Room
-    fault: str
-    previous: str
-
-    def __iter__(self) -> Iterator[str]:
-        rooms = self.room, *self.prompt.smaller(self.room)
-        _, *texts = dict.fromkeys(self.prompt.text(room, self.fault, self.previous) for room in rooms)
-        return iter(texts)
-
-
 class ProposalPrompt:
     """One assignment's prompt, at any size. The parent's editable code is always whole."""
 
@@ -99,6 +84,11 @@ class ProposalPrompt:
         if self._size(_MOST) <= (allowed := tokens * BYTES_PER_TOKEN):
             return _MOST
         return self._fitted(self._size(_LEAST) + allowed)
+
+    def shorter(self, room: Room, fault: str, previous: str) -> list[str]:
+        """Ever shorter versions of `text`. Fitting them takes dozens of renderings."""
+        _, *texts = dict.fromkeys(self.text(each, fault, previous) for each in (room, *self.smaller(room)))
+        return texts
 
     def smaller(self, room: Room) -> tuple[Room, Room]:
         """For a model whose context overflows: halfway from `room` to the least, and the least."""
