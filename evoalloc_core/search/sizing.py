@@ -22,7 +22,7 @@ LEAVES_BUDGET = ("max_candidates", "patience", "no_usable_proposals")
 """The reasons to stop after which what is left of the budget may go to denied candidates."""
 LONG_RUN, DRY_SPELLS, MOST_GROWTH = 1000, 8, 8
 """After so many candidates, a generation may be an eighth of those since the last new best, and 8 times its
-usual size. The next new best is then put to use about 6% later, at worst."""
+usual size. The next new best is then put to use about 6% later, and 12% at worst."""
 
 
 @dataclass(frozen=True)
