@@ -11,9 +11,9 @@ many jobs as `auto` had candidates in flight.
 import argparse
 import random
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import repeat
 from math import sqrt
 from statistics import mean, stdev
@@ -25,7 +25,7 @@ from virtual_time import virtual_time
 
 from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.budget.meter import Meter
-from evoalloc_core.evaluation.runner import Call
+from evoalloc_core.evaluation.runner import Call, Deliver
 from evoalloc_core.models.library import litellm
 from evoalloc_core.models.request import Request
 from evoalloc_core.search.demand import Demand
@@ -51,6 +51,16 @@ class SlowWorld:
         time.sleep(SECONDS * random.Random(code).lognormvariate(0, SIGMA))
         self.evaluations.append((began, time.monotonic()))
         return self._world.evaluate(code, call)
+
+
+class TimedRunner(FunctionRunner):
+    """Reports what each call took, as a real one does."""
+
+    def _step(self, code: str, calls: Sequence[Call], deliver: Deliver) -> None:
+        began = time.monotonic()
+        super()._step(
+            code, calls, lambda call, result: deliver(call, replace(result, seconds=time.monotonic() - began))
+        )
 
 
 class Jobs(Demand):
@@ -80,7 +90,7 @@ def timed(seed: int, greedy: bool, jobs: int = 0) -> Timed:
             search.demand.jobs = jobs
 
     settings = settings_for(seed, ("cheap",), {"lag": "auto", "search.greedy": greedy})
-    runner = FunctionRunner(WORLD.contract, world.evaluate, WORKERS)
+    runner = TimedRunner(WORLD.contract, world.evaluate, WORKERS)
     litellm()  # what it imports must have real locks
     with virtual_time():
         done = search_in_process(WORLD.problem, settings, runner, adjust)
