@@ -8,13 +8,15 @@ import sys
 from evoalloc import own_modules
 from evoalloc.operating_system import require_unix
 from evoalloc_core.base.errors import BadInput, EvoAllocError
+from evoalloc_core.base.interrupts import unmasking_interrupts
 
 
 def main() -> None:
     try:
         _allow_any_text()
         try:
-            _command()
+            with unmasking_interrupts():
+                _command()
         finally:
             gc.freeze()  # or Python searches Prefect and LiteLLM for garbage as it exits, for a second
             print(end="", flush=True)

@@ -5,6 +5,7 @@ In order: `spare_server`, opening the run, `go_ahead`, `report`. Only the last i
 
 from concurrent.futures import wait
 
+from evoalloc_core.base.interrupts import unmasking_interrupts
 from evoalloc_core.search.assembly import models_used
 from flows.server.launcher import Spare, seems_configured
 from tasks.run.session import Session
@@ -30,8 +31,9 @@ def go_ahead(session: Session) -> None:
 
 def report(session: Session, spare: Spare | None) -> None:
     """Take the run to its end, as a flow. If it stops short before a temporary server is up, it has none."""
-    from flows.evolve import evolve
-    from flows.server.connection import connected
+    with unmasking_interrupts():
+        from flows.evolve import evolve
+        from flows.server.connection import connected
 
     with connected(spare, unless=session.head_start.search):
         session.head_start.release()

@@ -7,6 +7,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from evoalloc_core.base.interrupts import unmasking_interrupts
+
 _lock = threading.Lock()
 
 
@@ -42,7 +44,7 @@ def quiet_prefect() -> Iterator[None]:
     loop = asyncio._get_running_loop()
     asyncio._set_running_loop(None)
     try:
-        with _lock:
+        with _lock, unmasking_interrupts():
             _import_prefect()
         with _prefect:
             yield

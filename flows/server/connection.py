@@ -1,7 +1,6 @@
 """Finding the Prefect server that the flows report to."""
 
 import re
-import sys
 import threading
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -12,6 +11,7 @@ import httpx
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
 from evoalloc_core.base.errors import EvoAllocError
+from evoalloc_core.base.interrupts import unmasking_interrupts
 from evoalloc_core.base.proxies import exempt_loopback
 from evoalloc_core.base.threads import spawn
 from flows.server.internals import flush
@@ -37,7 +37,7 @@ def connected(spare: Spare | None = None, *, unless: Future[None] | None = None)
             url = _started(spare.start if spare else stack.enter_context(own_server(temporary=True)), unless)
         elif spare:
             spare.dismiss()
-        with _reporting(url):
+        with unmasking_interrupts(), using(url):
             yield
 
 
@@ -48,26 +48,6 @@ def _started(start: Starter, unless: Future[None] | None) -> str:
         if not starting.done():
             unless.result()
     return starting.result()
-
-
-@contextmanager
-def _reporting(url: str) -> Iterator[None]:
-    earlier = sys.exception()
-    try:
-        with using(url):
-            yield
-    except Exception as error:
-        # Interrupted while it sets up a task, Prefect raises another error in its clean-up.
-        if _interrupted(error, earlier):
-            raise KeyboardInterrupt from None
-        raise
-
-
-def _interrupted(error: BaseException | None, earlier: BaseException | None) -> bool:
-    """`earlier` is what the caller was already handling."""
-    if error is None or error is earlier:
-        return False
-    return isinstance(error, KeyboardInterrupt) or _interrupted(error.__context__, earlier)
 
 
 def configured_url() -> str | None:
