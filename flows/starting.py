@@ -36,5 +36,4 @@ def report(session: Session, spare: Spare | None) -> None:
         from flows.server.connection import connected
 
     with connected(spare, unless=session.head_start.search):
-        session.head_start.release()
         evolve(session.run_id)

@@ -59,7 +59,7 @@ class HeadStart:
         """Those of the search, and of the subflows that joined it."""
 
     def begin(self, search: Callable[[Play], None]) -> None:
-        """Start `search` on a thread, unless it has been started. No generation ends before `release`."""
+        """Start `search` on a thread, once. No generation ends before `release` or `follow`."""
         if not self.search:
             self.search = spawn(partial(search, self._play), threading.Event())
             self._threads.append(self.search)
@@ -79,6 +79,7 @@ class HeadStart:
 
     def follow(self, subflow: Play) -> None:
         """Inside the run's flow: give every generation its subflow, and end as the search does."""
+        self.release()
         context, threads = contextvars.copy_context(), self._threads
         while early := self._next(lambda generation: context.copy().run(subflow, generation)):
             is_over = all(outcome.done() for outcome in early.outcomes.values())

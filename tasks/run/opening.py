@@ -54,7 +54,7 @@ def start(
     """A new run. If anything is wrong with it, nothing of it is left in the store.
 
     `grant` names whoever gave the budget, so that `resume` does not give it to them again. With `early`, the
-    seeds are scored while the models are checked, and the caller must release the session's head start.
+    seeds are scored while the models are checked, but not committed before `go_ahead` or `Session.run`.
     """
     if settings.seed_from:
         problem = with_seeds_from(store, settings.seed_from, problem)

@@ -214,6 +214,5 @@ def test_nothing_is_committed_before_the_listeners_are_in_place(store, problem):
         until(lambda: session.search.evaluations.calls_made >= 3)
         assert session.search.latest.generation == -1
         session.listeners.append((heard := []).extend)
-        go_ahead(session)
         session.run(Subflows())
     assert any(getattr(row, "operator", None) == "seed" for row in heard)

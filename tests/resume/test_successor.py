@@ -14,11 +14,12 @@ from evoalloc_core.settings.layers import Layer
 from flows.form import Form
 from storage.store import Store
 from tasks.run import successor
+from tasks.run.head_start import TASKS
 from tasks.run.resuming import resume
 from tasks.run.revision import differences, flattened
 from tasks.run.state import stored_state
 from tests.support.model_server import ModelServer
-from tests.support.runs import SEED, open_run, play, rows, run, write_problem
+from tests.support.runs import SEED, open_run, rows, run, write_problem
 from tests.support.scripted import script
 
 SHORT = {"max_candidates": 2, "generation_size": 2}
@@ -40,8 +41,8 @@ def follow(cli_here, store, monkeypatch):
     """Runs an error's command, without Prefect. Gives how the new run's settings differ from those of `r`."""
 
     def execute(terminal, opener):
-        with opener() as session:
-            session.run(play)
+        with opener() as session:  # which has a head start, for the tasks to join
+            session.run(lambda _, number: [session.perform(number, task) for task in TASKS])
 
     monkeypatch.setattr(TerminalRun, "execute", execute)
 
