@@ -30,12 +30,17 @@ class Prepared:
 
 
 def prepare(
-    name: str, *, config: Path | None = None, flags: Sequence[Layer] = (), greedy: bool = True
+    name: str,
+    *,
+    config: Path | None = None,
+    flags: Sequence[Layer] = (),
+    greedy: bool = True,
+    defaults: Sequence[Layer] = (),
 ) -> Prepared:
     """Read a built-in problem, or a folder in our style or a peer's. Nothing in it is executed.
 
     Whatever is set in our own terms wins over a peer's config. Without `greedy`, the built-in mutator gets
-    the same archive as a model.
+    the same archive as a model. Any file or flag wins over `defaults`.
     """
     folder = locate(name)
     layers = settings_layers(folder)
@@ -44,7 +49,7 @@ def prepare(
         layers, config = [*layers, Layer.from_file(config)], None
     ours = combine([*layers, *flags])
     style, theirs = folders.translate(folder, config, ours, settled=settled)
-    settings = resolve([*theirs.layers, *layers], flags)
+    settings = resolve([*defaults, *theirs.layers, *layers], flags)
     settings = with_greedy_parents(settings) if greedy else settings
     problem, notes = load(folder, settings, style), theirs.notes
     if not settings.problem.files and problem.program not in seeds.named(

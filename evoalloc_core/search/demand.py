@@ -16,7 +16,7 @@ from evoalloc_core.budget.meter import Meter
 from evoalloc_core.evaluation.workers import Workers
 from evoalloc_core.settings.run import Settings
 
-MARGIN = 0.8
+MARGIN = 1.3
 """Standard deviations of the number that the workers use up meanwhile, kept on the way besides."""
 INTERVAL = 1.0
 """Seconds. A generation is large enough to last this long, as each costs a subflow and a commit."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,8 @@ _PLACE = {"workers", "dask"}
 """Where evaluations run, which a continued run takes from the latest command."""
 _FREE = {"seed", "comparison", "arm", *_PLACE}
 """The settings that may differ between the runs of one arm."""
+_ALIKE = Layer("a comparison", {"lag": 0, "search.growth": False})
+"""So that by default its arms differ neither in timing nor in the size of their generations."""
 _THEN = "the default when the comparison began"
 _ADVICE = "Restore that, or start another comparison with --run-id NAME."
 
@@ -84,12 +86,14 @@ def plan_comparison(
     """Raises `BadInput` unless the runs that the store has under this name are of the same experiment."""
     flags = [Layer("the defaults", {"seed": 1}), *flags]
 
+    read = partial(prepare, problem, config=config, defaults=[_ALIKE])
+
     @cache
     def prepared(arm: Arm | None, greedy: bool = False) -> Prepared:
-        return prepare(problem, config=config, flags=[*flags, *(arm.layers() if arm else ())], greedy=greedy)
+        return read(flags=[*flags, *(arm.layers() if arm else ())], greedy=greedy)
 
     def name_with(defaults: Mapping[str, object]) -> str:
-        return _name(prepare(problem, config=config, flags=[Layer(_THEN, defaults), *flags], greedy=False))
+        return _name(read(flags=[Layer(_THEN, defaults), *flags], greedy=False))
 
     if name is None:
         name = _earlier_name(store, prepared(None), name_with) or _name(prepared(None))

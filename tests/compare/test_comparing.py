@@ -188,3 +188,7 @@ def test_a_comparison_goes_on_with_a_peers_folder_as_it_was_read_then(store, tmp
         pass
     assert plan_comparison(store, problem, arms, 2).name == plan.name
     assert plan_comparison(store, problem, arms, 2, flags=[Layer("flags", {"budget": 7})]).name != plan.name
+
+
+def test_a_limit_on_time_leaves_the_arms_repeatable_unless_a_lag_is_given(roster):
+    assert [roster(max_time=60, **given).first.settings.lag for given in ({}, {"lag": "auto"})] == [0, "auto"]

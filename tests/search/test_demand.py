@@ -38,7 +38,7 @@ def started(clock, reply, evaluation, workers=8, meter=None, **given):
 
 
 def test_what_busy_workers_use_up_during_a_reply_is_on_its_way(clock):
-    assert started(clock, 30, 30) == [1] * 10
+    assert started(clock, 30, 30) == [1] * 12
     assert started(clock, 2, 2) == [4, 4, 4]
 
 
@@ -48,7 +48,7 @@ def test_where_replies_are_quick_a_proposal_waits_for_an_idle_worker(clock):
 
 
 def test_a_queue_at_the_workers_counts_as_supply(clock):
-    assert started(clock, 30, 30, spare=-7) == [1] * 3
+    assert started(clock, 30, 30, spare=-7) == [1] * 5
 
 
 def test_no_more_are_asked_for_than_the_provider_takes(clock):
