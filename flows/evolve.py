@@ -5,7 +5,7 @@ from prefect import flow
 from flows.artifacts import publishing
 from flows.generation import generation
 from flows.pausing import pausable
-from flows.server.internals import shared_clients
+from flows.server.internals import hasten_retries
 from tasks.run.session import Session, session_of
 
 
@@ -17,5 +17,6 @@ def evolve(run_id: str) -> None:
 
 def run_to_end(session: Session) -> None:
     """Inside a flow: take an open run to its end, or to a pause."""
-    with publishing(session), shared_clients(), pausable(session, generation) as play:
+    hasten_retries()
+    with publishing(session), pausable(session, generation) as play:
         session.run(play)

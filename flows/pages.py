@@ -76,7 +76,7 @@ class Pages:
         }
         if limit := state.settings.full_evals:
             facts["Limit on full evaluations"] = f"{ledger.full_evals:,} of {limit:,} used"
-        fates = self._session.search.history.through(latest.generation, latest.cases).fates()
+        fates = self._session.search.driver.history_of(latest).fates()
         fates["repeated_or_unusable"] = ledger.candidates - sum(fates.values())
         candidates = f"**Candidates** {ledger.candidates:,} proposed: {fates_in_words(fates)}"
         gains = [(gain.generation, number(gain.best_score)) for gain in reversed(self._gains)]

@@ -128,10 +128,8 @@ class Demand:
 
     def _coming(self, lead: float) -> int:
         """Those on their way, less the generations that wait for a reply that is overdue."""
-        waiting, due = (
-            {generation for generation, _ in self._proposing},
-            time.monotonic() - 2 * lead - INTERVAL,
-        )
+        waiting = {generation for generation, _ in self._proposing}
+        due = time.monotonic() - 2 * lead - INTERVAL
         return sum(
             g not in waiting or (since or math.inf) > due for (g, _), since in self._on_the_way.items()
         )

@@ -59,11 +59,11 @@ class Generation:
         number: int,
         base: Checkpoint,
         reservation: Reservation,
-        guidance: Guidance | None = None,
-        commit_early: Commit = lambda rows, checkpoint: None,
+        guidance: Guidance,
+        commit_early: Commit,
     ) -> None:
         self.search, self.journal, self.number = search, journal, number
-        self.base, self.reservation, self.guidance = base, reservation, guidance or Guidance()
+        self.base, self.reservation, self.guidance = base, reservation, guidance
         self.known = base
         self.ask = search.gateway.bind(journal, number)
         self.situation = search.driver.situation(number, base, self.ask)

@@ -19,7 +19,7 @@ from evoalloc_core.search.reconsideration import Reconsideration
 from evoalloc_core.search.search import Search
 from evoalloc_core.search.seeds import Seeds, why_no_best
 from evoalloc_core.search.sizing import Sizing
-from evoalloc_core.search.steering import Requests
+from evoalloc_core.search.steering import Guidance, Requests
 
 Play = Callable[[Generation], None]
 
@@ -48,7 +48,11 @@ class Schedule:
         search = self._search
         search.committed_at = time.monotonic()
         if search.latest.generation < 0:
-            play(Seeds(search, self._journals(0), 0, search.latest, Reservation()))
+            play(
+                Seeds(
+                    search, self._journals(0), 0, search.latest, Reservation(), Guidance(), self._commit_early
+                )
+            )
         try:
             number = self._resume(play)
             while not isinstance(planned := self._reserve(number), str):

@@ -147,8 +147,7 @@ class Search:
         return case.score if case else None
 
     def archive(self, known: Checkpoint) -> Archive:
-        history = self.history.through(known.generation, known.cases)
-        return Archive(self.settings.search, self.plan.sign, history, self.codes)
+        return Archive(self.settings.search, self.plan.sign, self.driver.history_of(known), self.codes)
 
     def share_of_generation(self, reservation: Reservation) -> float:
         """What it counts for where settings count generations: their sizes may vary."""

@@ -8,8 +8,8 @@ import copy
 import functools
 import random
 import sqlite3
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 from uuid import UUID, uuid4
 
@@ -24,13 +24,11 @@ if TYPE_CHECKING:
 QUICK_RETRIES = 3
 
 
-@contextmanager
-def shared_clients() -> Iterator[None]:
+def hasten_retries() -> None:
     """Inside a flow: its client, which its subflows share, soon repeats a request that met a busy server."""
     from prefect.client.orchestration import get_client
 
     get_client(sync_client=True)._client.event_hooks["response"].append(retry_soon)
-    yield
 
 
 def as_subflow(flow: "Flow[[str, int], None]", running: set[UUID]) -> Callable[[str, int], None]:

@@ -18,6 +18,7 @@ from evoalloc_core.budget.meter import Meter
 from evoalloc_core.records.tables import Row
 from evoalloc_core.search.checkpoint import Checkpoint
 from evoalloc_core.search.generation import Generation
+from evoalloc_core.search.schedule import Play
 
 T = TypeVar("T")
 
@@ -27,8 +28,6 @@ MOST_GENERATIONS = 64
 WIND_DOWN = 3
 """The seconds that generations get to end, once they have been halted."""
 _POLL, _SLOW_POLL = 0.1, 0.5
-
-Play = Callable[[Generation], None]
 
 
 class _Early:

@@ -19,14 +19,14 @@ from evoalloc_core.search.closing import close, with_audit, with_winner
 from evoalloc_core.search.failures import KEEPS_FAILING, has_worked
 from evoalloc_core.search.generation import Generation, verdicts_in
 from evoalloc_core.search.noise.runoff import planned
-from evoalloc_core.search.schedule import Schedule
+from evoalloc_core.search.schedule import Play, Schedule
 from evoalloc_core.search.search import Search
 from evoalloc_core.search.steering import Requests
 from storage import files
 from storage.damage import BEST
 from storage.inbox import Inbox
 from storage.writer import RunWriter
-from tasks.run.head_start import HeadStart, Play
+from tasks.run.head_start import HeadStart
 from tasks.run.state import State
 
 CLOSING = "closing"
