@@ -2,11 +2,14 @@
 
 import shutil
 import tempfile
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from evoalloc_core.evaluation import forkserver
 from tests.containment.outcomes import ONE_USER, ok, refused
+from tests.support.waiting import until
 
 pytestmark = ONE_USER
 SHELL = "import subprocess; result = int(subprocess.check_output({!r}, shell=True))"
@@ -118,6 +121,17 @@ def test_calls_steps_and_deadlines_work_as_on_macos(machine):
     assert (result.score, len(result.steps)) == (7, 1)
     assert "exited with code 3" in run("import os\ndef f(): os._exit(3)").feedback
     assert machine.runner(evaluation={"timeout": 0.2})("while True: pass").status == "timeout"
+
+
+def test_the_zygote_ends_with_its_server_as_on_macos(machine):
+    machine.alter(kernel="LINUX = False")
+    (zygote,) = psutil.Process(int(ok(machine.runner()("import os; result = os.getppid()")).score)).children()
+    machine.runners[0].close()
+    with suppress(psutil.NoSuchProcess):
+        try:
+            until(lambda: zygote.status() == psutil.STATUS_ZOMBIE, 20)
+        finally:
+            zygote.kill()
 
 
 def test_a_python_that_was_built_for_an_old_linux_is_confined(machine):

@@ -30,6 +30,7 @@ class Zygote:
         if self.pid == 0:
             try:
                 processes.die_with_parent()
+                self._commands.close()  # or, off Linux, nothing would tell us that the server has gone
                 _Forker(sandbox, theirs).serve()
             finally:
                 os._exit(1)
