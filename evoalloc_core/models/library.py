@@ -12,6 +12,7 @@ import os
 import re
 import threading
 import warnings
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
@@ -29,6 +30,7 @@ UNPRICED: ContextVar[frozenset[str]] = ContextVar("unpriced", default=frozenset(
 """In this context, LiteLLM looks for no price for a reply that names one of these models."""
 _REFUSED = frozenset({"default", "minLength", "maxLength"})
 """Keywords that some strict servers reject. The caller validates the reply, so nothing is lost."""
+_LONG_WAY = object()
 _importing = threading.Lock()
 
 
@@ -52,7 +54,7 @@ def _imported() -> Any:
         logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)
     # Its types set these off, and no user can act on them.
     warnings.filterwarnings("ignore", "Pydantic serializer warnings|.* the `ReadOnly` qualifier")
-    with contextlib.suppress(ImportError, AttributeError):  # without these, a request only costs more
+    with contextlib.suppress(ImportError, AttributeError, TypeError):  # a request then only costs more
         _log_only_for_callbacks(library)
         _remember_matches()
         _skip_missing_prices(library)
@@ -61,15 +63,27 @@ def _imported() -> Any:
     return library
 
 
+def _add_shortcut(owner: Any, name: str, shortcut: Callable[..., Any]) -> None:
+    """Try this before a function of LiteLLM's, which runs if it gives `_LONG_WAY` or no longer fits."""
+    original = getattr(owner, name)
+
+    def either(*arguments: object, **options: object) -> Any:
+        with contextlib.suppress(AttributeError, TypeError):
+            if (result := shortcut(*arguments, **options)) is not _LONG_WAY:
+                return result
+        return original(*arguments, **options)
+
+    setattr(owner, name, either)
+
+
 def _look_for_files_only_in_lists(library: Any) -> None:
     """To look for files in a user's message, LiteLLM imports part of its proxy. Plain text has none."""
-    update = library.main.update_messages_with_model_file_ids
 
-    def update_if_need_be(messages: Any, **more: object) -> Any:
+    def keep_text(messages: Any, **_: object) -> Any:
         is_text = all(isinstance(each.get("content"), str) for each in messages if each.get("role") == "user")
-        return messages if is_text else update(messages, **more)
+        return messages if is_text else _LONG_WAY
 
-    library.main.update_messages_with_model_file_ids = update_if_need_be
+    _add_shortcut(library.main, "update_messages_with_model_file_ids", keep_text)
 
 
 def _load_certificates() -> None:
@@ -82,14 +96,12 @@ def _load_certificates() -> None:
 
 def _log_only_for_callbacks(library: Any) -> None:
     """After each reply LiteLLM builds a record for its callbacks, even if there are none."""
-    log = library.utils._schedule_sync_success_logging
 
-    def log_if_wanted(call: Any, *details: object, **more: object) -> None:
+    def skip_if_unwanted(call: Any, *_: object, **__: object) -> object:
         callbacks = library.callbacks, library.success_callback, call.dynamic_success_callbacks
-        if any(callbacks) or library.max_budget:
-            log(call, *details, **more)
+        return _LONG_WAY if any(callbacks) or library.max_budget else None
 
-    library.utils._schedule_sync_success_logging = log_if_wanted
+    _add_shortcut(library.utils, "_schedule_sync_success_logging", skip_if_unwanted)
 
 
 def _remember_matches() -> None:
@@ -97,19 +109,17 @@ def _remember_matches() -> None:
     from litellm.litellm_core_utils.fallback_generalizations import _registry
 
     match = _registry.match_capabilities
-    remembered = functools.cache(lambda model, _version: match(model))
-    _registry.match_capabilities = lambda model: copy.copy(remembered(model, _registry.version))
+    known = functools.cache(lambda model, _version: match(model))
+    _add_shortcut(_registry, "match_capabilities", lambda model: copy.copy(known(model, _registry.version)))
 
 
 def _skip_missing_prices(library: Any) -> None:
     """LiteLLM remembers no price that it failed to find, and the search is a third of a request's work."""
-    calculate = library.Logging.response_cost_calculator
 
-    def unless_unpriced(call: Any, result: Any, *details: object, **more: object) -> Any:
-        is_unpriced = getattr(result, "model", None) in UNPRICED.get()
-        return None if is_unpriced else calculate(call, result, *details, **more)
+    def skip_if_unpriced(_call: Any, result: Any, *_: object, **__: object) -> object:
+        return None if result.model in UNPRICED.get() else _LONG_WAY
 
-    library.Logging.response_cost_calculator = unless_unpriced
+    _add_shortcut(library.Logging, "response_cost_calculator", skip_if_unpriced)
 
 
 def response_cost(response: Any) -> float | None:

@@ -55,7 +55,7 @@ def test_a_package_with_code_of_its_own_runs_it(package):
 
 def test_only_a_message_that_may_hold_a_file_is_searched_for_one():
     update = litellm().main.update_messages_with_model_file_ids
-    assert update.__name__ == "update_if_need_be", CHANGED.format("update_messages_with_model_file_ids")
+    assert update.__module__ == litellm.__module__, CHANGED.format("update_messages_with_model_file_ids")
     messages = [{"role": "user", "content": [{"type": "file", "file": {"file_id": "ours"}}]}]
     update(messages=messages, model_id="m", model_file_id_mapping={"ours": {"m": "theirs"}})
     assert messages[0]["content"][0]["file"]["file_id"] == "theirs"

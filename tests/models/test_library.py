@@ -2,6 +2,7 @@
 
 import inspect
 import threading
+from types import SimpleNamespace
 
 import pytest
 from pydantic import BaseModel
@@ -56,6 +57,16 @@ def test_an_unlisted_model_is_matched_with_the_patterns_only_once(monkeypatch):
     monkeypatch.setattr(rules._registry, "capability_rules", ())
     assert first, CHANGED.format("fallback_generalizations")
     assert rules.match_capability_generalizations("claude-opus-99-9") == first, CHANGED.format("_registry")
+
+
+def test_a_shortcut_is_given_up_if_litellm_lacks_a_name_that_it_reads(monkeypatch):
+    rules = litellm().litellm_core_utils.fallback_generalizations
+    monkeypatch.delattr(rules._registry, "version")
+    assert rules.match_capability_generalizations("claude-opus-99-9")
+    logged = []
+    call = SimpleNamespace(claim_sync_success_log=lambda: logged.append(1))
+    litellm().utils._schedule_sync_success_logging(call, None, None, None, None)
+    assert logged
 
 
 def test_a_missing_price_is_sought_once_for_each_model_that_replies(monkeypatch):
