@@ -72,6 +72,7 @@ class ForkServer:
             "evaluator": problem.evaluator,
             "progress": settings.progress,
             "timing": settings.timing,
+            "commands": bool(settings.command or settings.gate),
             "build_cache": containment.build_cache and str(containment.build_cache.absolute()),
             "layout": layout_of(problem, containment)._asdict(),
             "policy": containment.policy(problem, settings.memory_mb)._asdict(),

@@ -117,6 +117,13 @@ def test_the_problems_modules_are_compiled_once_and_a_changed_one_is_read_anew(m
     assert [runner.result(each).score for each in (change, code)] == [2, 1]
 
 
+@pytest.mark.parametrize("setting", ["command", "gate"])
+def test_a_command_starts_whatever_the_problems_files_are_named(make_runner, setting):
+    files = dict.fromkeys(["signal.py", "subprocess.py", "threading.py"], "raise SystemExit('Imported.')")
+    result = make_runner("def evaluate(path): return 7", files, **{setting: ["echo", "7"]}).result("")
+    assert (result.score, result.feedback) == (7, "")
+
+
 def test_a_child_is_forked_without_the_costly_clean_up_of_threads(make_runner):
     assert make_runner().result("import sys; result = {'score': int('threading' in sys.modules)}").score == 0
 

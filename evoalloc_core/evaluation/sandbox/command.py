@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -39,6 +40,14 @@ class Terminal(NamedTuple):
         return terminal
 
 
+@functools.cache
+def popen() -> type[subprocess.Popen[bytes]]:
+    """The server calls this first, before a problem's `signal.py` can stand in for the standard one."""
+    import subprocess  # only where there is a command, as it imports `threading`: see `server`
+
+    return subprocess.Popen
+
+
 def run(command: Sequence[str], program: str, instance: object, terminal: Terminal | None) -> object:
     """The command's result. With a `terminal`, its output is also passed on line by line."""
     with tempfile.TemporaryFile() as printed:
@@ -73,8 +82,6 @@ def _start(
     errors: IO[bytes] | None = None,
 ) -> subprocess.Popen[bytes]:
     """No shell is involved: each placeholder is filled in inside its own argument."""
-    import subprocess  # which imports `threading`: see `server`
-
     values = {
         "program": program,
         "python": sys.executable,
@@ -82,7 +89,7 @@ def _start(
     }
     words = [re.sub(r"\{(program|python|instance)\}", lambda found: values[found[1]], w) for w in command]
     try:
-        return subprocess.Popen(words, stdout=output, stderr=errors)
+        return popen()(words, stdout=output, stderr=errors)
     except OSError as error:
         raise CommandFailed(
             f"{command[0]} cannot be run: {error.strerror}. Check evaluation.{setting}. A script needs "

@@ -15,7 +15,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from . import imports, kernel, kit, mounts, reporting
+from . import command, imports, kernel, kit, mounts, reporting
 from .confinement import Sandbox
 from .layout import Layout
 from .policy import Policy
@@ -65,6 +65,8 @@ def _serve(host: Wire, scratch: Path, tree: ProcessTree) -> None:
     workspace = Workspace(
         Path(setup["folder"]), sandbox.scratch, setup["program"], setup["evaluator"], layout
     )
+    if setup["commands"]:
+        command.popen()
     imports.use_precompiled(sandbox.scratch)
     imported: set[str] = set()
     for served in itertools.count():
