@@ -24,6 +24,7 @@ from evoalloc_core.evaluation.runner import Call, UnitResult
 from evoalloc_core.settings.layers import Layer
 from tasks.run.resuming import resume
 from tests.dask.clusters import Cluster
+from tests.dask.simulated import cluster_in_this_process
 from tests.support.evaluations import evaluate
 from tests.support.runs import open_run, play, rows, run, search_of, write_problem
 from tests.support.waiting import until
@@ -149,6 +150,31 @@ def test_a_program_is_not_blamed_for_one_workers_shortage_while_the_other_is_bus
             until(lambda: waiting.done() or (sick.health.trouble and sick in remote.members.usable))
             wait([waiting], 0.2)
         assert waiting.result(60) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("number", [errno.EAGAIN, errno.EDQUOT])
+def test_a_program_is_not_blamed_for_a_shortage_on_every_worker(pair, runner, monkeypatch, number):
+    real, refusals = LocalEvaluation.step, [UnitResult("error", feedback=str(os_error(number)))] * 5
+
+    def step(evaluation, calls, deliver):
+        return deliver(calls[0], refusals.pop()) if refusals else real(evaluation, calls, deliver)
+
+    monkeypatch.setattr(LocalEvaluation, "step", step)
+    monkeypatch.setattr(shortage, "_room", lambda: 2**40)
+    with runner(pair) as remote:
+        assert scores(remote) == [0, 1, 2]
+
+
+def test_a_shortage_that_lasts_on_every_worker_stops_the_run(runner, monkeypatch, tmp_path):
+    def step(_, calls, deliver):
+        threading.Event().wait(0.3)  # longer than a pause
+        deliver(calls[0], UnitResult("error", feedback=str(os_error(errno.EMFILE))))
+
+    monkeypatch.setattr(LocalEvaluation, "step", step)
+    with cluster_in_this_process(3, tmp_path) as address, runner(address, **{"dask.wait": 2}) as remote:
+        until(lambda: remote.capacity == 3)
+        with pytest.raises(EvoAllocError, match=r"Even the seed fails there.*Too many open files"):
+            spawn(lambda: scores(remote), threading.Event()).result(60)
 
 
 def test_if_all_workers_stay_broken_the_run_stops_and_resumes(pair, store, tmp_path, monkeypatch):

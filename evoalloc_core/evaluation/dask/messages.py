@@ -27,3 +27,5 @@ class StepRequest:
     code: str
     calls: Sequence[Call]
     still_open: StillOpen
+    suspected: bool = False
+    """Whether the first call has met a shortage. The worker must then show that it has none itself."""

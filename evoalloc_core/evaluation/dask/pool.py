@@ -24,7 +24,7 @@ class Placement:
     patience: float = math.inf
     """Seconds for which it waits for that worker while another is idle."""
     ran_short: DaskWorker | None = None
-    """Where something ran out during the call that is now tried again."""
+    """If a call is tried again after a shortage: where it last failed."""
 
 
 class DaskPool:

@@ -28,7 +28,10 @@ from evoalloc_core.settings.evaluation import DaskSettings
 DEATHS = 3
 """A call under which this many workers have died is what killed them."""
 SHORTAGES = 2
-"""A call during which something has run out this many times is what used it up."""
+"""A call during which something has run out this many times is what used it up.
+
+Every try but the first is on a worker where the seed has just made that call with no shortage.
+"""
 LEAST_PATIENCE = 2.0
 """Seconds for which an evaluation that could move waits for its own worker, however quickly it loads."""
 
@@ -96,17 +99,18 @@ class DaskEvaluation:
 
     def step(self, calls: Sequence[Call], deliver: Deliver) -> None:
         pending, deaths, ran_short = deque(calls), 0, list[DaskWorker]()
+        self._placement.ran_short = None
         with ExitStack() as abandon, ExitStack() as suspected:
             abandon.callback(self.close)
             while pending:
-                started, self._placement.ran_short = False, next(iter(ran_short), None)
+                started = False
                 try:
                     # After a death it runs alone, so that its neighbours are not blamed with it.
                     with closing(self._results(list(pending), alone=deaths > 0)) as results:
                         for result in results:
                             started = True
                             if result:
-                                deaths, ran_short = 0, []
+                                deaths, ran_short, self._placement.ran_short = 0, [], None
                                 suspected.close()
                                 _hand_over(result, pending, deliver)
                 except _WorkerLost:
@@ -114,15 +118,15 @@ class DaskEvaluation:
                         cause = f"{DEATHS} workers in a row died under this program."
                         _hand_over(failure("error", cause, 0.0), pending, deliver)
                 except _WorkerFailed as failed:
-                    if not isinstance(failed.error, Shortage):
-                        continue
-                    ran_short.append(failed.worker)
-                    if len(ran_short) == 1:
-                        suspected.enter_context(self._runner.second_try)
-                    elif len(ran_short) == SHORTAGES:
-                        for worker in ran_short:
-                            self._members.clear(worker, at_fault=False)
-                        _hand_over(failed.error.result, pending, deliver)
+                    if isinstance(failed.error, Shortage):
+                        ran_short.append(failed.worker)
+                        if len(ran_short) == 1:
+                            suspected.enter_context(self._runner.second_try)
+                        elif len(ran_short) == SHORTAGES:
+                            for worker in ran_short:
+                                self._members.clear(worker, at_fault=False)
+                            _hand_over(failed.error.result, pending, deliver)
+                    self._placement.ran_short = failed.worker if ran_short else None
             abandon.pop_all()
 
     def describe(self) -> Contract:
@@ -150,7 +154,8 @@ class DaskEvaluation:
         with self._thread(alone=alone) as worker, ExitStack() as give_up:
             idle = None if alone else worker.idle_task()
             key = str(idle.future.key) if idle else fresh_key("evaluate")
-            step = StepRequest(key, self._placement.number, self._code, calls, worker.still_open())
+            number, suspected = self._placement.number, self._placement.ran_short is not None
+            step = StepRequest(key, number, self._code, calls, worker.still_open(), suspected)
             assert worker.lease and self._members.scheduler
             task = idle or self._start(
                 worker, key, "serve", self._members.scheduler.topic, pickle.dumps(step)

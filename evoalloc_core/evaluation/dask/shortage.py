@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Sequence
+from contextlib import closing
 
 from evoalloc_core.base.errors import TransientError
 from evoalloc_core.evaluation.local import FULL_DISK_BYTES
@@ -62,6 +63,14 @@ class ShortageGuard:
             if not isinstance(error, Shortage) and _room() < FULL_DISK_BYTES:
                 raise self._out_of_room(stage, room) from error
             raise
+
+    def check_worker(self, seed: OpenEvaluation, call: Call) -> None:
+        """Make a suspect's call with the seed. If that runs short too, the worker alone is at fault."""
+        try:
+            with closing(seed):
+                self.step(seed, [call], lambda *_: None)
+        except Shortage as error:
+            raise TransientError(f"Even the seed fails there. {error}") from None
 
     def _out_of_room(self, stage: int, room: int, seconds: float = 0.0, said: str = "") -> TransientError:
         """A program is suspected only if it began with all that it may write, or as much as others had."""

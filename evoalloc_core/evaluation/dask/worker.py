@@ -82,6 +82,8 @@ class _HostedRun:
             while step:
                 self._keep(step.still_open)
                 self._close_others()
+                if step.suspected:
+                    self._guard.check_worker(self.runner.open(self.runner.problem.seeds[0]), step.calls[0])
                 if step.evaluation not in self._open:
                     self._open[step.evaluation] = threading.Lock(), self.runner.open(step.code)
                 busy, evaluation = self._open[step.evaluation]
