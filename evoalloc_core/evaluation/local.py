@@ -1,7 +1,5 @@
 """Runs evaluators on this machine: each evaluation is a process that a fork server has forked."""
 
-import re
-import threading
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -9,11 +7,12 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-from evoalloc_core.base.errors import BadInput, EvoAllocError, Interrupted
+from evoalloc_core.base.errors import EvoAllocError, Interrupted
 from evoalloc_core.base.text import first_few
 from evoalloc_core.evaluation.build_cache import BuildCache
 from evoalloc_core.evaluation.containment import Containment
 from evoalloc_core.evaluation.cores import Cores, physical_cores
+from evoalloc_core.evaluation.describing import Describer
 from evoalloc_core.evaluation.forkserver import (
     ChildAnswer,
     ForkServer,
@@ -33,9 +32,10 @@ from evoalloc_core.evaluation.results import (
 )
 from evoalloc_core.evaluation.runner import Call, Deliver, OpenEvaluation, UnitResult
 from evoalloc_core.evaluation.sandbox.workspace import listing
+from evoalloc_core.evaluation.servers import ServerPool
 from evoalloc_core.evaluation.surroundings import layout_of
 from evoalloc_core.problems.patterns import is_test
-from evoalloc_core.problems.problem import SHINKA, Contract, Interpreter, Problem
+from evoalloc_core.problems.problem import SHINKA, Contract, Problem
 from evoalloc_core.records.tables import Status
 from evoalloc_core.settings.evaluation import EvaluationSettings
 
@@ -56,17 +56,14 @@ class LocalRunner:
         workers: int,
         containment: Containment | None = None,
     ) -> None:
-        self._cores = Cores(physical_cores(), workers, lambda: self.closed) if settings.timing else None
         self.problem, self.settings = problem, settings
-        self.capacity = self._cores.workers if self._cores else workers
         self.containment = containment or Containment()
+        servers = self.servers = ServerPool(partial(ForkServer, problem, settings, self.containment))
+        self._cores = Cores(physical_cores(), workers, lambda: servers.closed) if settings.timing else None
+        self.capacity = self._cores.workers if self._cores else workers
         place = layout_of(problem, self.containment).place
         self.build_cache = BuildCache(problem, self.containment.build_cache, place)
         self.form = {"style": problem.style} | settings.model_dump(mode="json", include=_FORM)
-        self.closed = False
-        self.idle: list[ForkServer] = []
-        self._servers: set[ForkServer] = set()
-        self._lock = threading.Lock()
 
     @cached_property
     def judges(self) -> list[str]:
@@ -83,11 +80,8 @@ class LocalRunner:
             return seed.changed_by_gate()
 
     def describe(self) -> Contract:
-        path = self.problem.folder / self.problem.evaluator
-        if not path.is_file() and not self.settings.command:
-            raise BadInput(f"There is no evaluator at {path}. Write one that defines evaluate(program_path).")
-        with closing(LocalEvaluation(self, self.problem.seeds[0])) as seed:
-            return seed.describe()
+        with closing(LocalEvaluation(self, self.problem.seeds[0])) as seed, seed.guarded():
+            return Describer(seed, self.problem, self.settings, self.form).describe()
 
     def open(self, code: str) -> OpenEvaluation:
         if self._cores:
@@ -95,30 +89,7 @@ class LocalRunner:
         return LocalEvaluation(self, code)
 
     def close(self) -> None:
-        with self._lock:
-            self.closed, servers = True, list(self._servers)
-        for server in servers:  # so that all remove their files at once
-            server.hang_up()
-        for server in servers:
-            self.discard(server)
-
-    def take_server(self) -> ForkServer:
-        """An idle one, or else a new one."""
-        with self._lock:
-            if self.closed:
-                raise Interrupted
-            try:
-                if not self.idle:
-                    self.idle.append(ForkServer(self.problem, self.settings, self.containment))
-            except OSError as error:
-                raise scratch_trouble(error) from error
-            self._servers.add(server := self.idle.pop())
-            return server
-
-    def discard(self, server: ForkServer) -> None:
-        server.stop()
-        with self._lock:
-            self._servers.discard(server)
+        self.servers.close()
 
 
 class LocalEvaluation:
@@ -143,12 +114,12 @@ class LocalEvaluation:
 
     def step(self, calls: Sequence[Call], deliver: Deliver) -> None:
         pending, losses = deque(calls), 0
-        with suppress(ServerLost), self._guarded():
+        with suppress(ServerLost), self.guarded():
             # It may have died between steps, as of an alarm that it set.
-            if self._server and not self._running and self._ask("ping").error:
+            if self._server and not self._running and self.ask("ping").error:
                 self._end()
         while pending:
-            with self._guarded():
+            with self.guarded():
                 try:
                     result = self._evaluate(pending[0], pause=len(pending) == 1)
                 except ServerLost:
@@ -157,7 +128,7 @@ class LocalEvaluation:
                     self._discard()
                     if losses == 1:
                         continue
-                    if not running or self._runner.closed:
+                    if not running or self._runner.servers.closed:
                         raise
                     result = failure("error", "The program killed the process that supervises it.", 0.0)
                 self._has_scored |= result.status == "ok" and pending[0].method == "evaluate"
@@ -165,38 +136,73 @@ class LocalEvaluation:
             if result.is_last:
                 return
 
-    def describe(self) -> Contract:
-        """What the evaluator offers. Raises `BadInput` if it is unusable."""
-        with self._guarded():
-            kind = self._load_seed()
-            self._query("check_aggregate")
-            version, libraries = self._query("interpreter")
-            interpreter = Interpreter(self._settings.python, version, tuple(libraries))
-            return replace(self._contract(kind), interpreter=interpreter)
-
     def changed_by_gate(self) -> list[str]:
         """The runner's `judges` that the gate changes. If it fails, any of them might have been."""
-        with self._guarded():
+        with self.guarded():
             gate = self._run_gate()
         return list(gate.value) if gate.error is None else self._runner.judges
 
     def close(self) -> None:
-        with suppress(EvoAllocError, Interrupted), self._guarded():  # its results are in, whatever goes wrong
+        with suppress(EvoAllocError, Interrupted), self.guarded():  # its results are in, whatever goes wrong
             if self._server:
                 if self._has_scored and self._code == self._runner.problem.seeds[0]:
                     self._runner.build_cache.fill(self._server.scratch, self._server.halt)
                 self._end()
 
+    def failed(self, answer: ChildAnswer, result: UnitResult | None = None) -> UnitResult:
+        """End a process that failed, and make sure that the fault was its own."""
+        leftovers = self._end()
+        if leftovers.free_bytes < FULL_DISK_BYTES:
+            raise scratch_trouble("the disk is full")
+        if result is None:
+            # A ShinkaEvolve script often prints its private metrics, and feedback goes into prompts.
+            output = "" if self._runner.problem.style == SHINKA else leftovers.output
+            status: Status = "timeout" if answer.timed_out else "error"
+            result = failure(status, answer.error or "", answer.seconds, output)
+        feedback = self._runner.containment.explain(result.feedback)
+        if (problem := self._runner.problem).ignored and self._code == problem.seeds[0]:
+            hint = f"\nThe run's copy lacks what git ignores: {first_few(problem.ignored)}. {WAY_OUT}"
+            feedback = feedback[: FEEDBACK_CHARACTERS - len(hint)] + hint
+        return replace(result, feedback=feedback, isolated=answer.isolated)
+
+    def pass_gate(self) -> ChildAnswer:
+        """A gate may run the candidate, which must not change what judges it."""
+        gate, runner = self._run_gate(), self._runner
+        if self._code == runner.problem.seeds[0] or not isinstance(gate.value, list):
+            return gate
+        if changed := [name for name in gate.value if name not in runner.rewritten_by_gate]:
+            cause = f"{changed[0]} was changed while the gate ran. A program must leave it as it is."
+            return gate.model_copy(update={"error": cause})
+        return gate
+
+    def ask(self, method: str, *arguments: object) -> ChildAnswer:
+        if self._server is None:
+            self._server = self._runner.servers.take()
+            self._server.pin(self._processors)
+            self._server.open(self._code)
+        return self._server.ask(method, *arguments, timeout=max(self._settings.timeout, LOAD_SECONDS))
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """After an exception the server's state is unknown, so it is stopped, and the process with it."""
+        try:
+            yield
+        except BaseException as error:
+            self._discard()
+            if self._runner.servers.closed and isinstance(error, EvoAllocError):
+                raise Interrupted from None
+            raise
+
     def _evaluate(self, call: Call, *, pause: bool) -> UnitResult:
         setup = 0.0
         if self._server is None:
             if self._settings.gate:
-                if (gate := self._pass_gate()).error is not None:
-                    return self._failed(gate)
+                if (gate := self.pass_gate()).error is not None:
+                    return self.failed(gate)
                 setup = gate.seconds
-            if (loaded := self._ask("load", self._runner.form)).error is not None:
-                return self._failed(loaded)
-            stages = self._ask("instances").value if loaded.value == "stages" else None
+            if (loaded := self.ask("load", self._runner.form)).error is not None:
+                return self.failed(loaded)
+            stages = self.ask("instances").value if loaded.value == "stages" else None
             setup += loaded.seconds
             self._last_stage, self._stage_metrics, self._running = stages and stages[-1], [], None
         if call.method == "start":
@@ -238,7 +244,7 @@ class LocalEvaluation:
 
     def _judge(self, call: Call, answer: ChildAnswer) -> UnitResult:
         if answer.error is not None:
-            return self._failed(answer)
+            return self.failed(answer)
         returned = answer.value, answer.seconds, self._settings.objective
         if self._last_stage:
             before = self._stage_metrics[-1] if self._stage_metrics else {}
@@ -249,108 +255,20 @@ class LocalEvaluation:
         else:
             result = interpret_instance(*returned, self._settings.aggregate)
         if result.status != "ok":
-            return self._failed(answer, result)
+            return self.failed(answer, result)
         return replace(result, isolated=answer.isolated)
 
-    def _failed(self, answer: ChildAnswer, result: UnitResult | None = None) -> UnitResult:
-        """End a process that failed, and make sure that the fault was its own."""
-        leftovers = self._end()
-        if leftovers.free_bytes < FULL_DISK_BYTES:
-            raise scratch_trouble("the disk is full")
-        if result is None:
-            # A ShinkaEvolve script often prints its private metrics, and feedback goes into prompts.
-            output = "" if self._runner.problem.style == SHINKA else leftovers.output
-            status: Status = "timeout" if answer.timed_out else "error"
-            result = failure(status, answer.error or "", answer.seconds, output)
-        feedback = self._runner.containment.explain(result.feedback)
-        if (problem := self._runner.problem).ignored and self._code == problem.seeds[0]:
-            hint = f"\nThe run's copy lacks what git ignores: {first_few(problem.ignored)}. {WAY_OUT}"
-            feedback = feedback[: FEEDBACK_CHARACTERS - len(hint)] + hint
-        return replace(result, feedback=feedback, isolated=answer.isolated)
-
     def _run_gate(self) -> ChildAnswer:
-        return self._ask("gate", self._settings.gate, self._runner.judges)
-
-    def _pass_gate(self) -> ChildAnswer:
-        """A gate may run the candidate, which must not change what judges it."""
-        gate, runner = self._run_gate(), self._runner
-        if self._code == runner.problem.seeds[0] or not isinstance(gate.value, list):
-            return gate
-        if changed := [name for name in gate.value if name not in runner.rewritten_by_gate]:
-            cause = f"{changed[0]} was changed while the gate ran. A program must leave it as it is."
-            return gate.model_copy(update={"error": cause})
-        return gate
-
-    def _load_seed(self) -> Any:
-        """A seed that fails its gate may yet be mended, if the evaluator loads without the gate's files."""
-        gate = self._pass_gate() if self._settings.gate else None
-        fault = self._failed(gate).feedback if gate and gate.error is not None else None
-        try:
-            return self._query("load", self._runner.form)
-        except BadInput:
-            if fault is None:
-                raise
-            raise BadInput(f"The seed fails evaluation.gate, which needs fixing.\n{fault}") from None
-
-    def _contract(self, kind: str) -> Contract:
-        if kind == "stages":
-            return Contract("stages", tuple(self._query("instances")))
-        if kind == "instances":
-            return Contract("instances", tuple(self._query("instances")), tuple(self._query("holdout")))
-        split = kind == "script" and self._settings.split_runs and not self._settings.progress
-        return self._split() if split else Contract("single")
-
-    def _split(self) -> Contract:
-        """Try a ShinkaEvolve script on the seed, to see whether its repeated runs can be instances."""
-        if (answer := self._ask("split")).error is not None:  # the seed's own evaluation says why
-            return Contract("single")
-        runs, obstacle = answer.value
-        if runs > 1:
-            note = f"The evaluator's {runs} runs are instances: on the seed, their aggregate is their mean."
-            return Contract("instances", tuple(range(runs)), note=note)
-        return Contract("single", note=obstacle and f"The evaluator's runs stay one evaluation: {obstacle}.")
-
-    def _query(self, method: str, *arguments: object) -> Any:
-        """The value of a method that only a faulty evaluator can make fail."""
-        if (answer := self._ask(method, *arguments)).error is None:
-            return answer.value
-        cause = self._failed(answer).feedback
-        if re.search(r"(named|from) '(openevolve|shinka|skydiscover)\b", cause):
-            cause += "\nOf a peer, only the result class and run_shinka_eval are served. Do without the rest."
-        elif "ModuleNotFoundError" in cause:
-            cause += (
-                "\nInstall the module, or set evaluation.python to an environment that has it. If it lies "
-                "beside the problem's folder or above it, grant its folder with sandbox.read."
-            )
-        step = "could not be loaded" if method in ("load", "check_aggregate") else f"failed in {method}()"
-        raise BadInput(f"The evaluator {self._runner.problem.evaluator} {step}, and needs fixing.\n{cause}")
-
-    def _ask(self, method: str, *arguments: object) -> ChildAnswer:
-        if self._server is None:
-            self._server = self._runner.take_server()
-            self._server.pin(self._processors)
-            self._server.open(self._code)
-        return self._server.ask(method, *arguments, timeout=max(self._settings.timeout, LOAD_SECONDS))
+        return self.ask("gate", self._settings.gate, self._runner.judges)
 
     def _end(self) -> Leftovers:
         assert self._server
         leftovers = self._server.end()
-        self._runner.idle.append(self._server)
+        self._runner.servers.give_back(self._server)
         self._server = self._running = None
         return leftovers
 
     def _discard(self) -> None:
         if self._server:
-            self._runner.discard(self._server)
+            self._runner.servers.discard(self._server)
             self._server = self._running = None
-
-    @contextmanager
-    def _guarded(self) -> Iterator[None]:
-        """After an exception the server's state is unknown, so it is stopped, and the process with it."""
-        try:
-            yield
-        except BaseException as error:
-            self._discard()
-            if self._runner.closed and isinstance(error, EvoAllocError):
-                raise Interrupted from None
-            raise

@@ -92,7 +92,7 @@ class Reruns:
         problem = replace(self.problem, redacted={**self.problem.redacted, **texts})
         settings = self.settings.model_copy(update=changes)
         with closing(LocalRunner(problem, settings, 1, self._runner.containment)) as runner:
-            server = runner.take_server()
+            server = runner.servers.take()
             server.open(bundle.join({name: texts.get(name, text) for name, text in self._seed.items()}))
             gate = [("gate", settings.gate)] if settings.gate else []
             requests = [("records", RECORDS), *gate, ("load", runner.form)]
