@@ -24,7 +24,6 @@ from spending import WORLDS
 from virtual_time import virtual_time
 
 from evoalloc_core.budget.ledger import Ledger
-from evoalloc_core.budget.meter import Meter
 from evoalloc_core.evaluation.runner import Call, Deliver
 from evoalloc_core.models.library import litellm
 from evoalloc_core.models.request import Request
@@ -68,7 +67,7 @@ class Jobs(Demand):
 
     jobs = 0
 
-    def wanted(self, spent: Ledger, meter: Meter) -> int:
+    def wanted(self, spent: Ledger) -> int:
         return int(len(self._unfinished) < self.jobs)
 
 
@@ -107,9 +106,9 @@ def fixed(seed: int, greedy: bool, lag: int) -> float:
     return gain(simulate(WORLD, settings_for(seed, ("cheap",), {"lag": lag, "search.greedy": greedy})))
 
 
-def spread(values: Iterable[float]) -> str:
+def spread(values: Iterable[float], digits: int = 1) -> str:
     values = list(values)
-    return f"{mean(values):.1f} ± {1.96 * stdev(values) / sqrt(len(values)):.1f}"
+    return f"{mean(values):.{digits}f} ± {1.96 * stdev(values) / sqrt(len(values)):.{digits}f}"
 
 
 def compare(pool: ProcessPoolExecutor, seeds: range, greedy: bool, usual: float | None) -> float:

@@ -30,9 +30,11 @@ class Reservation:
     """With no proposals: the ids of the user's requests whose programs it evaluates."""
     ordered: bool = True
     """Whether it is screened and committed in its turn. Under `lag: auto` it is not: its journal then holds
-    the checkpoints that it saw, in place of `base`, and the two fields below apply."""
+    the checkpoints that it saw, in place of `base`, and the fields below apply."""
     follows_up: tuple[str, ...] = ()
     """The ids of the failed candidates that it may repair."""
+    others_following_up: int = 0
+    """How many generations under way have failures of their own, and may claim `spending.repair_share`."""
     reflects: bool = True
     """Whether it is the one that asks for lessons and revisions, if they are due."""
 

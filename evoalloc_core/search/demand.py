@@ -12,7 +12,6 @@ from collections.abc import Iterable
 from statistics import fmean
 
 from evoalloc_core.budget.ledger import Ledger
-from evoalloc_core.budget.meter import Meter
 from evoalloc_core.evaluation.workers import Workers
 from evoalloc_core.settings.run import Settings
 
@@ -46,8 +45,8 @@ class Demand:
         self._worker_times = deque[float](maxlen=MOST_REMEMBERED)
         self._busy_seconds = 0.0
 
-    def wanted(self, spent: Ledger, meter: Meter) -> int:
-        """The size of the generation that should start now, or 0."""
+    def wanted(self, spent: Ledger) -> int:
+        """The size of the generation that should start now, if the limits allow, or 0."""
         settings, workers = self._settings, max(1, self._workers.runner.capacity)
         usual = spent.evaluation_seconds / (spent.candidates + spent.seed_work or 1)
         largest = max(settings.generation_size, workers)
@@ -57,16 +56,25 @@ class Demand:
             arrived = len(self._unfinished) - len(self._on_the_way)
             if len(self._proposing) >= at_once or arrived >= 2 * (largest + at_once):
                 return 0
-            lead, affordable = self._lead_time(), self._affordable(spent, meter)
+            lead = self._lead_time()
             supply = self._coming(lead) + len(self._committing) - self._workers.slots.spare
             # Quick failures end first, so the first results alone would be far too short.
             recent = [*[usual] * workers, *self._worker_times][-max(REMEMBERED, 2 * workers) :]
         rate = min(workers / max(fmean(recent), 1e-6), at_once / max(lead, 1e-6))
-        if meter.max_time and meter.seconds + lead > meter.max_time:
-            return 0  # it would be paid for, and never evaluated
         size, used_up = min(largest, math.ceil(rate * INTERVAL)), rate * lead
         missing = round(used_up + MARGIN * math.sqrt(used_up)) - supply
-        return math.ceil(min(size, affordable)) if 2 * missing >= size or supply < 0 else 0
+        return size if 2 * missing >= size or supply < 0 else 0
+
+    @property
+    def unanswered(self) -> int:
+        """How many proposals have been asked for, and have not come."""
+        return len(self._proposing)
+
+    @property
+    def lead_seconds(self) -> float:
+        """From asking for a proposal until it asks for a worker."""
+        with self._lock:
+            return self._lead_time()
 
     def expect(self, generation: int, size: int, *, resumed: bool) -> None:
         slots = {(generation, slot) for slot in range(size)}
@@ -112,19 +120,6 @@ class Demand:
         with self._lock:
             self._committing.difference_update((generation, slot) for slot in slots)
         self.changed.set()
-
-    def _affordable(self, spent: Ledger, meter: Meter) -> float:
-        """How many more proposals the limits on money and tokens pay for, at the price of those so far.
-
-        Until a reply has shown a price, no more are risked than in a generation that runs alone.
-        """
-        answered = spent.candidates + len(self._unfinished) - len(self._proposing)
-        rooms = [
-            answered * (limit / used - 1) if answered else self._settings.generation_size
-            for name, (used, limit) in meter.usage().items()
-            if name != "max_time" and (used or not answered)
-        ]
-        return max(0, min(rooms, default=math.inf) - len(self._proposing))
 
     def _coming(self, lead: float) -> int:
         """Those on their way, less the generations that wait for a reply that is overdue."""

@@ -43,8 +43,9 @@ class Orders:
             self.island = self._draw(None, "island", policies.relay.island_odds(settings, rng("islands")))
         self.slots: list[Order] = []
         due = list(filter(self._is_due, policies.recovery.failures))
+        beside = settings.fixed_lag if reservation.ordered else reservation.others_following_up
         for failure, action, odds in policies.recovery.decide(
-            settings, base.ledger, due, slots, rng("failures")
+            settings, base.ledger, due, slots, rng("failures"), beside
         ):
             slot = None if action == "drop" else len(self.slots)
             self._note(slot, "failure", action, odds, failure.candidate_id)

@@ -137,7 +137,7 @@ class Schedule:
             sizing = Sizing(search, latest, others)
             if (added := self._requests.waiting("add")) and (additions := sizing.additions(added)):
                 return replace(additions, ordered=False, reflects=False)
-            if wanted := search.demand.wanted(latest.ledger, search.meter) or int(not self._running):
+            if wanted := search.demand.wanted(latest.ledger) or int(not self._running):
                 if not isinstance(planned := sizing.proposals(wanted), str):
                     return _beside(others, planned, latest)
                 if not self._running:
@@ -190,5 +190,10 @@ def _beside(others: list[Reservation], planned: Reservation, latest: Checkpoint)
     failures = [
         each.candidate_id for each in latest.policies.recovery.failures if each.candidate_id not in taken
     ]
-    reflects = not any(other.reflects for other in others)
-    return replace(planned, ordered=False, follows_up=tuple(failures[: planned.proposals]), reflects=reflects)
+    return replace(
+        planned,
+        ordered=False,
+        follows_up=tuple(failures[: planned.proposals]),
+        others_following_up=sum(bool(other.follows_up) for other in others),
+        reflects=not any(other.reflects for other in others),
+    )

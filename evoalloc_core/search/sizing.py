@@ -7,6 +7,7 @@ from functools import cached_property
 
 from evoalloc_core.base.journal import Journal
 from evoalloc_core.budget.limits import Budget
+from evoalloc_core.budget.pacing import Pace
 from evoalloc_core.budget.reservation import Reservation
 from evoalloc_core.models.calls import recorded_calls
 from evoalloc_core.search.checkpoint import Checkpoint
@@ -94,9 +95,22 @@ class Sizing:
             return budget.left() | {"seed_repairs": min(2, max(0, repairs(search) - reserved))}
         pace = search.driver.pace(base)
         pace = replace(pace, closing_work=pace.closing_work + run_off_size(search, base))
-        # Generations that start one by one would otherwise each find money for one more proposal.
-        least = int(all(each.ordered for each in self.under_way))
-        return budget.left() | pace.affordable(reserved, least=least)
+        if all(each.ordered for each in self.under_way):
+            return budget.left() | pace.affordable(reserved)
+        return budget.left() | self._affordable_beside_others(pace, reserved)
+
+    def _affordable_beside_others(self, pace: Pace, reserved: int) -> dict[str, int]:
+        """Under `lag: auto`. Replies show the price before any commit does, but not that of their evaluation.
+
+        Until the first has come, no more are risked than in a generation that runs alone.
+        """
+        search = self.search
+        if not (answered := reserved - search.demand.unanswered):
+            limits = search.meter.usage().keys() - {"max_time"}
+            return dict.fromkeys(limits, max(0, search.settings.generation_size - reserved))
+        by_replies = replace(pace, spent=replace(search.meter.spent, candidates=answered))
+        one, other = (each.affordable(reserved, least=0) for each in (pace, by_replies))
+        return one | {name: min(room, one.get(name, room)) for name, room in other.items()}
 
     def _stop_reason(self, left: dict[str, int]) -> str:
         search, base, limits = self.search, self.base, self.search.settings
@@ -111,9 +125,10 @@ class Sizing:
         return next((name for name, reached in reasons.items() if reached), self._metered() or self._late())
 
     def _late(self) -> str:
-        """Under `lag: auto`, the limit on time is reached once a usual reply would come after it."""
-        settings, spent = self.search.settings, self.base.ledger
-        arrival = self.search.meter.seconds + spent.proposal_seconds / max(1, spent.candidates)
+        """Under `lag: auto`, the limit on time is reached once a usual proposal would come after it."""
+        search, settings, spent = self.search, self.search.settings, self.base.ledger
+        usual = search.demand.lead_seconds or spent.proposal_seconds / max(1, spent.candidates)  # on a resume
+        arrival = search.meter.seconds + usual
         return "max_time" if settings.lag == "auto" and arrival > (settings.max_time or arrival) else ""
 
     def _metered(self) -> str:

@@ -12,6 +12,7 @@ from evoalloc_core.proposal.mutator import Assignment, Program
 from evoalloc_core.proposal.mutators.builtin import BuiltInMutator
 from evoalloc_core.proposal.policy.bandit import Bandit, edited
 from evoalloc_core.proposal.policy.gains import LARGEST_GAIN, rescaled, yield_of
+from evoalloc_core.proposal.policy.recovery import FailedCandidate, Recovery
 from evoalloc_core.proposal.policy.relay import fill_bank
 from evoalloc_core.proposal.policy.returns import Returns, Yield
 from evoalloc_core.records.tables import Case
@@ -46,6 +47,13 @@ def test_tokens_count_if_any_price_is_unknown():
 
 def test_a_free_model_that_never_gains_loses_the_lead():
     assert chance_of_a(results("a", 0, dollars=0) * 20 + results("b", 1)) < 0.5
+
+
+@pytest.mark.parametrize(("beside", "action"), [(0, "repair"), (3, "drop")])
+def test_generations_that_overlap_share_the_room_for_follow_ups(beside, action):
+    settings, failure = resolve([Layer("the test", {"model": "m"})]), FailedCandidate("g1-0", 1, 0, "m", 0)
+    (decided,) = Recovery().decide(settings, Ledger(candidates=8), [failure], 1, random.Random(0), beside)
+    assert decided[1] == action
 
 
 def test_returns_that_dry_up_are_followed():

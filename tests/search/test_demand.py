@@ -5,7 +5,6 @@ from types import SimpleNamespace
 import pytest
 
 from evoalloc_core.budget.ledger import Ledger
-from evoalloc_core.budget.meter import Meter
 from evoalloc_core.search import demand, waiting
 from evoalloc_core.settings.layers import Layer, resolve
 
@@ -24,14 +23,14 @@ def parts(workers, spare=0, **given):
     return settings, SimpleNamespace(runner=SimpleNamespace(capacity=workers), slots=slots)
 
 
-def started(clock, reply, evaluation, workers=8, meter=None, **given):
+def started(clock, reply, evaluation, workers=8, **given):
     """The sizes of the generations that start at once, after a first proposal that took `reply` seconds."""
     wants, sizes = demand.Demand(*parts(workers, **given)), []
     wants.expect(1, 1, resumed=False)
     clock.now += reply
     wants.proposed(1, 0)
     wants.arrived(1, 0)
-    while size := wants.wanted(Ledger(seed_work=1, evaluation_seconds=evaluation), meter or Meter()):
+    while size := wants.wanted(Ledger(seed_work=1, evaluation_seconds=evaluation)):
         sizes.append(size)
         wants.expect(len(sizes) + 1, size, resumed=False)
     return sizes
@@ -57,18 +56,11 @@ def test_no_more_are_asked_for_than_the_provider_takes(clock):
 
 def test_candidates_that_wait_for_the_allocator_do_not_pile_up(clock):
     wants, number = demand.Demand(*parts(8, spare=8)), 0
-    while number < 100 and wants.wanted(Ledger(seed_work=1, evaluation_seconds=60), Meter()):
+    while number < 100 and wants.wanted(Ledger(seed_work=1, evaluation_seconds=60)):
         wants.expect(number := number + 1, 1, resumed=False)
         wants.proposed(number, 0)
         wants.arrived(number, 0)
     assert number == 2 * (8 + 32)
-
-
-def test_no_more_are_asked_for_than_a_limit_on_tokens_pays_for(clock):
-    meter = Meter(max_tokens=5000)
-    assert demand.Demand(*parts(64, spare=64)).wanted(Ledger(), meter) == 8
-    meter.spent = Ledger(tokens=1000)
-    assert started(clock, 30, 0.01, meter=meter) == [2, 2]
 
 
 def test_a_first_reply_that_is_quick_does_not_make_the_others_overdue(clock):
@@ -77,15 +69,11 @@ def test_a_first_reply_that_is_quick_does_not_make_the_others_overdue(clock):
     for slot in range(7):
         clock.now += 4
         wants.proposed(1, slot)
-    assert not wants.wanted(Ledger(seed_work=1, evaluation_seconds=30), Meter())
+    assert not wants.wanted(Ledger(seed_work=1, evaluation_seconds=30))
 
 
 def test_generations_grow_with_a_cluster(clock):
     assert started(clock, 0.5, 1, workers=64)[0] == 64
-
-
-def test_nothing_is_proposed_that_would_arrive_after_the_limit_on_time(clock):
-    assert started(clock, 30, 30, meter=Meter(max_time=20)) == []
 
 
 @pytest.mark.parametrize(("busy", "model", "saved"), [(186, 0, 75), (800, 0, 0), (8, 32 * 46.5, 50)])

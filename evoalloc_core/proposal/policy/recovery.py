@@ -37,15 +37,17 @@ class Recovery:
         due: Sequence[FailedCandidate],
         slots: int,
         rng: random.Random,
+        beside: int,
     ) -> Iterator[tuple[FailedCandidate, str, Odds]]:
-        """An action for each failure that is due. `total` is what the run has spent."""
+        """An action for each failure that is due. `total` is what the run has spent, and `beside` how many
+        other generations may be claiming the same room for follow-ups."""
         taken: list[str] = []
         for failure in due:
             odds = self._odds(settings, failure, rng)
             action = odds.draw(rng)
             if action != "drop" and len(taken) == slots:
                 action, odds = _only("drop", "the generation has no slot left")
-            elif action != "drop" and not self._affords(settings, total, [*taken, action]):
+            elif action != "drop" and not self._affords(settings, total, [*taken, action], beside):
                 action, odds = _only("drop", "follow-ups have had their share of the budget")
             if action != "drop":
                 taken.append(action)
@@ -63,15 +65,14 @@ class Recovery:
             del weights["escalate"]
         return self.returns.odds(weights, rng, cost_weight=spending.cost_weight)
 
-    def _affords(self, settings: Settings, total: Ledger, actions: Sequence[str]) -> bool:
+    def _affords(self, settings: Settings, total: Ledger, actions: Sequence[str], beside: int) -> bool:
         tallies = [self.returns[action if self.returns[action].tries else "drop"] for action in actions]
         if total.cost and not total.unpriced:
             bill = self.spent.cost, sum(tally.dollars or 0.0 for tally in tallies), total.cost
         else:
             bill = self.spent.tokens, sum(tally.tokens for tally in tallies), total.tokens
-        # Each generation in flight may be claiming the same room.
         return all(
-            spent + wanted * (settings.fixed_lag + 1) <= settings.spending.repair_share * whole * (1 + 1e-9)
+            spent + wanted * (beside + 1) <= settings.spending.repair_share * whole * (1 + 1e-9)
             for spent, wanted, whole in (bill, (self.spent.candidates, len(actions), total.candidates))
         )
 
