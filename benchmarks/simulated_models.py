@@ -149,6 +149,7 @@ def simulate(world: World, settings: Settings, problem: Problem | None = None, *
     with (
         patch("evoalloc_core.base.threads.spawn", _at_once),
         patch("evoalloc_core.search.generation.spawn", _at_once),
+        patch("evoalloc_core.search.finishing.spawn", _at_once),
         patch("evoalloc_core.search.assembly.Prompts", lambda _: _prompts()),
     ):
         return search_in_process(problem or world.problem, settings, runner, adjust)

@@ -45,7 +45,8 @@ class Situation:
     reopens: bool = False
     """Whether denials can be reopened: the allocator says so, and the run is not under the paper's preset."""
     free_proposals: bool = False
-    """Whether the built-in mutator proposes, and the limit on work comes long before that on proposals."""
+    """Whether the run will not be short of them: the built-in mutator proposes, and the limit on work comes
+    long before that on proposals, or the limit on time will end it under `lag: auto`."""
     prices: Prices = field(default_factory=Prices)
     """What proposals and decisions cost, in units of work."""
     scarcity: float = 1.0
@@ -141,7 +142,8 @@ class Allocator(ABC):
     brood: ClassVar[int] = 1
     """If more than 1, a generation is this many proposals from one parent, of which one is evaluated."""
     races_siblings: ClassVar[bool] = False
-    """Whether its evidence has `rivals`. A decision then waits for the generation's earlier candidates."""
+    """Whether its evidence has `rivals`. A decision then waits for the generation's earlier candidates.
+    Under `lag: auto` there are none: a copy of it decides, whose `situation.best` is the latest."""
     reopens: ClassVar[bool] = False
     """Whether a denied program gets a new episode when it is proposed again, or named by `reconsider`."""
     weighs_proposals: ClassVar[bool] = False

@@ -65,20 +65,28 @@ class Knowledge:
 K = TypeVar("K", bound=Knowledge)
 
 
+def unchanged(episode: Episode) -> Episode:
+    return episode
+
+
 def drive(
     episode: Episode,
     measure: Callable[[Sequence[int]], Sequence[UnitResult] | None] = lambda units: None,
     siblings: Siblings | None = None,
     before_waiting: Callable[[], None] = lambda: None,
     conference: Conference | None = None,
+    update: Callable[[Episode], Episode] = unchanged,
 ) -> Episode:
     """Answer an episode's requests until it is over, or until `measure` has no results to give yet.
 
     With `siblings`, a decision may have to wait for them, and `before_waiting` is called first. With a
     `conference`, it also returns once the episode waits for that. Otherwise the episode has one to itself.
+    `update` may change what the episode knows before each decision.
     """
     siblings, attended = siblings or Siblings(()), conference or Conference([episode])
     while True:
+        if isinstance(episode.request, Decide):
+            episode = update(episode)
         siblings.show(episode)
         attended.show(episode)
         if isinstance(request := episode.request, Decide):
@@ -167,7 +175,7 @@ class Driver:
             thresholds=self.settings.evaluation.thresholds,
             codes=self.codes,
             reopens=self.reopens,
-            free_proposals=self.free_proposals,
+            free_proposals=self.free_proposals or (pace.against_the_clock and not self.plan.steps),
             prices=pace.prices,
             scarcity=pace.scarcity,
             agent_premium=self.agent_premium() if generation else 1.0,

@@ -32,10 +32,9 @@ class Pace:
     def candidate_limit(self) -> int:
         """`max_candidates`, or its default. Where proposals are paid for, that follows `BILL_FACTOR`."""
         settings, spent = self.settings, self.spent
-        own = settings.max_candidates or settings.max_tokens or settings.max_cost
         asks_no_model = settings.mutator and spent.candidates and not bills(spent, None)[0].tokens
         free = asks_no_model or (spent.tokens and spent.known_cost == 0)
-        if own or free or not (self.guarded and settings.proposers) or settings.preset:
+        if self._has_own_limit or free or not (self.guarded and settings.proposers) or settings.preset:
             return settings.candidate_limit
         # `full` makes more proposals than its limit, as some are screened out, and failures take little work.
         by_full = [
@@ -71,6 +70,17 @@ class Pace:
     def binding(self) -> str | None:
         """The limit that will be reached first."""
         return min(self.proposals_left, key=self.proposals_left.__getitem__, default=None)
+
+    @property
+    def against_the_clock(self) -> bool:
+        """Whether time is all that counts: it will end the run, and what a denial saves goes to a proposal.
+
+        That takes several times the proposals, so a user who is billed for them must have set a limit.
+        """
+        billed = self.spent.cost or self.spent.agent_calls
+        return (
+            self.settings.lag == "auto" and self.binding == "max_time" and (self._has_own_limit or not billed)
+        )
 
     def affordable(self, reserved: int, *, least: int = 1) -> dict[str, int]:
         """For each limit on money or tokens: how many proposals it pays for, after `reserved` in all.
@@ -121,6 +131,11 @@ class Pace:
             return 0.0
         work = evaluation.evaluation_seconds / prices.unit_seconds if prices.unit_seconds else evaluation.work
         return work / max(prices.proposal, LEAST_PRICE)
+
+    @property
+    def _has_own_limit(self) -> bool:
+        """Whether the user has said how much may go on proposals."""
+        return bool(self.settings.max_candidates or self.settings.max_tokens or self.settings.max_cost)
 
     @property
     def _pays_models_only(self) -> bool:

@@ -4,6 +4,7 @@ The three are compared in one currency: dollars if work has a price, tokens if a
 otherwise seconds. If a limit on time or tokens will end the run, that limit's currency is used instead.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -96,5 +97,6 @@ def measure_prices(
         return fixed(1.0, "seconds")
     if binding == "max_time":  # then what counts is the time on the clock
         unit /= workers
-        proposing /= min(settings.generation_size, settings.proposals_at_once)
+        overlapping = math.inf if settings.lag == "auto" else settings.generation_size
+        proposing /= min(overlapping, settings.proposals_at_once)
     return at(unit, proposing, allocation.seconds if allocation.tokens else 0.0, "seconds")

@@ -8,19 +8,16 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from evoalloc_core.allocation.brief import brief_of
 from evoalloc_core.allocation.cases import CaseSource
-from evoalloc_core.allocation.conference import Conference
 from evoalloc_core.allocation.consolidation import Revised
 from evoalloc_core.allocation.driver import drive
 from evoalloc_core.allocation.episode import Episode
 from evoalloc_core.allocation.outcome import rows_of
-from evoalloc_core.allocation.siblings import Siblings
 from evoalloc_core.base.errors import Interrupted, TransientError
 from evoalloc_core.base.journal import Journal
 from evoalloc_core.base.threads import fan_out, gather, spawn
@@ -29,14 +26,16 @@ from evoalloc_core.budget.reservation import Reservation
 from evoalloc_core.evaluation.cache import Steps
 from evoalloc_core.models.calls import recorded_calls
 from evoalloc_core.records.tables import Candidate, Case, GenerationSummary, LlmCall, Notice, Row, Steering
-from evoalloc_core.search.arrivals import arrivals, is_gain
+from evoalloc_core.search.arrivals import arrivals
 from evoalloc_core.search.checkpoint import Checkpoint, seen
 from evoalloc_core.search.commits import Commit, Commits, Results
 from evoalloc_core.search.failures import is_failed_proposal
-from evoalloc_core.search.lessons import are_due, counted, distil
+from evoalloc_core.search.finishing import finishing
+from evoalloc_core.search.lessons import counted
 from evoalloc_core.search.orders import Orders
 from evoalloc_core.search.policy_update import update_policies
 from evoalloc_core.search.proposing import proposed
+from evoalloc_core.search.reflection import Reflection
 from evoalloc_core.search.search import Search
 from evoalloc_core.search.settling import settled
 from evoalloc_core.search.steering import Guidance
@@ -124,11 +123,11 @@ class Generation:
 
         Under `lag: auto`, those that end before the others are committed at once.
         """
-        distilling = spawn(self._distil, self._halted)
-        revising = spawn(self._revise, self._halted)
-        finishing, early = self._finishing(), Results()
-        everything, left = list[Future[Any]]([*finishing.values(), distilling, revising]), dict(finishing)
-        groups = () if self.reservation.ordered else arrivals(self.journal, finishing, distilling, revising)
+        distilling = spawn(self._reflection.lessons, self._halted)
+        revising = spawn(self._reflection.revision, self._halted)
+        episodes, early = self._finishing(), Results()
+        everything, left = list[Future[Any]]([*episodes.values(), distilling, revising]), dict(episodes)
+        groups = () if self.reservation.ordered else arrivals(self.journal, episodes, distilling, revising)
         try:
             for names in groups:
                 early += self._committed_early(gather([left.pop(name) for name in names]), early, len(left))
@@ -141,7 +140,7 @@ class Generation:
         self._early, self._last = early, Results(rest, cases, rows)
         self.search.demand.committing(self.number, self._last.slots)
         self._lessons, self._revised = distilling.result(), revising.result()
-        self._deciding_seconds = sum(future.result().seconds for future in finishing.values())
+        self._deciding_seconds = sum(future.result().seconds for future in episodes.values())
 
     def consolidate(self, source_of: Callable[[Sequence[Case]], CaseSource], commit: Commit) -> None:
         """Learn and commit, in turn. `source_of` gives the run's cases, given those not yet committed."""
@@ -222,11 +221,10 @@ class Generation:
             is_failed_proposal(search.settings, c) for c in self.screened
         } == {True}
         leads = any(case.candidate_id in (after.best_id, *after.front) for case in self.cases)
-        asked = self._reflects and (self.reservation.ordered or are_due(search, self.known))
         return replace(
             after,
             lessons=self._lessons or before.lessons,
-            undistilled=counted(search, before, self.cases, postponed=not asked),
+            undistilled=counted(search, before, self.cases, postponed=self._reflection.postpones_lessons),
             unusable_streak=0 if usable else before.unusable_streak + share * (not failing),
             failures=before.failures.after(search.settings, self.screened, self.cases),
             stagnant=0 if leads and not after.stagnant else after.stagnant + share,
@@ -239,61 +237,13 @@ class Generation:
         return list(self.guidance.requests)
 
     @property
-    def _reflects(self) -> bool:
-        """Whether it is the one to ask, and the limits leave room for a generation that sees the answer."""
-        settings, reservation = self.search.settings, self.reservation
-        size = settings.generation_size if reservation.ordered else reservation.proposals
-        coming = size * (self.situation.lag + 1 + settings.fixed_lag)
-        left = self.search.driver.pace(self.known).proposals_left.values()
-        # Nothing is proposed after a generation that only reconsiders.
-        return reservation.reflects and bool(reservation.proposals) and all(room > coming for room in left)
-
-    def _distil(self) -> tuple[str, ...]:
-        return distil(self.search, self.known, self.ask) if self._reflects else ()
-
-    def _revise(self) -> Revised | None:
-        budget = self.situation.budget
-        budget = replace(budget, candidates=budget.candidates if self._reflects else 0)
-        # Of the generations that overlap only one revises, so the next to do so has seen its result.
-        in_turn = self.number % (self.situation.lag + 1) == 0
-        its_turn = in_turn if self.reservation.ordered else self.reservation.reflects
-        return self.search.driver.revise_aside(replace(self.situation, budget=budget), its_turn=its_turn)
+    def _reflection(self) -> Reflection:
+        return Reflection(self.search, self.reservation, self.known, self.situation)
 
     def _finishing(self) -> dict[str, Future[Episode]]:
-        """Start driving each episode to its end, on a thread of its own."""
-        # Siblings that race wait for each other, so under `lag: auto` a straggler would hold them back.
-        siblings = Siblings(self.episodes if self.reservation.ordered else ())
-        conference, demand = Conference(self.episodes), self.search.demand
-        at_once = self.search.evaluations.workers.most_open(self.search.settings.fixed_lag + 1)
-        committed = self.search.driver.history_of(self.search.latest)
-
-        def finish(episode: Episode) -> Episode:
-            name = episode.brief.candidate_id
-            # A case that is committed early stands, even if a resume's settings would now grant it more.
-            closed = committed.get(name) is not None
-            opener = self._opener(name, plan=episode.trial.plan, best=self.situation.best, closed=closed)
-            with conference.attend(episode), ExitStack() as evaluation:
-                with siblings.enter(episode, at_once):
-                    steps = evaluation.enter_context(opener())
-                    demand.arrived(self.number, episode.brief.slot)
-                    episode = drive(episode, steps, siblings, steps.pause, conference)
-                    if episode.request is None:
-                        evaluation.close()
-                        return episode
-                    steps.pause()  # it gives up its worker and its place, as it waits for later candidates
-                return drive(conference.answer(episode), steps, siblings, steps.pause)
-
-        def finish_and_report(episode: Episode) -> Episode:
-            episode = finish(episode)
-            if not (self.reservation.ordered or self.known.noisy) and is_gain(episode):
-                demand.committing(self.number, [episode.brief.slot])
-            demand.finished(self.number, [episode.brief.slot])
-            return episode
-
-        return {
-            each.brief.candidate_id: spawn(partial(finish_and_report, each), self._halted)
-            for each in self.episodes
-        }
+        return finishing(
+            self.search, self.journal, self.episodes, self._opener, ordered=self.reservation.ordered
+        )
 
     def _opener(self, name: str, **options: Any) -> Callable[[], AbstractContextManager[Steps]]:
         code = self.search.codes[name]

@@ -16,7 +16,8 @@ class AllocatorSettings(Section):
     """The model that allocates. Default: the first of `models`."""
     risk: Share | None = None
     """The share of new bests that denials may lose. At 0, only a failure or a certain loser is stopped.
-    Default: 0.1, except that races of the built-in mutator's edits under a budget pass over small gains."""
+    Default: 0.1, except that races pass over small gains with the built-in mutator under a budget, and
+    where `max_time` is all that counts."""
     proposal_work: Annotated[Number, Field(ge=0, le=1e9)] | None = None
     """What a proposal costs, in units of work. Default: measured as the run goes."""
     exploration_rate: Share | None = None

@@ -52,7 +52,8 @@ def pace(spent=SPENT, workers=1, **given):
         (SOLVED, {}, "dollars", 0.5, 5),
         (SOLVED.plus(unpriced=1), {}, "tokens", 0.1, 1),
         (SOLVED, {"max_tokens": 600_000}, "tokens", 0.1, 1),
-        (SOLVED, {"max_time": 1100}, "seconds", 0.025, 3),
+        (SOLVED, {"max_time": 1100, "lag": 0}, "seconds", 0.025, 3),
+        (SOLVED, {"max_time": 1100}, "seconds", 0.025 * 8 / 32, 3),  # all that the provider takes overlap
         (SPENT, {"allocator.proposal_work": 2}, None, 2, 20),
     ],
 )
@@ -65,7 +66,7 @@ def test_the_currency_is_the_best_that_is_known_or_that_of_the_nearest_limit(
 
 
 def test_under_a_limit_on_time_more_workers_make_work_cheaper():
-    assert pace(workers=8, max_time=1100).prices.proposal == pytest.approx(0.2)
+    assert pace(workers=8, max_time=1100, lag=0).prices.proposal == pytest.approx(0.2)
     assert pace(workers=8).prices == pace().prices
 
 

@@ -2,19 +2,23 @@
 
 import random
 import threading
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
 
 from evoalloc import Allocator, Proposal, Verdict, register_allocator, register_mutator
 from evoalloc_core.base.errors import BadInput, EvoAllocError
+from evoalloc_core.budget.ledger import Ledger
 from evoalloc_core.budget.meter import LimitReached
+from evoalloc_core.budget.reservation import Reservation
 from evoalloc_core.evaluation.local import LocalEvaluation, LocalRunner
 from evoalloc_core.evaluation.results import interpret
 from evoalloc_core.problems.problem import Contract
 from evoalloc_core.search import arrivals
 from evoalloc_core.search.demand import Demand
 from evoalloc_core.search.generation import verdicts_in
+from evoalloc_core.search.sizing import Sizing
 from evoalloc_core.settings.layers import Layer, resolve
 from tasks.run.resuming import resume
 from tests.support.runs import SEED, open_run, play, rows, run, write_problem
@@ -176,6 +180,85 @@ def test_idle_workers_get_no_proposal_that_would_come_after_the_limit_on_time(st
     with open_run(store, problem, max_time="1h", max_candidates=8, **AUTO) as session:
         session.run(with_slow_replies)
     assert (rows(store, "from runs")[0]["stop_reason"], world.proposed) == ("max_time", [])
+
+
+def test_no_more_are_asked_for_than_a_limit_on_tokens_pays_for(store, problem, world):
+    def room(asked):
+        planned = Sizing(search, search.latest, [Reservation(asked, asked, ordered=False)]).proposals(64)
+        return planned if isinstance(planned, str) else planned.proposals
+
+    with open_run(store, problem, max_tokens=12_000, **AUTO) as session:
+        search = session.search
+        play_seeds(session)
+        search.demand.expect(1, 5, resumed=False)
+        assert room(5) == 3  # a generation's worth, until a reply shows the price
+        search.demand.proposed(1, 0)
+        search.meter.spent = Ledger(tokens=1000)
+        assert room(5) == 7
+        search.demand.expect(2, 7, resumed=False)
+        assert room(12) == "max_tokens"
+
+
+def test_the_time_that_proposals_take_to_reach_a_worker_counts_against_the_limit(
+    store, problem, world, monkeypatch
+):
+    monkeypatch.setattr(Demand, "lead_seconds", 3600)
+    assert (run(store, problem, max_time="1h", **AUTO)["stop_reason"], world.proposed) == ("max_time", [])
+
+
+def play_seeds(session):
+    def only_seeds(run_id, number):
+        play(run_id, number)
+        raise EvoAllocError("stopped")
+
+    with pytest.raises(EvoAllocError, match="stopped"):
+        session.run(only_seeds)
+
+
+@pytest.mark.parametrize("stops", [False, True])
+def test_a_race_goes_on_against_a_new_best_and_a_resume_keeps_its_earlier_steps(
+    store, problem, world, monkeypatch, stops
+):
+    def overtake(name):
+        if name == "g1-1":
+            until(lambda: world.evaluated.count("g1-0") == 4, pause=0.01)
+        if name == "g1-0" and world.evaluated.count(name) == 4:
+            until(lambda: session.search.latest.best_id == "g1-1", pause=0.01)
+            if stops:
+                raise EvoAllocError("stopped")
+
+    monkeypatch.setattr(LocalRunner, "describe", lambda _: Contract("instances", tuple(range(40))))
+    world.before_proposal, world.before_result = hold("g1-1", lambda: world.proposed), overtake
+    settings = AUTO | {"allocator": "learned", "allocator.exploration_rate": 0, "evaluation.spread": False}
+    with suppress(EvoAllocError), open_run(store, problem, max_candidates=2, **settings) as session:
+        session.run(play)
+    if stops:
+        world.before_result = lambda name: None
+        with resume(store, "r") as session:
+            session.run(play)
+    (case,) = rows(store, "from episodes where candidate_id = 'g1-0'")
+    assert (case["score"], case["best_score"]) == (None, 2)  # it would have beaten the seed
+    assert 4 < len(case["units"]) == world.evaluated.count("g1-0") < 20
+
+
+@pytest.mark.parametrize(
+    ("given", "dollars", "unlimited"),
+    [
+        ({}, 0, True),
+        ({}, 1, False),
+        ({"max_cost": 50}, 1, True),
+        ({"max_cost": 5}, 1, False),
+        ({"max_candidates": 11}, 0, False),
+        ({"lag": 0}, 0, False),
+        ({"allocator.risk": 0.1}, 0, False),
+    ],
+)
+def test_small_gains_are_passed_over_only_if_time_is_all_that_counts(
+    store, problem, world, given, dollars, unlimited
+):
+    with open_run(store, problem, **AUTO | {"max_time": 600} | given) as session:
+        known = replace(session.search.latest, ledger=Ledger(candidates=10, work=3, seconds=60, cost=dollars))
+        assert session.search.driver.situation(1, known, None).risk_is_unlimited is unlimited
 
 
 def test_a_lost_journal_does_not_hide_those_of_later_generations(store, problem, world):
