@@ -80,13 +80,24 @@ def seems_configured() -> bool:
     with suppress(tomllib.TOMLDecodeError, KeyError):
         saved = tomllib.loads(_glance_at("profiles.toml"))
         profile = saved["profiles"][os.environ.get("PREFECT_PROFILE") or saved["active"]]
-    return bool(os.environ.get("PREFECT_API_URL") or "PREFECT_API_URL" in profile)
+    return bool(os.environ.get("PREFECT_API_URL") or "PREFECT_API_URL" in profile or _has_other_settings())
+
+
+def _has_other_settings() -> bool:
+    """Whether one of the rarer places that Prefect reads may name a server. A false alarm costs seconds."""
+    marks = {".env": "PREFECT_API_URL", "prefect.toml": "url", "pyproject.toml": "tool.prefect"}
+    here = any(mark in _text_of(Path(name)) for name, mark in marks.items())
+    return here or "PREFECT_PROFILES_PATH" in os.environ
 
 
 def _glance_at(name: str) -> str:
     """The text of a file in Prefect's folder, or nothing."""
+    return _text_of(Path(os.environ.get("PREFECT_HOME", "~/.prefect"), name))
+
+
+def _text_of(path: Path) -> str:
     try:
-        return Path(os.environ.get("PREFECT_HOME", "~/.prefect"), name).expanduser().read_text()
+        return path.expanduser().read_text()
     except (OSError, RuntimeError, UnicodeError):
         return ""
 

@@ -121,6 +121,20 @@ def test_a_glance_finds_a_configured_server(tmp_path, monkeypatch, active, varia
         assert seems_configured() is expected
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (".env", "PREFECT_API_URL=http://127.0.0.1:4200/api"),
+        ("prefect.toml", "api.url = 'http://127.0.0.1:4200/api'"),
+    ],
+)
+def test_a_server_that_the_working_folder_names_is_found_too(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    script = "from flows.server.launcher import seems_configured; print(seems_configured())"
+    said = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env={"HOME": str(tmp_path)})
+    assert said == b"True\n"
+
+
 def test_a_failed_search_does_not_wait_for_a_temporary_server():
     from flows.server.connection import connected
 
