@@ -162,7 +162,8 @@ def _query_in_place() -> None:
     """
     from aiosqlite import Connection
 
-    on_thread = vars(Connection)["_execute"]
+    if (on_thread := vars(Connection).get("_execute")) is None:  # then the server is only slower
+        return
 
     async def execute(connection: Connection, call: Any, *arguments: object, **options: object) -> Any:
         name = call.__name__
