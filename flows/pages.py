@@ -51,7 +51,11 @@ class Pages:
                 self._best_score = row.best_score
 
     def _is_gain(self, row: GenerationSummary) -> bool:
-        return self._session.search.plan.beats(row.best_score, self._best_score)
+        """A run-off can disqualify a best, and under `lag: auto` a generation may not know the latest."""
+        search = self._session.search
+        if search.settings.lag == "auto":
+            return search.plan.beats(row.best_score, self._best_score)
+        return row.best_score not in (None, self._best_score)
 
     def render(self, *, going: bool = False) -> list[Page]:
         return [
