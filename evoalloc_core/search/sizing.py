@@ -95,7 +95,8 @@ class Sizing:
             return budget.left() | {"seed_repairs": min(2, max(0, repairs(search) - reserved))}
         pace = search.driver.pace(base)
         pace = replace(pace, closing_work=pace.closing_work + run_off_size(search, base))
-        if all(each.ordered for each in self.under_way):
+        is_first = search.settings.lag == "auto" and not reserved
+        if all(each.ordered for each in self.under_way) and not is_first:
             return budget.left() | pace.affordable(reserved)
         return budget.left() | self._affordable_beside_others(pace, reserved)
 

@@ -199,6 +199,13 @@ def test_no_more_are_asked_for_than_a_limit_on_tokens_pays_for(store, problem, w
         assert room(12) == "max_tokens"
 
 
+@pytest.mark.parametrize(("given", "size"), [({"max_tokens": 12_000}, 8), ({"max_time": 600}, 64)])
+def test_many_workers_do_not_enlarge_a_first_generation_of_unknown_price(store, problem, world, given, size):
+    with open_run(store, problem, **AUTO | given) as session:
+        play_seeds(session)
+        assert Sizing(session.search, session.search.latest).proposals(64).proposals == size
+
+
 def test_the_time_that_proposals_take_to_reach_a_worker_counts_against_the_limit(
     store, problem, world, monkeypatch
 ):
