@@ -93,12 +93,18 @@ class Sizing:
         search, base, reserved = self.search, self.base, budget.spent.candidates
         if base.best_id is None and not search.archive(base).nearest_to_feasible():
             return budget.left() | {"seed_repairs": min(2, max(0, repairs(search) - reserved))}
+        return budget.left() | self._affordable
+
+    @cached_property
+    def _affordable(self) -> dict[str, int]:
+        """The slots that each limit on money or tokens pays for. Worked out once, as replies keep coming."""
+        search, base, reserved = self.search, self.base, self._budget.spent.candidates
         pace = search.driver.pace(base)
         pace = replace(pace, closing_work=pace.closing_work + run_off_size(search, base))
         is_first = search.settings.lag == "auto" and not reserved
         if all(each.ordered for each in self.under_way) and not is_first:
-            return budget.left() | pace.affordable(reserved)
-        return budget.left() | self._affordable_beside_others(pace, reserved)
+            return pace.affordable(reserved)
+        return self._affordable_beside_others(pace, reserved)
 
     def _affordable_beside_others(self, pace: Pace, reserved: int) -> dict[str, int]:
         """Under `lag: auto`. Replies show the price before any commit does, but not that of their evaluation.

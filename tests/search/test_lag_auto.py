@@ -206,6 +206,20 @@ def test_many_workers_do_not_enlarge_a_first_generation_of_unknown_price(store, 
         assert Sizing(session.search, session.search.latest).proposals(64).proposals == size
 
 
+def test_a_reply_that_comes_while_a_generation_is_sized_does_not_leave_it_empty(store, problem, world):
+    def reply_meanwhile():
+        search.meter.spent = Ledger(tokens=5000)
+        search.demand.proposed(1, 0)
+
+    with open_run(store, problem, max_tokens=12_000, **AUTO) as session:
+        search = session.search
+        play_seeds(session)
+        search.demand.expect(1, 5, resumed=False)
+        search.meter.reached = reply_meanwhile
+        planned = Sizing(search, search.latest, [Reservation(5, 5, ordered=False)]).proposals(64)
+    assert planned.proposals == 3
+
+
 def test_the_time_that_proposals_take_to_reach_a_worker_counts_against_the_limit(
     store, problem, world, monkeypatch
 ):
