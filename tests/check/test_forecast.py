@@ -116,6 +116,15 @@ def test_the_clock_follows_workers_concurrency_and_lag(expected):
     assert expected(max_time=3600).run.limits == ("max_time",)
 
 
+def test_a_run_against_the_clock_is_expected_to_get_through_more_proposals(expected):
+    def most(**settings):
+        return expected(max_time=3600, **settings).run.proposals.high
+
+    usual = most(max_cost=100, allocator={"risk": 0.1})
+    assert most(max_cost=100) > 2 * usual
+    assert most() == usual  # it is billed, and has no limit of the user's
+
+
 def test_the_larger_cost_is_judged_in_dollars_once_workers_have_a_price(expected):
     by_time, by_price = expected(), expected(evaluation={"price": 0.01})
     assert (by_time.larger_cost, by_time.currency) == ("evaluation", "seconds")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import Literal, NamedTuple
 
@@ -117,7 +118,9 @@ class _Forecaster:
                 share=1,
                 overhead=OVERHEAD[end],
             )
-            share = habits.share_evaluated(driver, _prices(base).proposal or 0, divisible=divisible)[end]
+            shares = partial(habits.share_evaluated, driver, _prices(base).proposal or 0, divisible=divisible)
+            usual, _ = replace(base, share=shares(free=False)[end]).end()
+            share = shares(free=driver.has_free_proposals(driver.pace(Knowledge(ledger=usual))))[end]
             solving = unit.tokens * share if self.spent.seed_work else 0
             for decision in habits.deciding(self.search, driver, proposal.tokens + solving):
                 yield replace(base, share=share, decision=decision)
