@@ -14,7 +14,8 @@ from evoalloc_core.settings.run import Settings
 Currency = Literal["dollars", "tokens", "seconds"]
 INSTANT_REPLY, QUICK_WORK = 1.0, 5.0
 """Seconds. With both under these, as with a scripted model, the times are mostly noise. A proposal then
-counts as one unit of work, so that a busy machine does not change the search."""
+counts as one unit of work, so that a busy machine does not change the search. Under `lag: auto` it
+would do so anyway."""
 START_UP = 60
 """Seconds. The first requests also wait for the client to set itself up, so this much is not held against
 replies being instant."""
@@ -93,10 +94,11 @@ def measure_prices(
     if evaluation.tokens and not ledger.agent_uncounted and binding != "max_time":
         return at(evaluation.tokens / work, proposals.tokens, allocation.tokens, "tokens")
     unit, proposing = max(LEAST_WORK, evaluation.seconds / work), proposals.seconds
-    if proposing < START_UP + count * INSTANT_REPLY and unit < QUICK_WORK:
+    is_auto = settings.lag == "auto"
+    if proposing < START_UP + count * INSTANT_REPLY and unit < QUICK_WORK and not is_auto:
         return fixed(1.0, "seconds")
     if binding == "max_time":  # then what counts is the time on the clock
         unit /= workers
-        overlapping = math.inf if settings.lag == "auto" else settings.generation_size
+        overlapping = math.inf if is_auto else settings.generation_size
         proposing /= min(overlapping, settings.proposals_at_once)
     return at(unit, proposing, allocation.seconds if allocation.tokens else 0.0, "seconds")

@@ -75,6 +75,7 @@ def test_times_that_are_mostly_noise_do_not_move_the_price():
         replace(SPENT, proposal_seconds=a, evaluation_seconds=b) for a, b in [(1, 2), (150, 3), (2, 150)]
     ]
     assert {pace(spent).prices.proposal for spent in quick} == {1}
+    assert pace(quick[0], lag="auto").prices.proposal < 1  # which never repeats exactly
 
 
 def test_proposals_that_cost_nothing_known_have_no_price():
