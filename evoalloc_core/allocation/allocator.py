@@ -45,8 +45,9 @@ class Situation:
     reopens: bool = False
     """Whether denials can be reopened: the allocator says so, and the run is not under the paper's preset."""
     free_proposals: bool = False
-    """Whether the run will not be short of them: the built-in mutator proposes, and the limit on work comes
-    long before that on proposals, or the limit on time will end it under `lag: auto`."""
+    """Whether the built-in mutator proposes, and the limit on work comes long before that on proposals."""
+    against_the_clock: bool = False
+    """Whether time is all that counts: see `Pace.against_the_clock`. It is never so on steps."""
     prices: Prices = field(default_factory=Prices)
     """What proposals and decisions cost, in units of work."""
     scarcity: float = 1.0
@@ -67,7 +68,7 @@ class Situation:
     @property
     def risk_is_unlimited(self) -> bool:
         """Whether a race may pass over any new best, to spend its work on fresh proposals."""
-        return self.free_proposals and self.settings.risk is None
+        return (self.free_proposals or self.against_the_clock) and self.settings.risk is None
 
     @cached_property
     def proof(self) -> Proof:

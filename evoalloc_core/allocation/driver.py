@@ -146,9 +146,8 @@ class Driver:
         )
         return Pace(self.settings, known.ledger, self.workers, guarded, self.holdout_work)
 
-    def has_free_proposals(self, pace: Pace) -> bool:
-        """See `Situation.free_proposals`."""
-        return self.free_proposals or (pace.against_the_clock and not self.plan.steps)
+    def is_against_the_clock(self, pace: Pace) -> bool:
+        return pace.against_the_clock and not self.plan.steps
 
     def budget(self, known: Knowledge) -> Budget:
         limits = self.settings
@@ -179,7 +178,8 @@ class Driver:
             thresholds=self.settings.evaluation.thresholds,
             codes=self.codes,
             reopens=self.reopens,
-            free_proposals=self.has_free_proposals(pace),
+            free_proposals=self.free_proposals,
+            against_the_clock=self.is_against_the_clock(pace),
             prices=pace.prices,
             scarcity=pace.scarcity,
             agent_premium=self.agent_premium() if generation else 1.0,

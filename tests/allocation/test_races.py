@@ -9,6 +9,7 @@ import pytest
 
 from evoalloc_core.allocation.allocators.learned import Learned
 from evoalloc_core.allocation.racing.losses import Losses
+from evoalloc_core.budget.pacing import Pace
 from evoalloc_core.evaluation.plan import Plan
 from evoalloc_core.records.tables import RECONSIDER
 from evoalloc_core.settings.run import Settings
@@ -69,6 +70,17 @@ class Races:
 def spread(size):
     rng = random.Random(size)
     return [rng.uniform(2, 6) for _ in range(size)]
+
+
+def test_against_the_clock_a_likely_winner_takes_fewer_steps(monkeypatch):
+    def steps(against_the_clock):
+        monkeypatch.setattr(Pace, "against_the_clock", against_the_clock)
+        races, rng = Races(spread(48)), random.Random(0)
+        (winner,) = races.run(races.plus({n: rng.gauss(1, 0.2) for n in range(48)}))
+        assert winner.outcome == "new_best"
+        return len(winner.path)
+
+    assert steps(True) < steps(False)
 
 
 def test_sparse_fixes_are_found_among_edits_that_change_nothing():

@@ -10,7 +10,7 @@ from evoalloc_core.allocation.brief import brief_from
 from evoalloc_core.allocation.racing.estimator import Estimate, Estimator
 from evoalloc_core.allocation.racing.fresh_proposals import FreshProposals, most_saved
 from evoalloc_core.allocation.racing.losses import Losses
-from evoalloc_core.allocation.racing.race import next_units
+from evoalloc_core.allocation.racing.race import GROWTH_AGAINST_THE_CLOCK, GROWTH_WHEN_AHEAD, next_units
 from evoalloc_core.evaluation.trial import Evidence
 from evoalloc_core.records.tables import RECONSIDER, Strategy
 from evoalloc_core.settings.allocator import DEFAULT_RISK
@@ -114,7 +114,10 @@ class Racing:
             return (len(evidence.units),)
         if not self.on_instances:
             return tuple(unit for unit in range(plan.size) if unit not in evidence.units)
-        units = next_units(self.estimator.race.order, evidence, ahead=assessment.estimate.chance > AHEAD)
+        ahead = GROWTH_AGAINST_THE_CLOCK if situation.against_the_clock else GROWTH_WHEN_AHEAD
+        units = next_units(
+            self.estimator.race.order, evidence, ahead if assessment.estimate.chance > AHEAD else 1
+        )
         rest = sorted(set(range(plan.size)).difference(evidence.units, units))
         # The result that follows the last step is taken with it, unless it costs something.
         return tuple(units if units and plan.work(rest) else units + rest)

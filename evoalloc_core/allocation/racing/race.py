@@ -9,6 +9,8 @@ from evoalloc_core.evaluation.trial import Evidence
 from evoalloc_core.records.tables import Case
 
 FIRST_SHARE, GROWTH, GROWTH_WHEN_AHEAD = 0.02, 1.2, 1.6
+GROWTH_AGAINST_THE_CLOCK = 2.5
+"""When ahead. A longer step is spread over more workers, so a winner is a parent sooner."""
 MAX_WEIGHT = 10
 """An explored case is weighted by 1 / its probability, up to this, so that one cannot outweigh the rest."""
 Families = Sequence[tuple[Case, Case | None]]
@@ -46,9 +48,12 @@ def weight_of(case: Case) -> float:
     return min(MAX_WEIGHT, 1 / case.probability) if case.cause == "explore" else 1.0
 
 
-def next_units(order: Sequence[int], evidence: Evidence, *, ahead: bool) -> list[int]:
-    """The next step of a race. All of a generation's candidates pause after the same units."""
+def next_units(order: Sequence[int], evidence: Evidence, growth: float = 1) -> list[int]:
+    """The next step of a race. It multiplies the units by more than `growth`.
+
+    All of a generation's candidates pause after the same units.
+    """
     seen, end = set(evidence.units), max(1, round(FIRST_SHARE * len(order)))
-    while end <= len(seen) * (GROWTH_WHEN_AHEAD if ahead else 1):
+    while end <= len(seen) * growth:
         end = max(end + 1, int(end * GROWTH))
     return [unit for unit in order if unit not in seen][: end - len(seen)]

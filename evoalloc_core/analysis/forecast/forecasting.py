@@ -119,8 +119,9 @@ class _Forecaster:
                 overhead=OVERHEAD[end],
             )
             shares = partial(habits.share_evaluated, driver, _prices(base).proposal or 0, divisible=divisible)
-            usual, _ = replace(base, share=shares(free=False)[end]).end()
-            share = shares(free=driver.has_free_proposals(driver.pace(Knowledge(ledger=usual))))[end]
+            usual, _ = replace(base, share=shares(against_the_clock=False)[end]).end()
+            pace = driver.pace(Knowledge(ledger=usual))
+            share = shares(against_the_clock=driver.is_against_the_clock(pace))[end]
             solving = unit.tokens * share if self.spent.seed_work else 0
             for decision in habits.deciding(self.search, driver, proposal.tokens + solving):
                 yield replace(base, share=share, decision=decision)

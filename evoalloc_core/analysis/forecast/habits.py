@@ -13,11 +13,10 @@ NOISE = 1.5
 DECISION = Size(800, 50), Size(4000, 1000)
 
 
-def share_evaluated(driver: Driver, price: float, *, divisible: bool, free: bool) -> tuple[float, float]:
-    """Of the work that `full` would do on the same proposals. `price` is a proposal's, in units of work.
-
-    `free` is `Situation.free_proposals`.
-    """
+def share_evaluated(
+    driver: Driver, price: float, *, divisible: bool, against_the_clock: bool
+) -> tuple[float, float]:
+    """Of the work that `full` would do on the same proposals. `price` is a proposal's, in units of work."""
     allocator, chosen = driver.allocator, driver.settings.allocator
     if allocator is Full or allocator.brood > 1:
         return 1 / allocator.brood, 1 / allocator.brood
@@ -27,6 +26,7 @@ def share_evaluated(driver: Driver, price: float, *, divisible: bool, free: bool
         return 0.8, 1.0
     if not allocator.weighs_proposals:
         return 0.25, 0.8
+    free = driver.free_proposals or against_the_clock
     unlimited = free and chosen.risk is None and not driver.plan.has_stages
     low, high = (0.08, 0.25) if unlimited else (0.25, 0.7)
     if chosen.risk == 0:
