@@ -24,7 +24,7 @@ from spending import WORLDS
 from virtual_time import virtual_time
 
 from evoalloc_core.budget.ledger import Ledger
-from evoalloc_core.evaluation.runner import Call, Deliver
+from evoalloc_core.evaluation.runner import Call, Deliver, UnitResult
 from evoalloc_core.models.library import litellm
 from evoalloc_core.models.request import Request
 from evoalloc_core.search.demand import Demand
@@ -53,13 +53,16 @@ class SlowWorld:
 
 
 class TimedRunner(FunctionRunner):
-    """Reports what each call took, as a real one does."""
+    """Reports what each call took, as a real one does, and that its evaluator loads at once."""
 
     def _step(self, code: str, calls: Sequence[Call], deliver: Deliver) -> None:
-        began = time.monotonic()
-        super()._step(
-            code, calls, lambda call, result: deliver(call, replace(result, seconds=time.monotonic() - began))
-        )
+        times = [time.monotonic()]
+
+        def timed(call: Call, result: UnitResult) -> None:
+            times.append(time.monotonic())
+            deliver(call, replace(result, seconds=times[-1] - times[-2], setup_seconds=1e-9))
+
+        super()._step(code, calls, timed)
 
 
 class Jobs(Demand):
