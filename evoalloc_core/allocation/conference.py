@@ -20,7 +20,7 @@ class Conference:
 
     def __init__(self, episodes: Sequence[Episode]) -> None:
         self._doubts = {episode.brief.candidate_id: Future[Doubt | None]() for episode in episodes}
-        self._opener = next((side.allocator for episode in episodes for side in episode.sides), None)
+        self._allocator = next((side.allocator for episode in episodes for side in episode.sides), None)
         """As the episodes began: by the conference, their own allocators may know of different bests."""
         self._decided = Future[Allocator]()
         self._lock = threading.Lock()
@@ -48,12 +48,12 @@ class Conference:
         """The episode, ready to be driven on. If it waits, so does this, until the conference is held."""
         if not isinstance(episode.request, Confer):
             return episode
-        assert isinstance(self._opener, Conferring)
+        assert isinstance(self._allocator, Conferring)
         with self._lock:
             if not self._decided.done():
                 try:
                     doubts = list(filter(None, gather(list(self._doubts.values()))))
-                    self._decided.set_result(self._opener.confer(doubts))
+                    self._decided.set_result(self._allocator.confer(doubts))
                 except BaseException as error:  # noqa: BLE001 - raised below, in each episode that waits
                     self._decided.set_exception(error)
         return resume(episode, self._decided.result())

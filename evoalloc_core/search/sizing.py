@@ -104,9 +104,9 @@ class Sizing:
         is_first = search.settings.lag == "auto" and not reserved
         if all(each.ordered for each in self.under_way) and not is_first:
             return pace.affordable(reserved)
-        return self._affordable_beside_others(pace, reserved)
+        return self._affordable_out_of_order(pace, reserved)
 
-    def _affordable_beside_others(self, pace: Pace, reserved: int) -> dict[str, int]:
+    def _affordable_out_of_order(self, pace: Pace, reserved: int) -> dict[str, int]:
         """Under `lag: auto`. Replies show the price before any commit does, but not that of their evaluation.
 
         Until the first has come, no more are risked than in a generation that runs alone.

@@ -114,10 +114,9 @@ class Racing:
             return (len(evidence.units),)
         if not self.on_instances:
             return tuple(unit for unit in range(plan.size) if unit not in evidence.units)
-        ahead = GROWTH_AGAINST_THE_CLOCK if situation.against_the_clock else GROWTH_WHEN_AHEAD
-        units = next_units(
-            self.estimator.race.order, evidence, ahead if assessment.estimate.chance > AHEAD else 1
-        )
+        when_ahead = GROWTH_AGAINST_THE_CLOCK if situation.against_the_clock else GROWTH_WHEN_AHEAD
+        growth = when_ahead if assessment.estimate.chance > AHEAD else 1
+        units = next_units(self.estimator.race.order, evidence, growth)
         rest = sorted(set(range(plan.size)).difference(evidence.units, units))
         # The result that follows the last step is taken with it, unless it costs something.
         return tuple(units if units and plan.work(rest) else units + rest)

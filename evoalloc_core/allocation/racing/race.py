@@ -48,7 +48,7 @@ def weight_of(case: Case) -> float:
     return min(MAX_WEIGHT, 1 / case.probability) if case.cause == "explore" else 1.0
 
 
-def next_units(order: Sequence[int], evidence: Evidence, growth: float = 1) -> list[int]:
+def next_units(order: Sequence[int], evidence: Evidence, growth: float) -> list[int]:
     """The next step of a race. It multiplies the units by more than `growth`.
 
     All of a generation's candidates pause after the same units.
